@@ -1,14 +1,14 @@
 """The only code that chooses ``obs`` or ``var``, applies masks and writes results."""
 
+from exprmap._axis.circularity import circular_choice
 from exprmap._axis.columns import column_kind
-from exprmap._axis.gene_choice import circular_choice
 from exprmap._axis.items import Axis, Items, Mask, as_labels
-from exprmap._axis.lookup import stored
 from exprmap._axis.results import Results, make_writable
 from exprmap._axis.selecting import select
-from exprmap._axis.shared_docs import documented
 from exprmap._axis.tool import Rng, seed_from, tool
 from exprmap._provenance import stored_params
+from exprmap._provenance.lookup import stored
+from exprmap._utils.shared_docs import documented
 
 __all__ = [
     "Axis",

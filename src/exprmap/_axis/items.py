@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -10,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exprmap._axis.scale_check import refuse_unnormalized
-from exprmap._provenance import Step, history_of
-from exprmap._provenance.history import UNKNOWN_LABEL
+from exprmap._provenance import Transform, history_of
+from exprmap._provenance.gene_choice import GeneChoice
 from exprmap._provenance.record import array_of
 from exprmap._provenance.recording import NAMES, Reads
+from exprmap._provenance.traits import running
 from exprmap._utils.arrays import stored_values
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
@@ -37,58 +36,6 @@ class Chosen:
 
     values: np.ndarray
     name: str | None
-
-
-@dataclass(frozen=True)
-class GeneChoice:
-    """The genes in use were chosen on ``label``, by the selection ``key`` if that is known.
-
-    Values that the transform ``fitted_by`` has fitted to a label mislead in the same way.
-    """
-
-    label: str
-    key: str | None
-    fitted_by: str | None = None
-
-    @classmethod
-    def recorded_in(cls, params: Mapping[str, Any]) -> GeneChoice | None:
-        """Return the choice on which a stored result rests."""
-        label = params.get("genes_chosen_on")
-        return (
-            cls(label, params.get("genes_chosen_by"), params.get("values_fitted_by"))
-            if label
-            else None
-        )
-
-    @property
-    def reason(self) -> str:
-        """How the label got into the data, as a clause."""
-        if self.fitted_by:
-            return f"the values were fitted to the label '{self.label}' by pp.{self.fitted_by}"
-        if self.label == UNKNOWN_LABEL:
-            return "the genes were chosen by a label, as their own p-values show"
-        return f"the genes were chosen by the label '{self.label}'"
-
-    @property
-    def basis(self) -> str:
-        """The same as a phrase."""
-        if self.label == UNKNOWN_LABEL:
-            return "genes chosen by a label, as their own p-values show"
-        how = "values fitted to" if self.fitted_by else "genes chosen by"
-        return f"{how} the label '{self.label}'"
-
-    @property
-    def remedy(self) -> str:
-        """What would allow a fair test, as a sentence."""
-        if self.fitted_by:
-            return f"Use the values before pp.{self.fitted_by}, or run it without the label."
-        if self.label == UNKNOWN_LABEL:
-            return "Start from the table of all genes."
-        return "Use genes chosen without labels, as by pp.select_variable."
-
-    def caveat(self, consequence: str) -> str:
-        """Word a footnote."""
-        return f"{self.reason[4].upper()}{self.reason[5:]}, {consequence}."
 
 
 @dataclass(frozen=True)
@@ -147,7 +94,7 @@ class Items:
         return getattr(self.adata, OTHER[self.axis]).index[self.features]
 
     @property
-    def history(self) -> list[Step]:
+    def history(self) -> list[Transform]:
         """The transforms that the values have been through, the oldest first."""
         return history_of(self.adata, self.layer)
 
@@ -210,7 +157,8 @@ class Items:
             else:
                 values = np.asarray(values).astype(np.float64, order="C", copy=copy)
         self._refuse_infinite(values)
-        refuse_unnormalized(self, values)
+        if (call := running.get()) and call.check_scale:
+            call.check_scale(self, values)
         return values
 
     def _expression(self) -> Any:

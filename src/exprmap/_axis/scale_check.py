@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scipy import sparse
 
+from exprmap._axis.items import Items
 from exprmap._provenance import log_steps
 from exprmap._provenance.traits import running
 from exprmap.core.preprocess.value_kinds import may_need_normalizing, value_kind
-
-if TYPE_CHECKING:
-    from exprmap._axis.items import Items
 
 
 def refuse_unnormalized(items: Items, x: Any) -> None:
     """Judge the first matrix that a tool reads, unless its caller has named the layer."""
     call = running.get()
-    if call and call.must_judge and not (items.use_rep or items.layer):
-        call.must_judge = False
+    if call and not (items.use_rep or items.layer):
+        call.check_scale = None
         if problem := why_unfit(items, x):
             raise ValueError(f'{problem} To take the values as they are, pass `layer="X"`.')
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._axis.gene_choice import find_gene_choice
+from exprmap._axis.circularity import find_gene_choice
 from exprmap._axis.items import NOUNS, OTHER, Axis, Chosen, Items, Mask, column_of
 from exprmap._provenance import (
     StaleResultError,
@@ -87,7 +87,8 @@ def select(
         items.reads.results[key] = None
         if call := running.get():
             # The values were accepted when that result was made.
-            call.must_judge &= traits_of(stored_params(adata, key)["tool"]).any_values
+            if not traits_of(stored_params(adata, key)["tool"]).any_values:
+                call.check_scale = None
             strict = call.traits.needs_features
             require_current(adata, key, allow_subset=True, needs_features=strict)
     return replace(items, gene_choice=find_gene_choice(items))

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from exprmap._axis.annotations import classes_or_numbers, user_columns
 from exprmap._axis.column_roles import column_role, names_individuals
 from exprmap._axis.items import Items, as_labels
+from exprmap._lookup.annotations import classes_or_numbers, user_columns
 from exprmap._provenance import stored_params
 from exprmap._utils.messages import listed
 from exprmap.core.groups import members

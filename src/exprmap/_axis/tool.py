@@ -11,10 +11,11 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar, overload
 
 import numpy as np
 
-from exprmap._axis.shared_docs import Function, documented
+from exprmap._axis.scale_check import refuse_unnormalized
 from exprmap._provenance.traits import Call, Traits, running
 from exprmap._utils.checks import whole_number
 from exprmap._utils.parallel import serial_blas, worker_count
+from exprmap._utils.shared_docs import Function, documented
 
 Rng: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 
@@ -48,8 +49,8 @@ def tool(function: Any = None, /, **traits: Any) -> Any:
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         worker_count(kwargs.get("n_jobs"))
-        must_judge = judges and kwargs.get("layer") is None
-        token = running.set(Call(declared, _call_text(function, args, kwargs), must_judge))
+        check = refuse_unnormalized if judges and kwargs.get("layer") is None else None
+        token = running.set(Call(declared, _call_text(function, args, kwargs), check))
         try:
             with serial_blas:
                 return function(*args, **kwargs)

@@ -1,6 +1,6 @@
 """What each result was made from, whether that has changed, and which labels it has seen."""
 
-from exprmap._provenance.history import Step, history_of, log_steps
+from exprmap._provenance.history import Transform, history_of, log_steps
 from exprmap._provenance.record import (
     columns_of,
     keys_made_by,
@@ -14,7 +14,7 @@ from exprmap._provenance.traits import traits_of
 
 __all__ = [
     "StaleResultError",
-    "Step",
+    "Transform",
     "columns_of",
     "history_of",
     "keys_made_by",

@@ -21,7 +21,7 @@ UNKNOWN_LABEL = "(unknown)"
 
 
 @dataclass(frozen=True)
-class Step:
+class Transform:
     """One transform, with the fingerprints of the whole matrix before and after it."""
 
     tool: str
@@ -39,21 +39,21 @@ class Step:
         return getattr(adata, axis).reindex(columns=[name])[name].to_numpy(float, na_value=np.nan)
 
 
-def histories(adata: AnnData) -> dict[str, list[Step]]:
+def histories(adata: AnnData) -> dict[str, list[Transform]]:
     """Return the steps on record for each matrix."""
-    found: dict[str, list[Step]] = {}
+    found: dict[str, list[Transform]] = {}
     # Release 0.1.0 kept only each transform's last call.
     for key in records(adata):
         params = adata.uns[key]["params"]
         if RECORD not in adata.uns[key] and (target := params.get("target")):
             name = MAIN if target == "X" else target
-            found.setdefault(name, []).append(Step(params["tool"], {}))
+            found.setdefault(name, []).append(Transform(params["tool"], {}))
     for name, text in (adata.uns.get(HISTORY) or {}).items():
-        found[name] = [Step(**step) for step in json.loads(text)]
+        found[name] = [Transform(**step) for step in json.loads(text)]
     return found
 
 
-def history_of(adata: AnnData, layer: str | None) -> list[Step]:
+def history_of(adata: AnnData, layer: str | None) -> list[Transform]:
     """Return the steps behind a matrix, the oldest first.
 
     Values are known by their fingerprint, wherever they have been copied to. After a subset or
@@ -69,7 +69,7 @@ def history_of(adata: AnnData, layer: str | None) -> list[Step]:
     return named
 
 
-def log_steps(steps: list[Step]) -> list[Step]:
+def log_steps(steps: list[Transform]) -> list[Transform]:
     """Return the steps that brought the values to a log scale."""
     return [step for step in steps if step.tool in ("normalize", "log2")]
 
@@ -80,7 +80,7 @@ def fingerprint_of(adata: AnnData, layer: str | None) -> str | None:
     return None if values is None else fingerprints.of_matrix(values, *ids)
 
 
-def write_history(adata: AnnData, layer: str | None, steps: list[Step]) -> None:
+def write_history(adata: AnnData, layer: str | None, steps: list[Transform]) -> None:
     """Replace the steps on record for one matrix."""
     known = histories(adata) | {layer or MAIN: steps}
     adata.uns[HISTORY] = {
@@ -92,7 +92,7 @@ def write_history(adata: AnnData, layer: str | None, steps: list[Step]) -> None:
     }
 
 
-def labels_seen(adata: AnnData, layer: str | None) -> list[Step]:
+def labels_seen(adata: AnnData, layer: str | None) -> list[Transform]:
     """Return the steps behind a matrix that looked at labels."""
     if not any(step.saw for steps in histories(adata).values() for step in steps):
         return []

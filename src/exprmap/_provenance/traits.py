@@ -38,8 +38,8 @@ class Call:
 
     traits: Traits
     text: str
-    # Nobody has yet answered for the scale of its values.
-    must_judge: bool = False
+    # ``(items, x)`` refuses values that need normalising. It is None once they have been checked.
+    check_scale: Callable[..., None] | None = None
 
 
 running: ContextVar[Call | None] = ContextVar("running", default=None)

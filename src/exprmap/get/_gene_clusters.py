@@ -10,13 +10,13 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from exprmap._axis import Items, Mask, documented, select
-from exprmap._axis.annotations import (
+from exprmap._lookup.annotations import (
     classes_or_numbers,
     is_gene_column,
     is_identifier,
     user_columns,
 )
-from exprmap._axis.symbols import find_genes, gene_labels, gene_values, item_labels, strongest
+from exprmap._lookup.symbols import find_genes, gene_labels, gene_values, item_labels, strongest
 from exprmap._utils.checks import whole_number
 from exprmap.core.stats.correlation import correlations_with
 from exprmap.core.stats.significance import ALPHA

@@ -10,7 +10,7 @@ import pandas as pd
 
 from exprmap._axis import Axis, Items, documented, select, stored, stored_params
 from exprmap._axis.selecting import mapped_items, warn_if_stale
-from exprmap._axis.symbols import item_labels, match_genes
+from exprmap._lookup.symbols import item_labels, match_genes
 from exprmap._utils.messages import suggestion
 
 if TYPE_CHECKING:

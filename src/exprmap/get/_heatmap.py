@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Mask, documented
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of
 from exprmap.core.cluster.tree_lines import leaf_order
 from exprmap.get._common.gene_heatmap import gene_heatmap

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, as_labels, documented, select, stored, stored_params
-from exprmap._axis.annotations import annotation
-from exprmap._axis.items import GeneChoice
 from exprmap._axis.selecting import mapped_items
-from exprmap._axis.symbols import item_labels, symbol_column
+from exprmap._lookup.annotations import annotation
+from exprmap._lookup.symbols import item_labels, symbol_column
+from exprmap._provenance.gene_choice import GeneChoice
 from exprmap.core.groups import members
 from exprmap.get._common.palette import palette
 

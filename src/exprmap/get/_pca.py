@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Mask, documented
-from exprmap._axis.annotations import annotation
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.annotations import annotation
+from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of, whole_number
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.variance import feature_variances

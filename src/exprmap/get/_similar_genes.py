@@ -9,7 +9,7 @@ import pandas as pd
 
 from exprmap._axis import Mask, documented, select
 from exprmap._axis.scale_check import why_unfit
-from exprmap._axis.symbols import find_genes, gene_labels, gene_values, strongest
+from exprmap._lookup.symbols import find_genes, gene_labels, gene_values, strongest
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, warn

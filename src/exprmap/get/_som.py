@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import documented, select, stored
-from exprmap._axis.annotations import annotation
-from exprmap._axis.stored_som import StoredSom
-from exprmap._axis.symbols import gene_labels, symbol_column
+from exprmap._lookup.annotations import annotation
+from exprmap._lookup.stored_som import StoredSom
+from exprmap._lookup.symbols import gene_labels, symbol_column
 from exprmap._provenance import keys_made_by
 from exprmap._utils.messages import suggestion
 from exprmap.core.groups import contingency, members

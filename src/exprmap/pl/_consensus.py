@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from exprmap import get
-from exprmap._axis.annotations import annotation
-from exprmap._axis.symbols import item_labels
+from exprmap._lookup.annotations import annotation
+from exprmap._lookup.symbols import item_labels
 from exprmap._utils.messages import counted
 from exprmap.core.cluster.tree_lines import leaf_order
 from exprmap.get.internal import StoredConsensus

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from exprmap._axis import Mask
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.messages import counted
 from exprmap.get.internal import gene_heatmap
 from exprmap.pl._common.annotated_heatmap import Side, annotated_heatmap

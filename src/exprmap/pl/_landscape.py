@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 
 from exprmap import get
 from exprmap._axis import Axis, Items, select, stored_params
-from exprmap._axis.annotations import annotation
+from exprmap._lookup.annotations import annotation
 from exprmap._provenance import keys_made_by, why_stale
 from exprmap._utils.messages import counted
 from exprmap.pl._common.canvas import MAX_NAMES_ON_MAP, draw_points, map_axes, point_size

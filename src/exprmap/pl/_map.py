@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 from exprmap import get
 from exprmap._axis import Axis, select, stored_params
-from exprmap._axis.annotations import gene_named
-from exprmap._axis.symbols import match_genes
+from exprmap._lookup.annotations import gene_named
+from exprmap._lookup.symbols import match_genes
 from exprmap._provenance import why_stale
 from exprmap._utils.messages import inform, listed
 from exprmap.pl._common import style

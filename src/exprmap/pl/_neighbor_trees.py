@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 
 from exprmap import get
 from exprmap._axis import Axis
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels
 from exprmap.get.internal import palette
 from exprmap.pl._common import style
 from exprmap.pl._common.canvas import draw_points, map_axes, point_size

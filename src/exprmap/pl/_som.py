@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from exprmap import get
 from exprmap._axis import stored
-from exprmap._axis.stored_som import StoredSom
+from exprmap._lookup.stored_som import StoredSom
 from exprmap._utils.messages import distance_name
 from exprmap.get.internal import palette
 from exprmap.pl._common import style

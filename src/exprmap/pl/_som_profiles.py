@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from exprmap import get
 from exprmap._axis import select
-from exprmap._axis.stored_som import StoredSom
+from exprmap._lookup.stored_som import StoredSom
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.preprocess.scaling import observed_mean
 from exprmap.get.internal import enriched_sets, palette

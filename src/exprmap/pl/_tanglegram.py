@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 
 from exprmap import get
 from exprmap._axis import stored
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import distance_name
 from exprmap.pl._common import style

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exprmap._axis import Mask, select, tool
-from exprmap._axis.values import store_values, target_layer
+from exprmap._axis.transforms import store_values, target_layer
 from exprmap.core.preprocess.scaling import observed_mean
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from exprmap._axis.symbols import SEVERAL_GENES
+from exprmap._lookup.symbols import SEVERAL_GENES
 from exprmap._provenance import history_of, log_steps
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import one_of

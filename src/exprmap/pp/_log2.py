@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from exprmap._axis import Items, select, tool
-from exprmap._axis.values import store_values, target_layer
+from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
 from exprmap._utils.arrays import stored_values
 from exprmap._utils.checks import number, one_of

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, Mask, make_writable, select, tool
-from exprmap._axis.values import store_values, target_layer
+from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
 from exprmap._utils.checks import number, one_of
 from exprmap._utils.errors import UnsuitableDataError

@@ -7,7 +7,7 @@ import numpy as np
 
 from exprmap._axis import Items, Mask, select, tool
 from exprmap._axis.sheet import Sheet, inseparable_levels, label_values, sheet_column
-from exprmap._axis.values import store_values, target_layer
+from exprmap._axis.transforms import store_values, target_layer
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, listed, warn

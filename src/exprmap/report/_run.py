@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exprmap._axis import Axis, select
-from exprmap._axis.annotations import result_columns
+from exprmap._lookup.annotations import result_columns
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import ExprmapWarning, inform, listed, logger, stopwatch, warn
 from exprmap.core.stats.significance import ALPHA

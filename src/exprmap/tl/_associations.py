@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from exprmap._axis import Axis, Mask, Results, Rng, circular_choice, seed_from, select, tool
-from exprmap._axis.annotations import is_identifier, user_columns
 from exprmap._axis.sheet import Block, Sheet, label_values
+from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.associations import Pairing, p_values

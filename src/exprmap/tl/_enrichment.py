@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, Mask, Results, Rng, seed_from, select, tool
-from exprmap._axis.annotations import is_gene_column
 from exprmap._axis.sheet import Block, Sheet
+from exprmap._lookup.annotations import is_gene_column
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.enrichment import label_enrichment, shuffled_enrichment

@@ -10,7 +10,7 @@ from scipy.stats import false_discovery_control
 
 from exprmap._axis import Items, Mask, Results, circular_choice, select, tool
 from exprmap._axis.sheet import Block, Sheet
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels
 from exprmap._provenance import log_steps
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, Results, select, stored_params, tool
-from exprmap._axis.annotations import classes_or_numbers, is_identifier, result_columns
+from exprmap._lookup.annotations import classes_or_numbers, is_identifier, result_columns
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, warn

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, Mask, Results, select, tool
-from exprmap._axis.annotations import user_columns
+from exprmap._lookup.annotations import user_columns
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.core.quality.assessment import Flag, assess
 from exprmap.core.quality.sex import Sexes, find_sex_genes

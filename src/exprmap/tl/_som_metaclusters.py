@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Results, tool
-from exprmap._axis.stored_som import StoredSom
+from exprmap._lookup.stored_som import StoredSom
 from exprmap._utils.checks import one_of, whole_number
 from exprmap.core.som.nodes import LINKAGES, metaclusters
 

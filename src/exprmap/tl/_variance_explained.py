@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.stats import false_discovery_control
 
 from exprmap._axis import Items, Mask, Results, Rng, circular_choice, seed_from, select, tool
-from exprmap._axis.annotations import is_identifier, user_columns
 from exprmap._axis.column_roles import restates
 from exprmap._axis.sheet import Block, Sheet, inseparable_levels, label_values, sheet_column
+from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, warn

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from exprmap._axis.annotations import annotation, is_gene_column, user_columns
 from exprmap._axis.columns import column_kind
 from exprmap._axis.items import Items, Mask
-from exprmap._axis.lookup import stored
 from exprmap._axis.scale_check import why_unfit
 from exprmap._axis.selecting import select
-from exprmap._axis.symbols import gene_labels, gene_values, match_genes, strongest
+from exprmap._lookup.annotations import annotation, is_gene_column, user_columns
+from exprmap._lookup.symbols import gene_labels, gene_values, match_genes, strongest
 from exprmap._provenance import keys_made_by, mask_of, stored_params
+from exprmap._provenance.lookup import stored
 from exprmap._utils.checks import one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import listed, suggestion, warn

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exprmap._axis.annotations import user_columns
 from exprmap._axis.column_roles import column_role
 from exprmap._axis.columns import column_kind
 from exprmap._axis.items import Items, Mask
 from exprmap._axis.selecting import select, warn_if_stale
+from exprmap._lookup.annotations import user_columns
 from exprmap._provenance import keys_made_by, stored_params, why_stale
 from exprmap._utils.arrays import dense
 from exprmap._utils.errors import UnsuitableDataError

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis.items import Items
-from exprmap._axis.lookup import stored
 from exprmap._axis.selecting import select
+from exprmap._provenance.lookup import stored
 from exprmap.core.cluster.tree_cuts import top_cuts
 
 if TYPE_CHECKING:

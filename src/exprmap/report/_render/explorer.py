@@ -13,7 +13,7 @@ from scipy import sparse
 from exprmap import get
 from exprmap._axis import Axis, as_labels, select
 from exprmap._axis.columns import column_kind
-from exprmap._axis.symbols import gene_symbols
+from exprmap._lookup.symbols import gene_symbols
 from exprmap._utils.arrays import dense
 from exprmap.core.embedding.hulls import hull_corners
 from exprmap.core.groups import members

@@ -11,7 +11,7 @@ import pandas as pd
 
 from exprmap._axis import Axis, select
 from exprmap._axis.replacing import spare_name
-from exprmap._axis.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels
 from exprmap.report._parts import Map, Table
 from exprmap.report._run import Run
 

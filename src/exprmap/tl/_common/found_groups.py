@@ -7,7 +7,7 @@ import re
 import pandas as pd
 
 from exprmap._axis import Items
-from exprmap._axis.annotations import result_columns
+from exprmap._lookup.annotations import result_columns
 from exprmap._provenance import result_behind
 from exprmap.core.stats.crosstab import is_nested
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis import Items, as_labels
-from exprmap._axis.symbols import loosely, split_symbols, symbol_column
+from exprmap._lookup.symbols import loosely, split_symbols, symbol_column
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.preprocess.variance import feature_variances

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from exprmap._axis import Items, stored_params
-from exprmap._axis.annotations import (
+from exprmap._lookup.annotations import (
     classes_or_numbers,
     is_identifier,
     user_columns,
 )
-from exprmap._axis.gene_lists import flags
 from exprmap._provenance import columns_of, keys_made_by, mask_of, traits_of
+from exprmap._provenance.gene_choice import flags
 from exprmap._utils.messages import counted
 from exprmap.core.cluster.noise import MAX_TESTED_ITEMS, Procedure, noise_test
 from exprmap.core.preprocess.scaling import fill_missing, is_flat, scalable

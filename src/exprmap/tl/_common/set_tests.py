@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis import Items, Mask, select, stored
-from exprmap._axis.annotations import is_gene_column
+from exprmap._lookup.annotations import is_gene_column
 from exprmap._provenance import keys_made_by, mask_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.enrichment import enrich, require_room

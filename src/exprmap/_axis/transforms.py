@@ -11,7 +11,7 @@ import numpy as np
 from exprmap._axis.items import Items
 from exprmap._axis.replacing import set_aside
 from exprmap._axis.results import Results, make_writable
-from exprmap._provenance import Step
+from exprmap._provenance import Transform
 from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.history import fingerprint_of, histories, write_history
 from exprmap._provenance.ids import by_id, ids_of, packed
@@ -87,6 +87,6 @@ def store_values(
         {name: packed(by_id(column, ids_of(adata, axis), np.nan)) for name, column in given.items()}
         for axis, given in (("var", gene_columns or {}), ("obs", sample_columns or {}))
     )
-    step = Step(tool, params, list(saw), before, fingerprint_of(adata, target) or "", *kept)
+    step = Transform(tool, params, list(saw), before, fingerprint_of(adata, target) or "", *kept)
     write_history(adata, target, [*steps, step])
     return adata if copy else None

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exprmap._axis.columns import column_kind
-from exprmap._axis.gene_lists import (
+from exprmap._axis.items import Items, as_labels
+from exprmap._provenance import mask_of, result_behind, stored_params
+from exprmap._provenance.gene_choice import (
+    GeneChoice,
     choice_behind,
     flags,
     foreign_params,
     recorded_choice,
     selections,
 )
-from exprmap._axis.items import GeneChoice, Items, as_labels
-from exprmap._provenance import mask_of, result_behind, stored_params
 from exprmap._provenance.history import labels_seen
 from exprmap.core.stats.crosstab import same_groups
 

@@ -11,7 +11,7 @@ from anndata import AnnData
 from exprmap._axis.columns import column_kind
 from exprmap._axis.items import Items, as_labels
 from exprmap._axis.selecting import locate, select
-from exprmap._axis.symbols import gene_labels, gene_values, match_genes, strongest
+from exprmap._lookup.symbols import gene_labels, gene_values, match_genes, strongest
 from exprmap._provenance import columns_of, result_behind, stored_params
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from exprmap._provenance import keys_made_by, require_current
 from exprmap._provenance.names import with_present_names
+from exprmap._provenance.record import keys_made_by
+from exprmap._provenance.staleness import require_current
 from exprmap._utils.messages import listed
 
 if TYPE_CHECKING:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from exprmap._axis.items import GeneChoice
-from exprmap._provenance import mask_of, stored_params, traits_of, why_stale
 from exprmap._provenance.history import UNKNOWN_LABEL
+from exprmap._provenance.record import mask_of, stored_params
+from exprmap._provenance.staleness import why_stale
+from exprmap._provenance.traits import traits_of
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -23,6 +25,58 @@ _FOLD_CHANGE = re.compile(r"log_?2?_?(fc|fold|ratio)|fold_?change|(^|_)(l2?)?fc(
 _P_VALUE = re.compile(r"(^|_)((adj|raw)?[pq]_?val(ue)?s?|p_?adj(ust(ed)?)?|fdr|p)(_|$)")
 # The p-values of genes without an effect reach up to 1, and a whole table has over 2% of those.
 _HITS_SHARE, _HITS_BELOW_P, _MIN_HITS = 0.98, 0.25, 5
+
+
+@dataclass(frozen=True)
+class GeneChoice:
+    """The genes in use were chosen on ``label``, by the selection ``key`` if that is known.
+
+    Values that the transform ``fitted_by`` has fitted to a label mislead in the same way.
+    """
+
+    label: str
+    key: str | None
+    fitted_by: str | None = None
+
+    @classmethod
+    def recorded_in(cls, params: Mapping[str, Any]) -> GeneChoice | None:
+        """Return the choice on which a stored result rests."""
+        label = params.get("genes_chosen_on")
+        return (
+            cls(label, params.get("genes_chosen_by"), params.get("values_fitted_by"))
+            if label
+            else None
+        )
+
+    @property
+    def reason(self) -> str:
+        """How the label got into the data, as a clause."""
+        if self.fitted_by:
+            return f"the values were fitted to the label '{self.label}' by pp.{self.fitted_by}"
+        if self.label == UNKNOWN_LABEL:
+            return "the genes were chosen by a label, as their own p-values show"
+        return f"the genes were chosen by the label '{self.label}'"
+
+    @property
+    def basis(self) -> str:
+        """The same as a phrase."""
+        if self.label == UNKNOWN_LABEL:
+            return "genes chosen by a label, as their own p-values show"
+        how = "values fitted to" if self.fitted_by else "genes chosen by"
+        return f"{how} the label '{self.label}'"
+
+    @property
+    def remedy(self) -> str:
+        """What would allow a fair test, as a sentence."""
+        if self.fitted_by:
+            return f"Use the values before pp.{self.fitted_by}, or run it without the label."
+        if self.label == UNKNOWN_LABEL:
+            return "Start from the table of all genes."
+        return "Use genes chosen without labels, as by pp.select_variable."
+
+    def caveat(self, consequence: str) -> str:
+        """Word a footnote."""
+        return f"{self.reason[4].upper()}{self.reason[5:]}, {consequence}."
 
 
 def choice_behind(adata: AnnData, used: np.ndarray) -> GeneChoice | None:
