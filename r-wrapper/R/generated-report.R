@@ -31,6 +31,7 @@ getFindings <- function(x) {
 #' @param batch The annotation whose effect is removed from the values.
 #' @param time The annotation with each sample's time, for a time course.
 #' @param exclude Samples to leave out.
+#' @param keep_failed Keep the samples that fail quality control.
 #' @param gene_sets A GMT file, whose sets name the markers and gene clusters.
 #' @param show Annotations to put in the report although they look like
 #'   identifiers or dates.
@@ -71,10 +72,10 @@ getFindings <- function(x) {
 #' getPurity(x, part = "summary")
 #' @export
 runAnalysis <- function(x, label = character(), block = NULL, batch = NULL,
-    time = NULL, exclude = character(), gene_sets = NULL, show = character(),
-    assay.type = NULL, transform = "auto", size_factors = NULL,
-    select = "variable", n_genes = NULL, max_p = NULL, center = FALSE,
-    metric = "pearson", perplexity = NULL, n_restarts = NULL,
+    time = NULL, exclude = character(), keep_failed = FALSE, gene_sets = NULL,
+    show = character(), assay.type = NULL, transform = "auto",
+    size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
+    center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
     n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {
     .run("report.analyze", environment())
 }

@@ -16,6 +16,7 @@ runAnalysis(
   batch = NULL,
   time = NULL,
   exclude = character(),
+  keep_failed = FALSE,
   gene_sets = NULL,
   show = character(),
   assay.type = NULL,
@@ -50,6 +51,8 @@ compared. By default it is read from the sheet, and none uses no blocks.}
 \item{time}{The annotation with each sample's time, for a time course.}
 
 \item{exclude}{Samples to leave out.}
+
+\item{keep_failed}{Keep the samples that fail quality control.}
 
 \item{gene_sets}{A GMT file, whose sets name the markers and gene clusters.}
 

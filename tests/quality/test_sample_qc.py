@@ -227,3 +227,22 @@ def test_the_report_is_the_same_without_a_failed_sample():
     assert found.loc["quality", "status"] == "problem"
     assert found.loc["quality", "samples"] == "s2"
     pd.testing.assert_frame_equal(found.drop("quality"), without.drop("quality"))
+
+
+def test_a_depth_that_a_whole_arm_shares_is_no_failure():
+    adata = annotated(counts())
+    adata.obs["group"] = list("aaaabbbbcccc")
+    adata.X[8:] = np.random.default_rng(0).binomial(adata.X[8:].astype(int), 0.07)
+    result = em.report.analyze(adata, "group", n_restarts=1)
+    assert not result.obs["qc_failed"].any()
+    found = em.report.findings(result).set_index("id").loc["depth"]
+    assert (found["status"], found["headline"]) == ("warning", "Depth follows 'group'.")
+    # One sound replicate shows that the others need not have been shallow.
+    adata.X[8] = counts()[8]
+    assert [each[:2] for each in flags(adata)] == [(f"s{k}", "shallow") for k in (10, 9, 11)]
+
+
+def test_failed_samples_can_be_kept():
+    result = em.report.analyze(thinned(8), "group", keep_failed=True, n_restarts=1)
+    assert np.isfinite(result.obsm["X_pca_map"]).all()
+    assert "kept as asked" in em.report.findings(result).set_index("id").loc["quality", "headline"]

@@ -92,6 +92,9 @@ class Options:
         None, "The annotation with each sample's time, for a time course.", metavar="COLUMN"
     )
     exclude: Sequence[str] = _option((), "Samples to leave out.", _names, metavar="SAMPLE")
+    keep_failed: bool = _option(
+        False, "Keep the samples that fail quality control.", lambda _, value: bool(value)
+    )
     gene_sets: str | None = _option(
         None,
         "A GMT file, whose sets name the markers and gene clusters.",

@@ -78,7 +78,7 @@ def assess(
 
     set_aside([])
     while True:
-        flags = list(_library_flags(measures, sound))
+        flags = list(_library_flags(measures, codes, sound))
         if set_aside(flags):
             continue
         factors = size_factors(x, sound)[0] if judged.kind == "counts" else None
@@ -113,7 +113,17 @@ def _z_bound(n_samples: int) -> float:
     return float(-ndtri(_FALSE_ALARM_RATE / n_samples))
 
 
-def _library_flags(measures: pd.DataFrame, sound: np.ndarray) -> Iterator[Flag]:
+def shallow_groups(totals: np.ndarray, codes: np.ndarray) -> dict[int, float]:
+    """Find the groups of replicates that are all shallow, with their share of the others' depth."""
+    found = {}
+    for code in np.unique(codes[codes >= 0]):
+        own, others = totals[codes == code], totals[codes != code]
+        if len(own) > 1 and len(others) and own.max() < np.median(others) / 3:
+            found[int(code)] = float(np.median(own) / np.median(others))
+    return found
+
+
+def _library_flags(measures: pd.DataFrame, codes: np.ndarray, sound: np.ndarray) -> Iterator[Flag]:
     missing = measures["missing"].to_numpy()
     present = (1 - missing) / np.median(1 - missing[sound])
     unusual = robust_z(missing, sound, 0.02) > _z_bound(sound.sum())
@@ -122,6 +132,9 @@ def _library_flags(measures: pd.DataFrame, sound: np.ndarray) -> Iterator[Flag]:
 
     totals = measures["total"].to_numpy()
     depth = totals / np.median(totals[sound])
+    # A depth that a whole group shares is no failure of its samples.
+    for code in shallow_groups(totals[sound], codes[sound]):
+        depth[codes == code] /= np.median(depth[sound & (codes == code)])
     with np.errstate(divide="ignore"):
         unusual = robust_z(np.log(depth), sound, 0.1) < 0.6 - _z_bound(sound.sum())
     for row in np.flatnonzero(sound & ((unusual & (depth < 1 / 5)) | (depth < 1 / 30))):

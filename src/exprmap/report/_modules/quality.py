@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from exprmap import get, pl, tl
+from exprmap._axis import as_labels
 from exprmap._utils.messages import counted, inform
+from exprmap.core.quality.assessment import shallow_groups
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import (
     Column,
@@ -55,7 +57,7 @@ def _steps(run: Run) -> None:
     where = run.where | {"layer": run.state.source}
     if run.attempt("qc", tl.sample_qc, run.label, what="quality control", **where):
         failed = _flags(run).query("failed")["name"].unique().tolist()
-        if failed and run.n_samples - len(failed) >= _MIN_LEFT:
+        if failed and not run.options.keep_failed and run.n_samples - len(failed) >= _MIN_LEFT:
             inform(f"Leaving out {named(failed)}.")
             run.leave_out(failed)
 
@@ -91,7 +93,26 @@ def _findings(run: Run) -> Iterator[Finding]:
     odd = flags["name"].isin(flags["name"][flags["check"] == "scale"])
     if not odd.any() or (~odd & ~of_sex).any():
         yield _quality(run, flags[~odd & ~of_sex])
+    yield from _depth(run)
     yield from _sex(run, flags[of_sex])
+
+
+def _depth(run: Run) -> Iterator[Finding]:
+    if not run.label:
+        return
+    labels = as_labels(run.obs[run.label])
+    if shares := shallow_groups(run.obs["qc_total"].to_numpy(), labels.codes):
+        yield Finding(
+            "depth",
+            "warning" if min(shares.values()) < 1 / 5 else "info",
+            f"Depth follows '{run.label}'.",
+            " ".join(
+                f"'{labels.categories[code]}' has {100 * share:.2g}% of the others' depth."
+                for code, share in shares.items()
+            ),
+            advice="The samples stay in. Weak genes may seem to differ only because fewer reads "
+            "found them.",
+        )
 
 
 def _quality(run: Run, flags: pd.DataFrame) -> Finding:
@@ -112,10 +133,15 @@ def _quality(run: Run, flags: pd.DataFrame) -> Finding:
         )
     failed, who, several = _subject(flags[flags["failed"]])
     headline = f"{who} failed, and {'were' if several else 'was'} left out of all that follows."
+    them = "them" if several else "it"
     advice = (
-        f"Leave {'them' if several else 'it'} out of your own analysis too, and look for the cause."
+        f"Leave {them} out of your own analysis too, and look for the cause. "
+        f"To keep {them}, set `keep_failed`."
     )
-    if failed[0] in run.obs.index:
+    if run.options.keep_failed:
+        headline = f"{who} failed, but {'were' if several else 'was'} kept as asked."
+        advice = "Run again without `keep_failed`, and see whether your conclusions change."
+    elif failed[0] in run.obs.index:
         headline = f"{who} failed, but too few samples would be left without."
         advice = "Do not rely on the results below."
     return Finding("quality", "problem", headline, _reasons(flags), advice=advice, samples=names)
