@@ -218,3 +218,9 @@ def test_sheet_of_patients_joins_to_their_samples(saved, names, keys):
     obs = em.read(table, samples=saved(f"case,note,age\n{rows}", "sheet.csv")).obs
     assert obs["note"].tolist() == [f"of {key}" for key in keys]
     assert obs["age"].isna().all()
+
+
+def test_null_is_a_genotype_among_text_and_missing_among_numbers(join):
+    obs = join("sample,p53,dose\na,null,1\nb,wt,null\nc,null,2\n").obs
+    assert obs["p53"].tolist() == ["null", "wt", "null"]
+    assert obs["dose"].isna().tolist() == [False, True, False]

@@ -93,7 +93,8 @@ def test_write_table_reads_back_to_the_last_bit(tmp_path, name, separator, colum
         }
     ).iloc[:, columns]
     em.io.write_table(frame, tmp_path / name)
-    found = pd.read_csv(tmp_path / name, sep=separator, float_precision="round_trip")
+    exact = dict.fromkeys("ab", lambda cell: float(cell or "nan"))
+    found = pd.read_csv(tmp_path / name, sep=separator, converters=exact)
     pd.testing.assert_frame_equal(found, frame, check_exact=True)
 
 
@@ -149,7 +150,7 @@ def test_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch, name):
         raise KeyboardInterrupt
 
     (tmp_path / name).write_text("old")
-    monkeypatch.setattr(_rows_out.csv, "writer", interrupt)
+    monkeypatch.setattr(_rows_out, "_joined", interrupt)
     monkeypatch.setattr("exprmap.io._formats.hdf5_disk.write_dispatched", interrupt)
     with pytest.raises(KeyboardInterrupt):
         em.write(named(np.eye(2)), tmp_path / name)

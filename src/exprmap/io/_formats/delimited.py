@@ -20,6 +20,7 @@ from exprmap.io._text.rows_out import (
     annotation_cells,
     gene_rows,
     number_line,
+    quoted,
     text_cell,
     write_rows,
 )
@@ -96,9 +97,7 @@ def _parts(run: list[pd.Series], number_type: str, separator: str) -> Iterator[I
 
 def _cell(value: object, separator: str) -> str:
     # A lone carriage return would start a new row in some readers.
-    text = escaped(str(value).replace("\r\n", "\n").replace("\r", "\n"))
-    needs_quotes = separator in text or '"' in text or "\n" in text
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+    return quoted(escaped(str(value).replace("\r\n", "\n").replace("\r", "\n")), separator)
 
 
 def _separator(path: Path) -> str:

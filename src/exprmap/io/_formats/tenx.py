@@ -66,7 +66,7 @@ def _read_matrix(source: Source) -> AnnData:
     genes = _rows_beside(text.source, "features", "genes")
     cells = _rows_beside(text.source, "barcodes")
     with unpacked(text.source) as stream:
-        values = sparse.csr_matrix(scipy.io.mmread(stream).T)
+        values = sparse.csr_matrix(scipy.io.mmread(stream, spmatrix=False).T)
     if values.shape != (len(cells), len(genes)):
         raise text.source.error(
             None,

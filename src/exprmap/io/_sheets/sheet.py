@@ -18,7 +18,7 @@ from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.series_matrix import read_series_matrix
 from exprmap.io._formats.soft import read_platform, read_soft
 from exprmap.io._table.header import first_full_row, headings_of, is_comment, tell_of_skipped
-from exprmap.io._text.annotation import taken, typed
+from exprmap.io._text.annotation import NO_LABEL, taken, typed
 from exprmap.io._text.body import check_width
 from exprmap.io._text.cells import Row, delimited_rows, trimmed
 from exprmap.io._text.lines import TextFile
@@ -148,7 +148,7 @@ def _one_spelling(heading: str, cells: list[str]) -> list[str]:
     spelling = {}
     for cell, _ in Counter(sorted(cells, key=_plainest_first)).most_common():
         words = unicodedata.normalize("NFKC", cell).casefold().removesuffix(".").split()
-        spelling[cell] = cell if is_missing(cell) else usual.setdefault(" ".join(words), cell)
+        spelling[cell] = cell if cell in NO_LABEL else usual.setdefault(" ".join(words), cell)
         if spelling[cell] != cell:
             inform(f"In the column '{heading}', '{cell}' is read as '{spelling[cell]}'.")
     return [spelling[cell] for cell in cells]

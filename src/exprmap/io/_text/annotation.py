@@ -22,15 +22,15 @@ from exprmap.io._text.numbers import (
 
 Column = tuple[str, Sequence[str]]
 
-# Fewer than among numbers: 'None' is a treatment, '-' a strand and 'nan' a gene.
-_NO_LABEL = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "null", "NULL", "---"})
+# Fewer than among numbers: 'None' is a treatment, 'null' a genotype, '-' a strand and 'nan' a gene.
+NO_LABEL = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "---"})
 _CODE = re.compile(r"0\d+|\d{16,}")
 
 
 def labels(cells: Iterable[str]) -> Any:
     """Return text as it is: categorical, unless every cell is there and different."""
     texts = [
-        None if text in _NO_LABEL or text.lower() in PORTAL_MARKS else text
+        None if text in NO_LABEL or text.lower() in PORTAL_MARKS else text
         for text in map(clean, cells)
     ]
     distinct = set(texts)

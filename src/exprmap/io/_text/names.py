@@ -9,6 +9,9 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from exprmap.io._text.formulas import unescaped
 
 # The columns that keep a repeated name, and a row's place in its file.
@@ -112,6 +115,12 @@ def add_symbols(columns: Any) -> None:
     named = (h for h in bare if 2 * sum(map(may_be_symbol, map(str, columns[h]))) > len(columns[h]))
     if "symbol" not in columns and (heading := symbol_heading(columns) or next(named, None)):
         columns["symbol"] = columns[heading]
+    # Databases write NULL where a gene has no symbol.
+    if (
+        "symbol" in columns
+        and (is_null := pd.Index(columns["symbol"]).isin(["NULL", "null"])).any()
+    ):
+        columns["symbol"] = pd.Categorical(np.where(is_null, None, columns["symbol"]))
 
 
 def repeated(names: Iterable[str]) -> list[str]:

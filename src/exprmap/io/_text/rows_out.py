@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -83,8 +82,17 @@ def write_rows(
 ) -> None:
     """Write rows of cells, quoted where needed, then each gene's cells and its line of values."""
     with open_for_writing(path) as file:
-        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
-        write_cells = csv.writer(file, delimiter=separator, lineterminator=separator).writerow
+        for cells in rows:
+            file.write(_joined(cells, separator) + "\n")
         for cells, values in genes:
-            write_cells(cells)
-            file.write(values + "\n")
+            file.write(f"{_joined(cells, separator)}{separator}{values}\n")
+
+
+def quoted(text: str, separator: str) -> str:
+    """Put a cell in quotation marks if it would otherwise be split."""
+    needs_quotes = separator in text or '"' in text or "\n" in text
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+
+def _joined(cells: Sequence[str], separator: str) -> str:
+    return separator.join(quoted(cell, separator) for cell in cells)
