@@ -8,6 +8,8 @@ import numpy as np
 
 from exprmap._utils.arrays import medians
 from exprmap._utils.parallel import blocks
+from exprmap.core.neighbors.distances import distance_matrix
+from exprmap.core.neighbors.k_nearest import nearest_k
 
 _MAX_REFERENCES = 1000
 _N_NEIGHBORS = 5
@@ -67,7 +69,7 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Neighbors:
+class NearestSamples:
     """Each sample's nearest sound samples, by the standard deviation of their log ratios."""
 
     rows: np.ndarray
@@ -76,15 +78,14 @@ class Neighbors:
     diameter: float
 
 
-def nearest_samples(profiles: np.ndarray, sound: np.ndarray) -> Neighbors:
+def nearest_samples(profiles: np.ndarray, sound: np.ndarray) -> NearestSamples:
     """Search all sound samples or, in a large table, a thousand of them and then the loneliest."""
-    centered = profiles - profiles[sound].mean(axis=0)
-    centered -= centered.mean(axis=1, keepdims=True)
     everyone, candidates = np.arange(len(profiles)), np.flatnonzero(sound)
     references = candidates
     if len(candidates) > _MAX_REFERENCES:
-        centered = centered.astype(np.float32)
         references = np.random.default_rng(0).choice(candidates, _MAX_REFERENCES, replace=False)
+    # Between centred rows, the root mean square difference is the standard deviation.
+    centered = profiles - profiles.mean(axis=1, keepdims=True)
     rows, distances = _search(centered, everyone, references)
     if len(references) < len(candidates):
         # The others of a rare kind may all have been missed.
@@ -92,26 +93,14 @@ def nearest_samples(profiles: np.ndarray, sound: np.ndarray) -> Neighbors:
         rows[lonely], distances[lonely] = _search(centered, lonely, candidates)
     # Without the loneliest, who would be in a third of the pairs of six samples.
     usual = references[np.argsort(distances[references, 0])[: max(2, len(references) * 9 // 10)]]
-    pairs = _squared_distances(centered[usual], centered[usual])[np.triu_indices(len(usual), 1)]
-    return Neighbors(rows, distances, float(np.sqrt(np.quantile(pairs, 0.9))))
-
-
-def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    squares = first @ (-2 * second.T)
-    squares += np.square(first).sum(axis=1)[:, None]
-    squares += np.square(second).sum(axis=1)
-    squares /= first.shape[1]
-    return np.maximum(squares, 0, out=squares)
+    pairs = distance_matrix(centered[usual], metric="sqeuclidean")[np.triu_indices(len(usual), 1)]
+    return NearestSamples(rows, distances, float(np.sqrt(np.quantile(pairs, 0.9))))
 
 
 def _search(x: np.ndarray, queries: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     k = min(_N_NEIGHBORS, len(among) - 1)
-    rows, distances = np.empty((len(queries), k), int), np.empty((len(queries), k))
-    references = x[among]
-    for part in blocks(len(queries), _ROWS_PER_BLOCK * _MAX_REFERENCES // len(among)):
-        block = _squared_distances(x[queries[part]], references)
-        block[queries[part, None] == among] = np.inf
-        places = np.argpartition(block, k - 1, axis=1)[:, :k]
-        rows[part], distances[part] = among[places], np.take_along_axis(block, places, axis=1)
-    order = np.argsort(distances, axis=1)
-    return np.take_along_axis(rows, order, 1), np.sqrt(np.take_along_axis(distances, order, 1))
+    found = nearest_k(x[queries], k + 1, metric="euclidean", among=x[among])
+    rows = among[found.indices]
+    # A sample that finds itself drops that match, and any other drops its farthest.
+    kept = np.argsort(rows == queries[:, None], axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(rows, kept, 1), np.take_along_axis(found.distances, kept, 1)

@@ -15,7 +15,7 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.preprocess.normalizing import equalized, normalize
 from exprmap.core.preprocess.size_factors import size_factors, totals_of
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
-from exprmap.core.quality.agreement import Groups, Neighbors, correlation, nearest_samples
+from exprmap.core.quality.agreement import Groups, NearestSamples, correlation, nearest_samples
 from exprmap.core.quality.measures import library_measures, profile_genes, quartiles
 from exprmap.core.quality.mixtures import find_mixture
 from exprmap.core.quality.sex import Sexes, read_sexes
@@ -163,7 +163,7 @@ def _profiles(
 
 def _likeness_flags(
     profiles: np.ndarray,
-    neighbors: Neighbors,
+    neighbors: NearestSamples,
     measures: pd.DataFrame,
     codes: np.ndarray,
     sound: np.ndarray,
@@ -213,7 +213,7 @@ def _likeness_flags(
 def _add_agreement(
     measures: pd.DataFrame,
     groups: Groups,
-    neighbors: Neighbors,
+    neighbors: NearestSamples,
     codes: np.ndarray,
     sound: np.ndarray,
 ) -> None:
