@@ -27,7 +27,7 @@ def members(codes: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def contingency(
-    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int] | None = None
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...] | None = None
 ) -> np.ndarray:
     """Count items by two groupings, leaving out those that either has unassigned."""
     if shape is None:

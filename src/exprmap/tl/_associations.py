@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from exprmap._axis import Axis, Mask, Results, Rng, circular_choice, seed_from, select, tool
-from exprmap._axis.sheet import Block, Sheet, label_values
+from exprmap._axis import Axis, Mask, Rng, circular_choice, select, tool
+from exprmap._axis.sheet import Block, label_values
 from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap.core.stats.associations import Pairing, p_values
+from exprmap.core.stats.associations import Pairing
 from exprmap.tl._common.copies import copied_from, first_alike
 from exprmap.tl._common.design import shuffle_note, tell_design
+from exprmap.tl._common.label_tests import LabelTests
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -82,7 +83,7 @@ def associations(
         with the ``reason``.
     """
     items = select(adata, axis=axis, groupby=groupby, mask_obs=mask_obs, mask_var=mask_var)
-    key, seed = items.key("associations", key_added), seed_from(rng)
+    key = items.key("associations", key_added)
     n_permutations = whole_number("n_permutations", n_permutations)
     groups = items.labels(items.source)
     if not 2 <= len(groups.categories) < groups.notna().sum():
@@ -96,8 +97,8 @@ def associations(
     else:
         names = list(dict.fromkeys(np.atleast_1d(columns).tolist()))
 
-    originals, sheet = copied_from(items), Sheet.of(items, block)
-    rows, skipped, tested = [], [], []
+    originals, testing = copied_from(items), LabelTests(items, block, rng, n_jobs)
+    rows, skipped = [], []
     for name in names:
         if columns is None and is_identifier(items, name):
             skipped.append((name, "identifier"))
@@ -105,15 +106,15 @@ def associations(
         codes = label_values(items, name)
         # Copies share a group whatever the annotation, so those that agree in it count once.
         once = np.unique(first_alike(originals, pd.factorize(codes)[0]))
-        design = sheet.design(name, codes).subset(once)
+        design = testing.design(name, codes).subset(once)
         pairing = Pairing.of(groups.codes[once], codes[once], design)
         if pairing is None:
             skipped.append((name, "too few different values"))
             continue
         numeric = codes.dtype.kind == "f"
-        choice = circular_choice(items, name)
+        choice, p_value = circular_choice(items, name), np.nan
         if choice is None:
-            tested.append(pairing)
+            p_value, _ = testing.shuffles(pairing.design, n_permutations).test(pairing.strength)
             if columns is not None:
                 tell_design(name, pairing.design, items.noun)
         rows.append(
@@ -123,27 +124,18 @@ def associations(
                 "n": len(pairing.values),
                 "n_classes": 0 if numeric else pairing.values.max() + 1,
                 "strength": pairing.strength(),
+                "p_value": p_value,
                 "compared": shuffle_note(pairing.design, items.noun),
                 "note": f"Inflated by {choice.basis}." if choice else "",
             }
         )
 
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
-    if tested:
-        found = p_values(tested, n_permutations=n_permutations, seed=seed, n_jobs=n_jobs)
-        adjusted = false_discovery_control(found)
-        table.loc[table["note"] == "", ["p_value", "p_adjusted"]] = np.c_[found, adjusted]
+    tested = table["p_value"].dropna()
+    table.loc[tested.index, "p_adjusted"] = false_discovery_control(tested)
     # A finer annotation predicts the groups as well as one that equals them, and says less.
     surplus = (table["n_classes"] - len(groups.categories)).abs()
-    results = Results(
-        items,
-        key,
-        "associations",
-        groupby=items.source,
-        block=block,
-        n_permutations=n_permutations,
-        seed=seed,
-    )
+    results = testing.results(key, "associations", n_permutations=n_permutations)
     results.summary(
         table=table.iloc[np.lexsort((surplus, -table["strength"].round(9)))],
         skipped=pd.DataFrame(skipped, columns=["annotation", "reason"], dtype=object),

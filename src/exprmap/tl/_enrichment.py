@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Axis, Mask, Results, Rng, seed_from, select, tool
-from exprmap._axis.sheet import Block, Sheet
+from exprmap._axis import Axis, Mask, Results, Rng, select, tool
+from exprmap._axis.sheet import Block
 from exprmap._lookup.annotations import is_gene_column
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.enrichment import label_enrichment, shuffled_enrichment
 from exprmap.core.stats.significance import ALPHA
 from exprmap.tl._common.design import shuffle_note, tell_design
-from exprmap.tl._common.label_tests import circularity_note, class_labels, enrichment_table
+from exprmap.tl._common.label_tests import (
+    LabelTests,
+    circularity_note,
+    class_labels,
+    enrichment_table,
+)
 from exprmap.tl._common.set_tests import GeneLists
 
 if TYPE_CHECKING:
@@ -120,36 +125,23 @@ def enrichment(
         note = circularity_note(made, items.source, grouped=True)
     if n_permutations is not None:
         n_permutations = whole_number("n_permutations", n_permutations)
-    design, seed = Sheet.of(items, block).design(label, labels.codes), seed_from(rng)
+    testing = LabelTests(items, block, rng, n_jobs)
+    design = testing.design(label, labels.codes)
     if note or design.is_free:
         tests, n_permutations = label_enrichment(groups.codes, labels.codes), None
     else:
         tell_design(label, design, items.noun)
         n_pairs = len(groups.categories) * len(labels.categories)
         n_permutations = n_permutations or _enough_shuffles(n_pairs, len(items))
-        tests = shuffled_enrichment(
-            groups.codes,
-            labels.codes,
-            design,
-            n_permutations=n_permutations,
-            seed=seed,
-            n_jobs=n_jobs,
-        )
+        shuffles = testing.shuffles(design, n_permutations)
+        tests = shuffled_enrichment(groups.codes, labels.codes, shuffles)
     table = enrichment_table(tests, groups.categories, labels.categories, alpha, fair=not note)
     if table.empty:
         raise UnsuitableDataError(
             f"There is nothing to test: no labelled {items.noun} is in a group."
         )
-    results = Results(
-        items,
-        key,
-        "enrichment",
-        groupby=items.source,
-        label=label,
-        alpha=alpha,
-        block=block,
-        n_permutations=n_permutations,
-        seed=seed,
+    results = testing.results(
+        key, "enrichment", label=label, alpha=alpha, n_permutations=n_permutations
     )
     results.summary(
         table=table,

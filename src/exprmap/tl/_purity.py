@@ -1,22 +1,12 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import (
-    Axis,
-    Items,
-    Mask,
-    Results,
-    Rng,
-    circular_choice,
-    seed_from,
-    select,
-    tool,
-)
-from exprmap._axis.sheet import Block, Sheet
+from exprmap._axis import Axis, Items, Mask, Rng, circular_choice, select, tool
+from exprmap._axis.sheet import Block
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import warn
@@ -26,7 +16,7 @@ from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.design import Design
 from exprmap.tl._common.copies import copied_from, first_alike
 from exprmap.tl._common.design import shuffle_note, tell_design
-from exprmap.tl._common.label_tests import refuse_quantity
+from exprmap.tl._common.label_tests import LabelTests, refuse_quantity
 from exprmap.tl._common.repeating import NotRepeatableError, analysis_behind
 
 if TYPE_CHECKING:
@@ -34,7 +24,6 @@ if TYPE_CHECKING:
 
 _SHUFFLES_OF_LABELS = 999
 _SHUFFLES_OF_ANALYSIS = 199
-_UNTESTED = core.Chance(np.empty(0, int), np.nan)
 
 
 @tool
@@ -93,7 +82,7 @@ def purity(
         ``compared``.
     """
     items = select(adata, axis=axis, groupby=groupby, mask_obs=mask_obs, mask_var=mask_var)
-    key, seed = items.key("purity", key_added), seed_from(rng)
+    key = items.key("purity", key_added)
     n_folds = whole_number("n_folds", n_folds, minimum=2)
     if n_permutations is not None:
         n_permutations = whole_number("n_permutations", n_permutations, minimum=0)
@@ -107,41 +96,44 @@ def purity(
             "tl.associations takes numeric ones too."
         )
     refuse_quantity(items, label)
-    items_judged = items.keep(judged)
-    originals = first_alike(copied_from(items_judged), labels.codes[judged])
-    design = Sheet.of(items_judged, block).design(label, labels.codes[judged], originals)
-    analysis, note = _analysis_to_repeat(items_judged, label, design, n_permutations, n_jobs)
+    items = items.keep(judged)
+    codes, classes = groups.codes[judged], labels.codes[judged]
+    originals = first_alike(copied_from(items), classes)
+    testing = LabelTests(items, block, rng, n_jobs)
+    design = testing.design(label, classes, originals)
+    analysis, note = _analysis_to_repeat(items, label, design, n_permutations, n_jobs)
     if n_permutations is None:
         n_permutations = _SHUFFLES_OF_LABELS if analysis is None else _SHUFFLES_OF_ANALYSIS
 
-    chance, cv_error = _UNTESTED, np.nan
+    p_value, null, cv_error = np.nan, np.empty(0, int), np.nan
     if not note:
         tell_design(label, design, items.noun)
-        chance, cv_error = _test(
-            items_judged,
-            groups.codes[judged],
-            labels.codes[judged],
-            originals,
-            design,
-            analysis,
-            n_permutations,
-            n_folds,
-            seed=seed,
-            n_jobs=n_jobs,
+    if analysis is not None:
+        # The analysis has a row for every sample, judged or not.
+        spread = np.full((4, adata.n_obs), UNASSIGNED)
+        spread[0] = np.arange(adata.n_obs)
+        spread[:, items.rows] = items.rows[originals], classes, design.units, design.strata
+        originals, classes, units, strata = spread
+        shuffles = testing.shuffles(Design(units, strata), n_permutations)
+        p_value, null = core.chance_of_analysis(analysis, classes, shuffles)
+        cv_error = core.cross_validated_error(
+            analysis, classes, originals, units, n_folds=n_folds, seed=testing.seed, n_jobs=n_jobs
         )
+    elif not note:
+        once = np.unique(originals)
+        cv_error = core.leave_one_out_error(codes[once], classes[once], design.units[once])
+        if n_permutations:
+            shuffles = testing.shuffles(design, n_permutations)
+            p_value, null = core.chance_of_groups(codes, classes, shuffles)
 
     wrong, n_units = core.misjudged(groups.codes, labels.codes), len(design.first_rows)
-    results = Results(
-        items_judged,
+    results = testing.results(
         key,
         "purity",
-        groupby=items.source,
         label=label,
-        block=block,
-        n_permutations=len(chance.misjudged),
+        n_permutations=len(null),
         n_folds=n_units if analysis is None else min(n_folds, n_units),
         choice_repeated=analysis is not None,
-        seed=seed,
     )
     results.column(f"{key}_misjudged", wrong[judged])
     results.summary(
@@ -149,50 +141,15 @@ def purity(
         n_groups=len(groups.categories),
         misjudged=wrong.sum(),
         n_judged=judged.sum(),
-        p_value=chance.p_value,
+        p_value=p_value,
         p_value_note=note or ("" if n_permutations else "No shuffles were asked for."),
-        null_misjudged=chance.misjudged,
-        expected_misjudged=chance.misjudged.mean() if len(chance.misjudged) else np.nan,
+        null_misjudged=null,
+        expected_misjudged=null.mean() if len(null) else np.nan,
         compared=shuffle_note(design, items.noun),
         cv_error=cv_error,
         baseline_error=1 - sizes.max() / judged.sum(),
     )
     return results.commit(copy)
-
-
-def _test(
-    items: Items,
-    groups: np.ndarray,
-    labels: np.ndarray,
-    originals: np.ndarray,
-    design: Design,
-    analysis: core.Analysis | None,
-    n_permutations: int,
-    n_folds: int,
-    **run: Any,
-) -> tuple[core.Chance, float]:
-    """Return the permutation test and the cross-validated error."""
-    if analysis is None:
-        distinct = np.unique(originals)
-        cv_error = core.leave_one_out_error(
-            groups[distinct], labels[distinct], design.units[distinct]
-        )
-        if not n_permutations:
-            return _UNTESTED, cv_error
-        return core.chance_of_groups(
-            groups, labels, design, n_permutations=n_permutations, **run
-        ), cv_error
-    # The analysis has a row for every sample.
-    spread = np.full((4, items.adata.n_obs), UNASSIGNED)
-    spread[0] = np.arange(items.adata.n_obs)
-    spread[:, items.rows] = items.rows[originals], labels, design.units, design.strata
-    originals, labels, design = spread[0], spread[1], Design(spread[2], spread[3])
-    return (
-        core.chance_of_analysis(analysis, labels, design, n_permutations=n_permutations, **run),
-        core.cross_validated_error(
-            analysis, labels, originals, design.units, n_folds=n_folds, **run
-        ),
-    )
 
 
 def _analysis_to_repeat(

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import rankdata
 
-from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.design import Design
-from exprmap.core.stats.permutation import permutation_p_value, shuffle_batches
 
 
 @dataclass(frozen=True)
@@ -34,19 +31,21 @@ class Pairing:
             return None
         return cls(groups, rankdata(values) if numeric else values, design.subset(both))
 
-    def strength(self) -> float:
+    def strength(self, rows: np.ndarray | slice = slice(None)) -> float:
         """Return the share of variance explained, less what chance explains: 0 on average, up to 1.
 
         Classes count as indicator columns, and the better of the two directions is taken, so that
-        many small groups within a class and many batches within a group both reach 1.
+        many small groups within a class and many batches within a group both reach 1. ``rows``
+        shuffles the values.
         """
+        values = self.values[rows]
         n, sizes = len(self.groups), np.bincount(self.groups)
-        if self.values.dtype.kind == "f":
+        if values.dtype.kind == "f":
             # Shuffling units of unequal size moves the mean and the spread.
-            centred = self.values - self.values.mean()
+            centred = values - values.mean()
             between = np.sum(np.square(np.bincount(self.groups, centred)) / sizes)
             return _beyond_chance(between / (centred @ centred), len(sizes), n)
-        table, class_sizes = crosstab(self.groups, self.values), np.bincount(self.values)
+        table, class_sizes = crosstab(self.groups, values), np.bincount(values)
         strengths = []
         for given, cells, other in (
             (sizes, table.rows, class_sizes),
@@ -63,32 +62,3 @@ def _beyond_chance(share: float, n_groups: int, n_items: int) -> float:
     # The exact mean of the share over all shuffles.
     chance = (n_groups - 1) / (n_items - 1)
     return float((share - chance) / (1 - chance))
-
-
-def p_values(
-    pairings: Sequence[Pairing], *, n_permutations: int, seed: int, n_jobs: int | None
-) -> list[float]:
-    """Test each strength against shuffles, which do not depend on the other pairings."""
-    batches = shuffle_batches(n_permutations, seed)
-    tasks = [(number, *batch) for number in range(len(pairings)) for batch in batches]
-    strengths = run_tasks(
-        _shuffle, pairings, tasks, n_jobs=n_jobs, description="Associations", distribute=True
-    )
-    nulls = np.concatenate([np.empty(0), *strengths]).reshape(len(pairings), n_permutations)
-    return [
-        permutation_p_value(pairing.strength(), null)
-        for pairing, null in zip(pairings, nulls, strict=True)
-    ]
-
-
-def _shuffle(
-    pairings: Sequence[Pairing], task: tuple[int, np.random.SeedSequence, int]
-) -> list[float]:
-    number, start, n_shuffles = task
-    pairing, rng = pairings[number], np.random.default_rng(start)
-    strengths = []
-    for _ in range(n_shuffles):
-        checkpoint()
-        values = pairing.values[pairing.design.shuffled(rng)]
-        strengths.append(replace(pairing, values=values).strength())
-    return strengths

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.stats import false_discovery_control, hypergeom
 
 from exprmap._utils.memory import require_memory
-from exprmap._utils.parallel import blocks, checkpoint, run_tasks
+from exprmap._utils.parallel import blocks, checkpoint
 from exprmap.core.groups import contingency
-from exprmap.core.stats.design import Design
-from exprmap.core.stats.permutation import shuffle_batches
+from exprmap.core.stats.permutation import Shuffles
 
 _BYTES_PER_TEST = 200
 _TESTS_PER_CALL = 2000
@@ -73,37 +73,17 @@ def label_enrichment(groups: np.ndarray, labels: np.ndarray) -> Enrichment:
     return enrich(overlap, overlap.sum(axis=1), label_sizes, int(label_sizes.sum()))
 
 
-def shuffled_enrichment(
-    groups: np.ndarray,
-    labels: np.ndarray,
-    design: Design,
-    *,
-    n_permutations: int,
-    seed: int,
-    n_jobs: int | None,
-) -> Enrichment:
+def shuffled_enrichment(groups: np.ndarray, labels: np.ndarray, shuffles: Shuffles) -> Enrichment:
     """Test as ``label_enrichment`` does, but against the shuffles that a design allows."""
     tests = label_enrichment(groups, labels)
-    reached = run_tasks(
-        _count_reached,
-        (groups, labels, design, tests.overlap),
-        shuffle_batches(n_permutations, seed),
-        n_jobs=n_jobs,
-        description="Shuffles",
-        distribute=True,
-    )
-    p_values = sum(reached, np.ones(tests.overlap.shape)) / (1 + n_permutations)
+    # A pair without overlap keeps its p-value of 1.
+    p_values, cells = np.ones(tests.overlap.shape), tests.overlap > 0
+    p_values[cells] = shuffles.test(partial(_overlaps, groups, labels, cells))[0]
     adjusted = _adjusted(p_values, tests.group_sizes, tests.label_sizes)
     return replace(tests, p_values=p_values, p_adjusted=adjusted)
 
 
-def _count_reached(
-    shared: tuple[np.ndarray, np.ndarray, Design, np.ndarray],
-    batch: tuple[np.random.SeedSequence, int],
+def _overlaps(
+    groups: np.ndarray, labels: np.ndarray, cells: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    (groups, labels, design, overlap), rng = shared, np.random.default_rng(batch[0])
-    reached = np.zeros(overlap.shape, int)
-    for _ in range(batch[1]):
-        checkpoint()
-        reached += contingency(groups, labels[design.shuffled(rng)], overlap.shape) >= overlap
-    return reached
+    return contingency(groups, labels[rows], cells.shape)[cells].astype(np.int32)

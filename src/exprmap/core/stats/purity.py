@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from exprmap._utils.parallel import checkpoint, run_tasks
+from exprmap._utils.parallel import run_tasks
 from exprmap.core.cluster.regrouping import Recipe, regroup
 from exprmap.core.groups import UNASSIGNED, members
 from exprmap.core.preprocess.differential import Moments, lowest, welch_p_values
 from exprmap.core.preprocess.scaling import observed_mean
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import Design, combine
-from exprmap.core.stats.permutation import permutation_p_value, shuffle_batches
-
-
-@dataclass(frozen=True)
-class Chance:
-    """A permutation test: the misjudged count of each shuffle, and the p-value."""
-
-    misjudged: np.ndarray
-    p_value: float
+from exprmap.core.stats.design import combine
+from exprmap.core.stats.permutation import Shuffles
 
 
 @dataclass(frozen=True)
@@ -71,79 +64,39 @@ def misjudged(codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (codes >= 0) & (labels >= 0) & (majority(codes, labels)[0][codes] != labels)
 
 
-def _count_misjudged(codes: np.ndarray, labels: np.ndarray) -> int:
-    """Count them, and with them the labelled items that have no group."""
-    right = crosstab(codes, labels).row_maxima(int(codes.max(initial=0)) + 1).sum()
-    return int(np.sum(labels >= 0) - right)
+def _count_right(codes: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> int:
+    """Count the items that have their group's most common label, among ``labels[rows]``."""
+    return int(crosstab(codes, labels[rows]).row_maxima(int(codes.max(initial=0)) + 1).sum())
 
 
 def chance_of_groups(
-    codes: np.ndarray,
-    labels: np.ndarray,
-    design: Design,
-    *,
-    n_permutations: int,
-    seed: int,
-    n_jobs: int | None,
-) -> Chance:
-    """Shuffle the labels over groups that were made without them. Every item has both."""
-    shared = codes, labels, design
-    batches = shuffle_batches(n_permutations, seed)
-    counts = run_tasks(
-        _shuffle_labels, shared, batches, n_jobs=n_jobs, description="Shuffles", distribute=True
-    )
-    null = np.concatenate(list(counts))
-    return Chance(null, permutation_p_value(-_count_misjudged(codes, labels), -null))
-
-
-def _shuffle_labels(
-    shared: tuple[np.ndarray, np.ndarray, Design], batch: tuple[np.random.SeedSequence, int]
-) -> list[int]:
-    (codes, labels, design), rng = shared, np.random.default_rng(batch[0])
-    checkpoint()
-    return [_count_misjudged(codes, labels[design.shuffled(rng)]) for _ in range(batch[1])]
+    codes: np.ndarray, labels: np.ndarray, shuffles: Shuffles
+) -> tuple[float, np.ndarray]:
+    """Return the p-value and each shuffle's misjudged count, for groups made without the labels."""
+    p_value, right = shuffles.test(partial(_count_right, codes, labels))
+    return p_value, np.sum(labels >= 0) - right
 
 
 def chance_of_analysis(
-    analysis: Analysis,
-    labels: np.ndarray,
-    design: Design,
-    *,
-    n_permutations: int,
-    seed: int,
-    n_jobs: int | None,
-) -> Chance:
-    """Shuffle the labels, and choose genes and make groups afresh each time."""
+    analysis: Analysis, labels: np.ndarray, shuffles: Shuffles
+) -> tuple[float, np.ndarray]:
+    """Do the same, but choose the genes and make the groups again for each shuffle."""
     # Which samples took part in the choice may itself depend on labels or on values.
-    design = design.within((analysis.chosen_on >= 0).astype(int))
-    starts = [None, *np.random.SeedSequence(seed).spawn(n_permutations)]
-    runs = run_tasks(
-        _shuffle_analysis,
-        (analysis, labels, design),
-        starts,
-        n_jobs=n_jobs,
-        description="Shuffles",
-        distribute=True,
-    )
-    counts, scores = map(np.array, zip(*runs, strict=True))
-    return Chance(counts[1:], permutation_p_value(scores[0], scores[1:]))
+    chose = (analysis.chosen_on >= 0).astype(int)
+    shuffles = replace(shuffles, design=shuffles.design.within(chose))
+    p_values, null = shuffles.test(partial(_score_analysis, analysis, labels), per_task=1)
+    return p_values[0], null[:, 1].astype(int)
 
 
-def _shuffle_analysis(
-    shared: tuple[Analysis, np.ndarray, Design], start: np.random.SeedSequence | None
-) -> tuple[int, float]:
-    """Return the misjudged count and the score of one shuffle; without ``start``, the real ones."""
-    analysis, labels, design = shared
-    order = (
-        np.arange(len(labels)) if start is None else design.shuffled(np.random.default_rng(start))
-    )
-    labels = labels[order]
-    genes = analysis.genes(analysis.chosen_on[order])
-    n_wrong = _count_misjudged(analysis.groups(genes), labels)
-    # Noise often gives perfectly pure groups, which no real signal could beat on purity alone.
-    without_groups = _count_misjudged(np.zeros_like(labels), labels)
+def _score_analysis(analysis: Analysis, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return a shuffle's score and misjudged count. An item without a group is misjudged."""
+    genes, n_labelled = analysis.genes(analysis.chosen_on[rows]), np.sum(labels[rows] >= 0)
+    n_wrong = n_labelled - _count_right(analysis.groups(genes), labels, rows)
+    without_groups = n_labelled - _count_right(np.zeros_like(labels), labels, rows)
     gain = max(1 - n_wrong / without_groups, 0)
-    return n_wrong, gain and gain * _variance_explained(analysis.x[:, genes], labels)
+    # Noise often gives perfectly pure groups, which no real signal could beat on purity alone.
+    score = gain * _variance_explained(analysis.x[:, genes], labels[rows]) if gain else 0
+    return np.array([score, n_wrong])
 
 
 def _variance_explained(x: np.ndarray, labels: np.ndarray) -> float:

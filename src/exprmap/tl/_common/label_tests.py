@@ -9,15 +9,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Items, circular_choice, column_kind
+from exprmap._axis import Items, Results, Rng, circular_choice, column_kind, seed_from
+from exprmap._axis.sheet import Block, Sheet
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.stats.agreement import agreement
-from exprmap.core.stats.design import mostly_repeats
+from exprmap.core.stats.design import Design, mostly_repeats
 from exprmap.core.stats.enrichment import Enrichment, label_enrichment
+from exprmap.core.stats.permutation import Shuffles
 
 # Beyond this, pairs without overlap, whose p-value is 1, get no row.
 _MAX_PAIRS_ALL_LISTED = 1_000_000
+
+
+class LabelTests:
+    """Tests the groups of some items for labels, each shuffled by its own units and blocks."""
+
+    def __init__(self, items: Items, block: Block, rng: Rng, n_jobs: int | None) -> None:
+        self.items, self.block, self.seed, self.n_jobs = items, block, seed_from(rng), n_jobs
+        self._sheet = Sheet.of(items, block)
+
+    def design(self, label: str, values: np.ndarray, originals: np.ndarray | None = None) -> Design:
+        """Return a label's units and strata. Copies, given by ``originals``, are one unit."""
+        return self._sheet.design(label, values, originals)
+
+    def shuffles(self, design: Design, count: int) -> Shuffles:
+        """Return ``count`` of the shuffles that the design allows."""
+        return Shuffles(design, count, self.seed, self.n_jobs)
+
+    def results(self, key: str, tool: str, **params: Any) -> Results:
+        """Start the stored result, with the parameters that all these tests have."""
+        common = {"groupby": self.items.source, "block": self.block, "seed": self.seed}
+        return Results(self.items, key, tool, **common, **params)
 
 
 def class_labels(items: Items, label: str) -> pd.Categorical:
@@ -61,7 +84,8 @@ def circularity_note(items: Items, label: str, *, grouped: bool = False) -> str:
         f"No p-values: {choice.reason}, so the groups would "
         f"follow '{label}' even in noise. {choice.remedy}"
     )
-    note += " tl.purity can test these groups." * bool(choice.key and grouped)
+    if choice.key and grouped:
+        note += " tl.purity can test these groups."
     inform(note)
     return note
 
