@@ -14,7 +14,7 @@ from exprmap._provenance.gene_choice import GeneChoice
 from exprmap._provenance.record import array_of
 from exprmap._provenance.recording import NAMES, Reads
 from exprmap._provenance.traits import running
-from exprmap._utils.arrays import stored_values
+from exprmap._utils.blocks import VALUES_PER_BLOCK, Blocks, InfiniteValueError, as_float, is_sparse
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, listed, suggestion, warn
@@ -27,7 +27,8 @@ Mask: TypeAlias = "str | np.ndarray | pd.Series | list[bool] | None"
 
 NOUNS = {"obs": "sample", "var": "gene"}
 OTHER: dict[Axis, Axis] = {"obs": "var", "var": "obs"}
-_MIN_STORED_FOR_KERNEL = 2**22
+# The scale of a large table is judged by its first block, or by this many samples.
+_MIN_TO_JUDGE = 50
 
 
 @dataclass(frozen=True)
@@ -124,71 +125,69 @@ class Items:
             )
         return key
 
+    def blocks(self, *, keep_sparse: bool = False) -> Blocks:
+        """Return the values in blocks of items, so that they need not fit in memory.
+
+        ``for rows, values in items.blocks()`` gives a slice of the items and their rows of
+        ``matrix()``. ``Blocks.map`` and ``Blocks.sum`` do such a pass in parallel.
+        """
+        if self.use_rep or self.axis == "var":
+            whole = self.matrix(keep_sparse=keep_sparse, copy=False)
+            return Blocks.of(whole, keep_sparse=keep_sparse)
+        blocks = replace(self._stored(), keep_sparse=keep_sparse)
+        if (call := running.get()) and call.check_scale and not self.layer:
+            first = np.arange(len(self)) < max(VALUES_PER_BLOCK // blocks.shape[1], _MIN_TO_JUDGE)
+            self.keep(first).matrix(keep_sparse=True, copy=False)
+        return blocks
+
     def matrix(self, *, keep_sparse: bool = False, copy: bool = True) -> Any:
         """Return the values in float64, items x features, with NaN for missing values.
 
         Without ``copy`` they may be the user's own array, which must then not be changed.
         """
-        self.record_values()
-        if self.use_rep:
-            values = self._multi(self.use_rep)
-            values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
-            values, copy = values[self.rows], False
-        else:
-            values = self._expression()
-            # A selection is a copy already.
-            copy &= len(self) * len(self.features) == self.adata.n_obs * self.adata.n_vars
-        if values.dtype.kind not in "biuf":
-            raise ValueError(f"The values must be numbers, but they are of type {values.dtype}.")
-        if sparse.issparse(values) and keep_sparse:
-            values = sparse.csr_matrix(values)
-            copy |= not values.has_canonical_format
-            values = sparse.csr_matrix(values, dtype=np.float64, copy=copy)
-            values.sum_duplicates()
-        else:
+        stored = self._stored()
+        if not (keep_sparse and is_sparse(stored.values)):
             require_memory(
                 # Most tools hold a scaled copy or two beside the matrix.
-                3 * 8 * values.shape[0] * values.shape[1],
-                f"Analysing {values.shape[0]:,} x {values.shape[1]:,} values",
+                3 * 8 * stored.shape[0] * stored.shape[1],
+                f"Analysing {stored.shape[0]:,} x {stored.shape[1]:,} values",
                 "Select fewer genes or samples with `mask_var` or `mask_obs`.",
             )
-            if sparse.issparse(values):
-                values = values.astype(np.float64, copy=False).toarray(order="C")
-            else:
-                values = np.asarray(values).astype(np.float64, order="C", copy=copy)
-        self._refuse_infinite(values)
+        values = stored.load()
+        # A selection is a copy already.
+        copy &= stored.shape == stored.values.shape
+        values = values.T if self.axis == "var" and not self.use_rep else values
+        try:
+            values = as_float(values, keep_sparse=keep_sparse, copy=copy)
+        except InfiniteValueError as error:
+            raise self._infinite(*error.args) from None
         if (call := running.get()) and call.check_scale:
             call.check_scale(self, values)
         return values
 
-    def _expression(self) -> Any:
-        obs, var = (self.rows, self.features)[:: 1 if self.axis == "obs" else -1]
-        values = self.adata.X if self.layer is None else self.adata.layers[self.layer]
+    def _stored(self) -> Blocks:
+        """Return the values as they are stored: samples x genes, or items x dimensions."""
+        self.record_values()
+        if self.use_rep:
+            values = self._multi(self.use_rep)
+            values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
+            rows, columns = self.rows, np.arange(values.shape[1])
+        else:
+            values = self.adata.X if self.layer is None else self.adata.layers[self.layer]
+            rows, columns = (self.rows, self.features)[:: 1 if self.axis == "obs" else -1]
         if values is None:
             layers = [name for name in self.adata.layers if name]
             raise ValueError(f"There is no X, so name a `layer`. {suggestion('', layers)}")
-        if not sparse.issparse(values) and not isinstance(values, np.ndarray):
-            values, obs = _read_rows(values, obs), np.arange(len(obs))
-        if sparse.issparse(values):
-            values = sparse.csr_matrix(values)
-        if len(var) < values.shape[1] and 2 * len(obs) > values.shape[0]:
-            values, var = _columns(values, var), np.arange(len(var))
-        if len(obs) < values.shape[0]:
-            values = values[obs]
-        if len(var) < values.shape[1]:
-            values = _columns(values, var)
-        return values if self.axis == "obs" else values.T
+        if values.dtype.kind not in "biuf":
+            raise ValueError(f"The values must be numbers, but they are of type {values.dtype}.")
+        return Blocks(values, rows, columns, on_infinite=self._infinite)
 
-    def _refuse_infinite(self, values: Any) -> None:
-        stored = stored_values(values)
-        step = 1 + 2**18 // max(stored[:1].size, 1)
-        if any(np.isinf(stored[at : at + step]).any() for at in range(0, len(stored), step)):
-            rows, columns = (abs(values) == np.inf).nonzero()
-            raise ValueError(
-                f"Infinite values in {self.noun} {listed(self.names[np.unique(rows)])}, first at "
-                f"{self.feature_noun} '{self.feature_names[columns[0]]}'. They often come from "
-                "the logarithm of 0: add a pseudocount, or set them to NaN."
-            )
+    def _infinite(self, rows: np.ndarray, column: int) -> ValueError:
+        return ValueError(
+            f"Infinite values in {self.noun} {listed(self.names[rows])}, first at "
+            f"{self.feature_noun} '{self.feature_names[column]}'. They often come from "
+            "the logarithm of 0: add a pseudocount, or set them to NaN."
+        )
 
     def _multi(self, name: str) -> Any:
         arrays = getattr(self.adata, f"{self.axis}m")
@@ -245,26 +244,15 @@ class Items:
         if n_usable < minimum:
             raise UnsuitableDataError(
                 f"This needs at least {counted(minimum, self.noun)}, and has {n_usable}."
-                + (f" It cannot use {left_out}. Check the values and masks." * bool(len(unusable)))
+                + (
+                    f" It cannot use {left_out}. Check the values and masks."
+                    if len(unusable)
+                    else ""
+                )
             )
         if len(unusable):
             warn(f"No result for {left_out}.")
         return self.keep(usable)
-
-
-def _columns(values: Any, columns: np.ndarray) -> Any:
-    if sparse.issparse(values) and values.nnz >= _MIN_STORED_FOR_KERNEL:
-        from exprmap._utils.sparse_columns import take_columns  # Loads numba.
-
-        return take_columns(values, columns)
-    # Indexing would turn the layout of rows into one of columns.
-    by_row = isinstance(values, np.ndarray) and values.flags.c_contiguous
-    return np.asarray(values).take(columns, axis=1) if by_row else values[:, columns]
-
-
-def _read_rows(on_disk: Any, rows: np.ndarray) -> Any:
-    values = on_disk[rows] if len(rows) < on_disk.shape[0] else on_disk[:]
-    return values.compute() if hasattr(values, "compute") else values
 
 
 def column_of(adata: AnnData, axis: Axis, name: str) -> pd.Series:
