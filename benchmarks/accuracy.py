@@ -40,7 +40,7 @@ def clustered(adata):
     """Add both of our clusterings."""
     em.tl.consensus(adata, layer="X", n_jobs=1)
     em.tl.tsne(adata, layer="X", n_jobs=1)
-    em.tl.dbscan(adata, n_null=99 if adata.n_obs <= 600 else 0, n_jobs=1)
+    em.tl.dbscan(adata, n_jobs=1)
     return adata
 
 
@@ -140,25 +140,6 @@ def steadiness():
     print_table(["Check", "Result"], [(name, f"{mean:.2f}") for name, mean in means.items()])
 
 
-def dbscan_seeds(n_seeds=4):
-    """Map and test each cohort anew with each seed."""
-    prepared = [adata for _, adata in _cohorts.corpus()]
-    p_values = np.empty((len(prepared), n_seeds))
-    for (row, cohort), seed in product(enumerate(prepared), range(n_seeds)):
-        adata = AnnData(cohort.X)
-        em.tl.tsne(adata, layer="X", rng=seed, n_jobs=1)
-        em.tl.dbscan(adata, rng=seed, n_jobs=1)
-        p_values[row, seed] = adata.uns["dbscan"]["p_value"]
-    torn = p_values[(p_values.min(axis=1) <= ALPHA) & (p_values.max(axis=1) > ALPHA)]
-    rows = [
-        (f"Cohorts with p ≤ {ALPHA}, by seed", (p_values <= ALPHA).sum(axis=0)),
-        (f"Cohorts with one verdict in {n_seeds} seeds", len(p_values) - len(torn)),
-        ("The others' p-values", "; ".join(f"{p.min():.2f} to {p.max():.2f}" for p in torn)),
-        ("Median range of a cohort's p-values", f"{np.median(np.ptp(p_values, axis=1)):.2f}"),
-    ]
-    print_table(["`tl.dbscan`", "Result"], rows)
-
-
 def tuning():
     """Choose the weights of Ward's votes and the gene sets on 23 cohorts, and score the other."""
     prepared, scores = [adata for _, adata in _cohorts.corpus()], []
@@ -241,7 +222,7 @@ def labels():
     print_table(["Check", "Result"], corpus_rows())
 
 
-PARTS = corpus, chance, steadiness, dbscan_seeds, tuning, clear, replicates, other, speed, labels
+PARTS = corpus, chance, steadiness, tuning, clear, replicates, other, speed, labels
 
 if __name__ == "__main__":
     print(machine(), end="\n\n")

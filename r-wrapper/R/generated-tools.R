@@ -294,9 +294,9 @@ calculateConsensus <- function(x, n_clusters = NULL, scale = "auto",
 
 #' @title Find the clusters on a map by DBSCAN, and test them against noise
 #' @description The radius with the best mean silhouette is chosen. With a mask,
-#'   a subset is clustered again on the same coordinates. For the p-value, the
-#'   middle of 15 maps of the items (at most 1,000, drawn at random) is compared
-#'   with maps of Gaussian noise that has their covariance.
+#'   a subset is clustered again on the same coordinates. The p-value is that of
+#'   [runConsensus()]: it tells whether the values behind the map hold clusters
+#'   at all, and does not depend on the map or the radius.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -308,8 +308,7 @@ calculateConsensus <- function(x, n_clusters = NULL, scale = "auto",
 #' @param max_unassigned The largest share of items that the chosen radius may
 #'   leave out of all clusters.
 #' @param min_clusters The chosen radius must yield at least this many clusters.
-#'   Raise it where one distant group makes a coarse split score best. Noise is
-#'   held to it too.
+#'   Raise it where one distant group makes a coarse split score best.
 #' @param n_null The number of noise data sets. The smallest p-value is `1 /
 #'   (n_null + 1)`; 0 skips the test.
 #' @param axis `"samples"` analyses the samples and `"genes"` the genes.
@@ -325,13 +324,12 @@ calculateConsensus <- function(x, n_clusters = NULL, scale = "auto",
 #' @return Writes `colData(x)$dbscan` or `rowData(x)$gene_dbscan`, all missing
 #'   if no radius qualifies. `metadata(x)$<name>` holds the `search` table,
 #'   `eps`, `n_clusters`, `silhouette` and `p_value`. Where no fair test exists,
-#'   that is NA and `p_value_note` says why. The test's own figures are
-#'   `tested_silhouette`, `null_silhouettes` and `n_tested`. `runDBSCAN()`
-#'   returns `x` with these results; a matrix comes back as a
-#'   `SingleCellExperiment`. `calculateDBSCAN()` returns the groups alone, as a
-#'   factor named by the items. [exprmap-package] tells where each class keeps
-#'   results.
-#' @seealso [getDBSCANSearch()], [plotDBSCANSearch()]
+#'   that is NA and `p_value_note` says why. `n_tested` counts the items that
+#'   were tested. `runDBSCAN()` returns `x` with these results; a matrix comes
+#'   back as a `SingleCellExperiment`. `calculateDBSCAN()` returns the groups
+#'   alone, as a factor named by the items. [exprmap-package] tells where each
+#'   class keeps results.
+#' @seealso [runConsensus()], [getDBSCANSearch()], [plotDBSCANSearch()]
 #' @references Taskesen E, Reinders MJT (2016). 2D representation of
 #'   transcriptomes by t-SNE exposes relatedness between human tissues. *PLOS
 #'   ONE* 11:e0149853.

@@ -64,8 +64,7 @@ that makes an item a core point.}
 leave out of all clusters.}
 
 \item{min_clusters}{The chosen radius must yield at least this many clusters.
-Raise it where one distant group makes a coarse split score best. Noise is
-held to it too.}
+Raise it where one distant group makes a coarse split score best.}
 
 \item{n_null}{The number of noise data sets. The smallest p-value is \code{1 / (n_null + 1)}; 0 skips the test.}
 
@@ -89,18 +88,17 @@ default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 Writes \code{colData(x)$dbscan} or \code{rowData(x)$gene_dbscan}, all missing
 if no radius qualifies. \verb{metadata(x)$<name>} holds the \code{search} table,
 \code{eps}, \code{n_clusters}, \code{silhouette} and \code{p_value}. Where no fair test exists,
-that is NA and \code{p_value_note} says why. The test's own figures are
-\code{tested_silhouette}, \code{null_silhouettes} and \code{n_tested}. \code{runDBSCAN()}
-returns \code{x} with these results; a matrix comes back as a
-\code{SingleCellExperiment}. \code{calculateDBSCAN()} returns the groups alone, as a
-factor named by the items. \link{exprmap-package} tells where each class keeps
-results.
+that is NA and \code{p_value_note} says why. \code{n_tested} counts the items that
+were tested. \code{runDBSCAN()} returns \code{x} with these results; a matrix comes
+back as a \code{SingleCellExperiment}. \code{calculateDBSCAN()} returns the groups
+alone, as a factor named by the items. \link{exprmap-package} tells where each
+class keeps results.
 }
 \description{
 The radius with the best mean silhouette is chosen. With a mask,
-a subset is clustered again on the same coordinates. For the p-value, the
-middle of 15 maps of the items (at most 1,000, drawn at random) is compared
-with maps of Gaussian noise that has their covariance.
+a subset is clustered again on the same coordinates. The p-value is that of
+\code{\link[=runConsensus]{runConsensus()}}: it tells whether the values behind the map hold clusters
+at all, and does not depend on the map or the radius.
 }
 \examples{
 x <- runDBSCAN(runTsneMap(datasetTissues(), n_restarts = 1), n_null = 19)
@@ -112,5 +110,5 @@ transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
 ONE} 11:e0149853.
 }
 \seealso{
-\code{\link[=getDBSCANSearch]{getDBSCANSearch()}}, \code{\link[=plotDBSCANSearch]{plotDBSCANSearch()}}
+\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getDBSCANSearch]{getDBSCANSearch()}}, \code{\link[=plotDBSCANSearch]{plotDBSCANSearch()}}
 }

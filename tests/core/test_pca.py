@@ -16,11 +16,11 @@ def table(n_items, n_features, seed=0):
     return rng.poisson(np.exp(0.5 * factors @ rng.normal(size=(8, n_features)))).astype(float)
 
 
-@pytest.fixture(params=["direct", "lanczos"])
+@pytest.fixture(params=["direct", "arpack"])
 def solver(request, monkeypatch):
-    """Cuts small tables into several slabs, and sends them to either solver."""
-    monkeypatch.setattr(pca, "_VALUES_PER_SLAB", 4000)
-    if request.param == "lanczos":
+    """Cuts small tables into several blocks, and sends them to either solver."""
+    monkeypatch.setattr(pca, "_VALUES_PER_BLOCK", 4000)
+    if request.param == "arpack":
         monkeypatch.setattr(pca, "_MAX_DIRECT", 40)
 
 

@@ -5,10 +5,8 @@ from sklearn.decomposition import PCA
 
 from exprmap.core.neighbors.distances import METRICS
 from exprmap.core.som import Grid, Settings, fit
-from exprmap.core.som.batch import train_batch
 from exprmap.core.som.matching import Matcher
-from exprmap.core.som.online import train_online
-from exprmap.core.som.starts import pca_start
+from exprmap.core.som.training import pca_start, train_batch, train_online
 from tests.naive import som as naive
 from tests.som_data import waves
 

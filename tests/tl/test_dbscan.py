@@ -38,21 +38,24 @@ def test_clusters_in_noise_are_called_chance():
     assert any("may be chance" in result["p_value_note"] for result in results)
 
 
-def test_restarts_of_the_map_earn_nothing_in_the_test():
-    once, best = noise(n_genes=10), noise(n_genes=10)
-    for adata, n_restarts in ((once, 1), (best, 16)):
-        em.tl.tsne(adata, perplexity=4, n_restarts=n_restarts)
-        em.tl.dbscan(adata, n_null=2)
-    assert once.uns["dbscan"]["silhouette"] != best.uns["dbscan"]["silhouette"]
-    assert once.uns["dbscan"]["tested_silhouette"] == best.uns["dbscan"]["tested_silhouette"]
+@pytest.mark.parametrize("scale", ["none", "zscore"])
+def test_the_p_value_is_that_of_the_consensus_on_any_map_and_radius(scale):
+    adata = noise(n_genes=10)
+    em.tl.consensus(adata, scale=scale, n_rounds=1, n_null=39)
+    em.tl.tsne(adata, perplexity=4, scale=scale, **QUICK)
+    em.tl.ssp(adata, None, perplexities=[3], n_pcs=None, scale=scale, **QUICK)
+    for basis, eps in (("tsne", None), ("ssp", 3.0)):
+        em.tl.dbscan(adata, basis, eps=eps, max_unassigned=1, n_null=39)
+        assert adata.uns["dbscan"]["p_value"] == adata.uns["consensus"]["p_value"] < 1
+    assert adata.uns["dbscan"]["eps"] == 3
 
 
 def test_large_data_is_tested_on_a_sample(monkeypatch):
-    monkeypatch.setattr(_noise_test, "MAX_TESTED_ITEMS", 45)
+    monkeypatch.setitem(_noise_test.MAX_TESTED, "obs", 25)
     adata = tissues((40, 40, 40))
     em.tl.tsne(adata, **QUICK)
     em.tl.dbscan(adata, n_null=24)
-    assert (adata.uns["dbscan"]["n_tested"], adata.uns["dbscan"]["p_value"]) == (45, 0.04)
+    assert (adata.uns["dbscan"]["n_tested"], adata.uns["dbscan"]["p_value"]) == (25, 0.04)
     assert adata.obs["dbscan"].notna().all()
 
 
@@ -122,16 +125,6 @@ def test_min_clusters_gives_the_finer_clustering_that_a_message_offers(notices):
     assert counts.groupby("dbscan", observed=True).max().sum() > 0.9 * counts.sum()
 
 
-def test_noise_is_held_to_min_clusters_too():
-    adata = noise(60, 3)
-    em.tl.tsne(adata, perplexity=4, **QUICK)
-    em.tl.dbscan(adata, n_null=19, key_added="free")
-    em.tl.dbscan(adata, n_null=19, min_clusters=adata.uns["free"]["n_clusters"])
-    free, held = (np.nan_to_num(adata.uns[key]["null_silhouettes"]) for key in ("free", "dbscan"))
-    assert (held <= free).all()
-    assert (held < free).any()
-
-
 def test_label_chosen_genes_give_no_p_value_even_after_subsetting():
     adata = noise(n_genes=3000)
     em.pp.select_differential(adata, "state", n_top=50)
@@ -148,14 +141,8 @@ def test_other_reasons_for_no_p_value(notices):
     assert "not made by tl.tsne" in note(adata)
     assert note(adata) in notices
     em.tl.pca_map(adata)
-    em.tl.dbscan(adata, "pca_map", eps=3.0)
-    assert "`eps` was given" in note(adata)
-    assert adata.uns["dbscan"]["eps"] == 3
     em.tl.dbscan(adata, "pca_map", n_null=0)
     assert "`n_null` is 0" in note(adata)
-    em.tl.ssp(adata, "tissue", perplexities=[10], **QUICK)
-    em.tl.dbscan(adata, "ssp")
-    assert "best of a search" in note(adata)
 
 
 def test_a_map_with_no_valid_eps(notices, tmp_path):

@@ -81,7 +81,15 @@ def test_tsne_records_what_it_really_used():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"perplexity": 35}, "36 samples allow at most"), ({"n_pcs": 40}, "at most 35 principal")],
+    [
+        ({"perplexity": 35}, "36 samples allow at most"),
+        ({"perplexity": 0.5}, "`perplexity` must be at least 1"),
+        ({"perplexity": np.nan}, "`perplexity` must be a finite"),
+        ({"n_pcs": 40}, "at most 35 principal"),
+        ({"n_pcs": 0}, "`n_pcs` must be"),
+        ({"n_restarts": 0}, "`n_restarts` must be"),
+        ({"n_iter": 0}, "`n_iter` must be"),
+    ],
 )
 def test_an_impossible_setting_is_an_error(options, message):
     with pytest.raises(ValueError, match=message):

@@ -11,8 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import exprmap as em
 from exprmap._utils.messages import ExprmapWarning
+from exprmap.core.cluster.regrouping import Recipe, regroup
 from exprmap.core.neighbors.distances import METRICS, comparable
-from exprmap.core.som import retrain
 from tests.naive import som as naive
 from tests.som_data import nodes_of, waves
 
@@ -196,7 +196,8 @@ def test_saved_params_retrain_the_same_map(tmp_path):
     adata.write_h5ad(tmp_path / "map.h5ad")
     params = anndata.read_h5ad(tmp_path / "map.h5ad").uns["gene_som"]["params"]
     with_flat = np.vstack([adata.X.T, np.ones(12)])
-    assert retrain(with_flat, params, 4).tolist() == [*nodes_of(adata), -1]
+    recipe = Recipe(params, em.tl.som.traits.regroup)
+    assert regroup(with_flat, recipe).tolist() == [*nodes_of(adata), -1]
 
 
 @pytest.mark.parametrize("method", ["online", "batch"])

@@ -20,10 +20,6 @@ class Traits:
     regroup: Callable[..., Any] | None = None
     # ``(x, params) -> (codes, source, target)``, for groups that are made of edges.
     relink: Callable[..., Any] | None = None
-    # Noise can be mapped in the same way, from the stored parameters.
-    maps_noise: bool = False
-    # The map is the best of a search over settings.
-    searched: bool = False
     # It compares a map with the values, so none of the map's features may have been dropped.
     needs_features: bool = False
     # It describes the values as they were, and so outlasts a transform in place.

@@ -14,9 +14,8 @@ from exprmap.core.cluster.dbscan import MIN_SAMPLES
 from exprmap.core.cluster.hierarchy import check_linkage
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.stats.significance import ALPHA
-from exprmap.tl._common.cluster_input import cluster_counts, on_map
 from exprmap.tl._common.label_tests import circularity_note, class_labels, label_scores
-from exprmap.tl._common.map_input import DEFAULT_N_PCS, map_input
+from exprmap.tl._common.map_input import DEFAULT_N_PCS, cluster_counts, map_input, on_map
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -13,21 +13,19 @@ from exprmap.core.cluster.consensus import (
     N_FOLDS,
     STABLE,
     Consensus,
-    chance_test,
     find_consensus,
     finest_real_level,
 )
 from exprmap.core.cluster.regrouping import Params
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.tl._common.map_input import MIN_ITEMS, MapInput, map_input
-from exprmap.tl._common.noise_test import doubt, unproven_source, why_circular
+from exprmap.tl._common.noise_test import against_noise, unproven_source, untested, why_no_test
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 # Genes vary along few directions, so fewer landmarks describe them.
 _MAX_POINTS = {"obs": 600, "var": 200}
-_MAX_TESTED = {"obs": 300, "var": 150}
 
 
 def _find(x: Any, params: Params, n_jobs: int | None) -> Consensus:
@@ -171,16 +169,14 @@ def _optional(name: str, value: int | None, minimum: int) -> int | None:
 def _test(
     values: MapInput, found: Consensus, params: Params, cut_from: str | None, n_jobs: int | None
 ) -> tuple[dict[str, Any], int]:
-    """Return the entries of the test, and the finest level that noise leaves standing."""
+    """Return the entries of the test, and the finest level that passes it."""
     items, n_null = values.items, params["n_null"]
-    if reason := why_circular(items, cut_from) or ("" if n_null else "`n_null` is 0."):
-        note = f"No p-value: {reason}"
-        return {"p_value": np.nan, "p_value_note": note, "n_tested": 0}, found.best
+    if reason := why_no_test(items, n_null, cut_from):
+        return untested(reason), found.best
     how = {"zscore": params["scale"] == "zscore", "seed": params["seed"], "n_jobs": n_jobs}
     x = fill_missing(items.matrix())[0] if how["zscore"] else found.landmarks.points
-    test = chance_test(x, max_points=_MAX_TESTED[items.axis], n_null=n_null, **how)
-    note = doubt(test.p_value, n_null, test.n_tested, items.noun)
-    return {**vars(test), "p_value_note": note}, 1 if note else finest_real_level(x, found, **how)
+    test = against_noise(items, x, n_null, **how)
+    return test, 1 if test["p_value_note"] else finest_real_level(x, found, **how)
 
 
 def _levels(found: Consensus, chosen: int, finest: int) -> pd.DataFrame:

@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Axis, Mask, Results, Rng, seed_from, select, tool
+from exprmap._axis import Axis, Items, Mask, Results, Rng, seed_from, select, stored_params, tool
+from exprmap._provenance import traits_of
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.messages import inform
 from exprmap.core.cluster.dbscan import MAX_UNASSIGNED, MIN_SAMPLES, Search, search_eps
+from exprmap.core.cluster.noise import rows_used
+from exprmap.core.preprocess.scaling import fill_missing, is_flat, scalable
 from exprmap.core.stats.significance import ALPHA
-from exprmap.tl._common.cluster_input import on_map
-from exprmap.tl._common.map_input import MIN_ITEMS
+from exprmap.tl._common.map_input import MIN_ITEMS, on_map
 from exprmap.tl._common.noise_test import (
+    MAX_TESTED,
     against_noise,
     unproven_source,
     untested,
@@ -47,8 +50,8 @@ def dbscan(
     """Find the clusters on a map by DBSCAN, and test them against noise.
 
     The radius with the best mean silhouette is chosen. With a mask, a subset is clustered again
-    on the same coordinates. For the p-value, the middle of 15 maps of the items (at most 1,000,
-    drawn at random) is compared with maps of Gaussian noise that has their covariance.
+    on the same coordinates. The p-value is that of :func:`exprmap.tl.consensus`: it tells whether
+    the values behind the map hold clusters at all, and does not depend on the map or the radius.
 
     Parameters
     ----------
@@ -62,7 +65,7 @@ def dbscan(
         The largest share of items that the chosen radius may leave out of all clusters.
     min_clusters
         The chosen radius must yield at least this many clusters. Raise it where one distant group
-        makes a coarse split score best. Noise is held to it too.
+        makes a coarse split score best.
     n_null
         The number of noise data sets. The smallest p-value is ``1 / (n_null + 1)``; 0 skips the
         test.
@@ -79,8 +82,8 @@ def dbscan(
     AnnData or None
         Writes ``obs["dbscan"]`` or ``var["gene_dbscan"]``, all missing if no radius qualifies.
         ``uns[key]`` holds the ``search`` table, ``eps``, ``n_clusters``, ``silhouette`` and
-        ``p_value``. Where no fair test exists, that is NaN and ``p_value_note`` says why. The
-        test's own figures are ``tested_silhouette``, ``null_silhouettes`` and ``n_tested``.
+        ``p_value``. Where no fair test exists, that is NaN and ``p_value_note`` says why.
+        ``n_tested`` counts the items that were tested.
     """
     items = select(adata, axis=axis, mask_obs=mask_obs, mask_var=mask_var, basis=basis)
     key = items.key("dbscan", key_added)
@@ -107,11 +110,11 @@ def dbscan(
             f"No clusters: no `eps` gives {min_clusters} or more with at most {max_unassigned:.0%} "
             f"of the {items.noun}s unassigned."
         )
-        test = untested(note) | {"p_value": 1.0}
-    elif reason := why_no_test(items, eps, n_null, cut_from):
-        test = untested(f"No p-value: {reason}")
+        test = {"p_value": 1.0, "p_value_note": note, "n_tested": 0}
+    elif reason := why_no_test(items, n_null, cut_from):
+        test = untested(reason)
     else:
-        test = against_noise(items, rules, n_null, seed, n_jobs)
+        test = _test_values(items, n_null, seed, n_jobs)
     if test["p_value_note"] and (n_null or found.chosen is None):
         inform(test["p_value_note"])
     if found.chosen is not None and eps is None and not test["p_value"] > ALPHA:
@@ -139,6 +142,24 @@ def dbscan(
         **test,
     )
     return results.commit(copy)
+
+
+def _test_values(items: Items, n_null: int, seed: int, n_jobs: int | None) -> dict[str, Any]:
+    """Test the values behind the map against noise."""
+    params = stored_params(items.adata, items.source)
+    if traits_of(params.get("tool")).makes != "map":
+        return untested(
+            f"'{items.source}' was not made by tl.tsne or another of exprmap's maps, so the "
+            "values behind it are unknown. tl.consensus tests the values that you name."
+        )
+    if items.adata.X is None and not (items.layer or items.use_rep):
+        return untested("the values that were mapped are gone.")
+    x = items.keep(rows_used(len(items), MAX_TESTED[items.axis])).matrix()
+    scale = params.get("scale", "none")
+    x = fill_missing(x[scalable(x, scale)])[0]
+    if len(x) < MIN_ITEMS or is_flat(x.T).all():
+        return untested(f"too few different {items.noun}s can be tested.")
+    return against_noise(items, x, n_null, zscore=scale != "none", seed=seed, n_jobs=n_jobs)
 
 
 def _point_out_finer(found: Search) -> None:

@@ -19,8 +19,8 @@ from exprmap.core.cluster.hierarchy import (
 )
 from exprmap.core.neighbors.distances import parse_metric, ranks
 from exprmap.core.preprocess.scaling import fill_missing, scale_items
-from exprmap.tl._common.cluster_input import cluster_counts, on_map
 from exprmap.tl._common.distance_input import distance_input
+from exprmap.tl._common.map_input import cluster_counts, on_map
 
 if TYPE_CHECKING:
     from anndata import AnnData

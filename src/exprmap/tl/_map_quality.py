@@ -12,9 +12,8 @@ from exprmap._utils.messages import counted, inform
 from exprmap.core.embedding.map_quality import SCORES, default_neighbors, max_neighbors, score_items
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.stats.significance import ALPHA
-from exprmap.tl._common.cluster_input import on_map
 from exprmap.tl._common.distance_input import distance_input
-from exprmap.tl._common.map_input import MIN_ITEMS, map_input
+from exprmap.tl._common.map_input import MIN_ITEMS, map_input, on_map
 
 if TYPE_CHECKING:
     from anndata import AnnData

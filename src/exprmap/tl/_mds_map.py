@@ -7,7 +7,7 @@ import numpy as np
 from exprmap._axis import Axis, Mask, Results, select, tool
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import listed
-from exprmap.core.embedding.mds import classical_mds
+from exprmap.core.embedding.pca import classical_mds
 from exprmap.core.neighbors.distances import distance_matrix, parse_metric
 from exprmap.tl._common.distance_input import distance_input
 from exprmap.tl._common.map_input import MIN_ITEMS

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _PERPLEXITY = 5.0
 
 
-@tool(makes="map", maps_noise=True)
+@tool(makes="map")
 def neighbor_map(
     adata: AnnData,
     groupby: str | None = None,

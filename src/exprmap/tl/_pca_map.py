@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@tool(makes="map", maps_noise=True)
+@tool(makes="map")
 def pca_map(
     adata: AnnData,
     *,

@@ -12,16 +12,19 @@ from exprmap._lookup.annotations import classes_or_numbers, is_identifier, resul
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, warn
-from exprmap.core.embedding.projection import Anchors, nearest_of_class, usual_distance
-from exprmap.core.embedding.transfer import transfer_labels
+from exprmap.core.embedding.projection import (
+    Anchors,
+    nearest_of_class,
+    transfer_labels,
+    usual_distance,
+)
 from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS
 from exprmap.core.neighbors.k_nearest import Neighbors, nearest_k
 from exprmap.core.preprocess.scaling import scale_items
 from exprmap.core.stats.design import n_levels
-from exprmap.tl._common.cluster_input import on_map
-from exprmap.tl._common.map_input import MIN_ITEMS
-from exprmap.tl._common.shared_values import shared_values
+from exprmap.tl._common.map_input import MIN_ITEMS, on_map
+from exprmap.tl._common.matching import shared_values
 
 if TYPE_CHECKING:
     from anndata import AnnData

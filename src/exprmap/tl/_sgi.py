@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@tool(makes="map", searched=True)
+@tool(makes="map")
 def sgi(
     adata: AnnData,
     groupby: str | Sequence[str] | None = "gene_kmeans",

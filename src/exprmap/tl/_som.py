@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 
 def _regroup(x: np.ndarray, params: Params, n_jobs: int | None) -> np.ndarray:
-    return core.retrain(x, {**params, "scale": "none"}, int(params["seed"]))
+    settings = core.Settings.from_params(params, x.shape)
+    return core.fit(x, settings, seed=int(params["seed"]), n_jobs=1).placement.matches.nodes
 
 
 @tool(makes="groups", regroup=_regroup)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _DEFAULT_N_PCS = 30
 
 
-@tool(makes="map", searched=True)
+@tool(makes="map")
 def ssp(
     adata: AnnData,
     groupby: str | Sequence[str] | None = "minigroup",

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@tool(makes="map", maps_noise=True)
+@tool(makes="map")
 def tsne(
     adata: AnnData,
     *,

@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given, strategies as st
 
 from exprmap._utils.lanes import WIDEST, padded
-from exprmap.core.tsne import _distances, _optimiser
+from exprmap.core.tsne import _affinities, _optimiser
 from exprmap.core.tsne._affinities import (
     STRIP,
+    Distances,
     neighbor_affinities,
     neighbor_matrix,
     pair_affinities,
 )
-from exprmap.core.tsne._distances import Distances
 from exprmap.core.tsne._forces import divergence, padded_coords, sweep
-from exprmap.core.tsne._starts import Start
+from exprmap.core.tsne._settings import Start
 from exprmap.core.tsne._tree import empty_tree, refresh, repel
 from tests.naive import tsne as naive
 
@@ -55,8 +55,8 @@ def test_affinities_match_at_any_perplexity(n_items, share, seed):
 
 @pytest.mark.parametrize("tabulate", [False, True])
 def test_affinities_match_across_blocks_and_scales(monkeypatch, tabulate):
-    monkeypatch.setattr(_distances, "_PAIRS_PER_BLOCK", 1)
-    monkeypatch.setattr(_distances, "_MIN_ROWS", 13)
+    monkeypatch.setattr(_affinities, "_PAIRS_PER_BLOCK", 1)
+    monkeypatch.setattr(_affinities, "_MIN_ROWS", 13)
     x = np.vstack([items(40), items(30, 1) / 1000, 1e3 * items(4, 2)]) + 1e4
     distances = Distances.between(x).tabulated(2) if tabulate else Distances.between(x)
     found = unpacked(pair_affinities(distances, 5, 2))

@@ -173,14 +173,7 @@ def test_restarts_do_not_grow_memory():
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [
-        (clusters(20), {"perplexity": 19}, "20 items support at most 18"),
-        (clusters(20), {"perplexity": 0.5}, "`perplexity` must be at least 1"),
-        (clusters(20), {"perplexity": np.nan}, "`perplexity` must be a finite"),
-        (clusters(3), {"perplexity": 1}, "at least 4 items"),
-        (clusters(20), {"n_pcs": 0}, "`n_pcs` must be"),
-        (clusters(20), {"n_restarts": 0}, "`n_restarts` must be"),
         (clusters(20), {"engine": "fft"}, "`engine` cannot be"),
-        (clusters(20), {"n_iter": 0}, "`n_iter` must be"),
         (np.tile([0.1, 0.7, 1 / 3], (30, 1)), {}, "All 30 items are identical"),
         (np.broadcast_to(1.0, (10**6, 3)), {"perplexity": 10**5}, "GB of memory"),
     ],

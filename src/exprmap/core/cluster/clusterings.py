@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.cluster.dbscan import MAX_UNASSIGNED, MIN_SAMPLES, reachability
 from exprmap.core.cluster.hierarchy import build_tree, cut
 from exprmap.core.cluster.kmeans import kmeans
+from exprmap.core.embedding.pca import sklearn_module
 from exprmap.core.groups import UNASSIGNED, largest_first, members
 
 METHODS = ("dbscan", "hierarchical", "kmeans", "mixture")
@@ -95,7 +95,8 @@ def curves(
         tree = build_tree(points, "euclidean", linkage, n_jobs)
         found["hierarchical"] = best_of(points, (cut(tree, k) for k in ks))
     if {"kmeans", "mixture"} & set(methods):
-        shared = (points, _gaussian_mixture() if "mixture" in methods else None, seed)
+        mixture = sklearn_module("mixture").GaussianMixture if "mixture" in methods else None
+        shared = points, mixture, seed
         with warnings.catch_warnings():
             # Mixtures are fitted a few steps at a time, so that Ctrl-C is seen.
             warnings.filterwarnings("ignore", "Best performing initialization did not converge")
@@ -126,15 +127,6 @@ def _fit(shared: tuple[np.ndarray, Any, int], k: int) -> dict[str, np.ndarray]:
     return {"kmeans": codes} | (
         {"mixture": _refined(mixture, points, codes, seed)} if mixture else {}
     )
-
-
-def _gaussian_mixture() -> Any:
-    # One of the libraries that scikit-learn loads draws from the global generator on import.
-    state = random.getstate()
-    from sklearn.mixture import GaussianMixture
-
-    random.setstate(state)
-    return GaussianMixture
 
 
 def _refined(mixture: Any, points: np.ndarray, start: np.ndarray, seed: int) -> np.ndarray:

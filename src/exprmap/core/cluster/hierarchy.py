@@ -9,10 +9,11 @@ from exprmap._utils.checks import one_of
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import listed
 from exprmap._utils.parallel import checkpoint, run_tasks
-from exprmap.core.cluster.agglomerate import LINKAGES, agglomerate
 from exprmap.core.cluster.kmeans import KMEANS_METRICS
 from exprmap.core.groups import largest_first
 from exprmap.core.neighbors.distances import between, prepare
+
+LINKAGES = ("average", "complete", "single", "ward")
 
 _UNTANGLING_ROUNDS = 4
 
@@ -30,8 +31,9 @@ def check_linkage(linkage: str, metric: str, n_items: int) -> None:
     """Refuse a tree that has no meaning or cannot fit."""
     if one_of("linkage", linkage, LINKAGES) == "ward" and metric not in KMEANS_METRICS:
         raise ValueError(f"Ward's linkage needs one of {listed(KMEANS_METRICS)} as its `metric`.")
+    # scipy works on a copy of the distances.
     require_memory(
-        4.5 * n_items**2, f"A tree of {n_items:,} items", "Cluster a subset, with a mask."
+        8.5 * n_items**2, f"A tree of {n_items:,} items", "Cluster a subset, with a mask."
     )
 
 
@@ -59,7 +61,7 @@ def build_tree(x: np.ndarray, metric: str, linkage: str, n_jobs: int | None = No
     if linkage == "ward" and metric != "euclidean":
         # Ward's method needs Euclidean distances, and these are the squares of some.
         np.sqrt(pairs, out=pairs)
-    return agglomerate(pairs, len(x), linkage)
+    return hierarchy.linkage(pairs, linkage)
 
 
 def cut(tree: np.ndarray, n_clusters: int) -> np.ndarray:

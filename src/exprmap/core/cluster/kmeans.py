@@ -102,7 +102,7 @@ def _run(
         if not len(moved):
             break
         _transfer(points, moved, earlier, codes, sums)
-    # Afresh, so that equal clusters have equal costs however they were reached.
+    # Summed again, so that equal clusters have equal costs however they were reached.
     sums = _totals(points, codes, k)
     lengths = np.linalg.norm(sums, axis=1)
     explained = 2 * lengths - np.bincount(codes) if spherical else lengths**2 / np.bincount(codes)
@@ -148,7 +148,7 @@ def _spread_start(
 ) -> np.ndarray:
     """Draw centres by greedy k-means++: the best of a few candidates at each step.
 
-    scikit-learn's is as fast, but cannot be interrupted and repeats centres without a word.
+    scikit-learn's is as fast, but cannot be interrupted and silently repeats centres.
     """
     chosen = [int(rng.integers(len(points)))]
     nearest = _squared_distances(points, squares, points[chosen])[:, 0]

@@ -60,7 +60,7 @@ def _tied_nearest(profiles: Profiles, rows: np.ndarray) -> tuple[np.ndarray, ...
     minimum = block.min(axis=1)
     tied = block <= np.where(minimum < np.inf, minimum * (1 + _RELATIVE_TIE) + slack, -1)[:, None]
     if profiles.complete.all() and profiles.metric.sign != "anti":
-        # Copies of a copy are copies, so the first few of them already join them all.
+        # Identical rows all become connected through the first few of them.
         copies = minimum <= slack
         tied[copies] &= tied[copies].cumsum(axis=1) <= _MAX_EDGES_TO_COPIES
     local, target = np.nonzero(tied)

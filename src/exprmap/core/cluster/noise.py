@@ -1,59 +1,75 @@
-"""Tests clusters on a map against Gaussian noise with the covariance of the data.
+"""Tests for clusters at any level, against Gaussian noise with the covariance of the data.
 
 Mixing the items by a random rotation keeps each feature's mean and the whole covariance matrix,
 and destroys any groups. If the items are draws from one Gaussian, the data are as likely as any
-of their rotations. So all are mapped and clustered alike. Only the data is mapped several times,
-and judged by its typical map: that takes out the luck of one map, and errs on the safe side.
+of their rotations, so the test is exact.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy.stats import trim_mean
+from scipy.cluster.hierarchy import linkage
 
 from exprmap._utils.parallel import blocks, checkpoint, run_tasks
-from exprmap.core.cluster.dbscan import search_eps
+from exprmap.core.cluster.tree_cuts import max_clusters
 from exprmap.core.embedding.pca import principal_components
-from exprmap.core.preprocess.scaling import scale_items
+from exprmap.core.preprocess.scaling import unit_rows
 from exprmap.core.stats.permutation import permutation_p_value
-from exprmap.core.tsne import Setting, fit_maps
 
-MAX_TESTED_ITEMS = 1000
-
-# Below any silhouette, for a map without clusters.
-_NO_CLUSTERS = -2.0
-_MAPS_OF_DATA = 15
-_FEATURES_PER_CALL = 2000
-
-
-@dataclass(frozen=True)
-class Procedure:
-    """How a matrix becomes clusters. Without a perplexity, the map is the first two components."""
-
-    scale: str
-    n_pcs: int | None
-    perplexity: float | None
-    n_iter: int
-    min_samples: int
-    max_unassigned: float
-    min_clusters: int = 2
+_N_COMPONENTS = 20
+# The components come from up to this many items for each one that is tested.
+_ROWS_PER_POINT = 4
+_DRAWS_PER_TASK = 10
+# Outliers among so few are moved towards the centre, as their neighbours would make false clusters.
+_FEW_POINTS = 12
 
 
 @dataclass(frozen=True)
 class NoiseTest:
-    """The typical silhouette of the data, and that of each noise data set; NaN for no clusters."""
+    """The p-value, and the number of items on which it was found."""
 
-    silhouette: float
-    null: np.ndarray
+    p_value: float
+    n_tested: int
 
-    @property
-    def p_value(self) -> float:
-        """The share of all data sets, the real one included, that cluster at least as well."""
-        scores = np.nan_to_num(np.append(self.null, self.silhouette), nan=_NO_CLUSTERS)
-        return permutation_p_value(scores[-1], scores[:-1])
+
+def noise_test(
+    x: np.ndarray,
+    *,
+    zscore: bool,
+    max_points: int,
+    n_null: int,
+    seed: int,
+    n_jobs: int | None = None,
+) -> NoiseTest:
+    """Test the rows of ``x``, which is unscaled and finite. Noise is scaled as they are."""
+    x = x[rows_used(len(x), max_points)]
+    # Each reduction depends only on the covariance and mean, which rotation keeps.
+    if zscore:
+        x = x - x.mean(axis=1, keepdims=True)
+        points = principal_components(np.vstack([x, -x]), _N_COMPONENTS, n_jobs=n_jobs)[: len(x)]
+    else:
+        points = principal_components(x, _N_COMPONENTS, n_jobs=n_jobs)
+    points = points[_some_rows(len(points), max_points)]
+    tasks = blocks(n_null + 1, _DRAWS_PER_TASK)
+    shared = points, zscore, seed
+    scores = np.vstack(
+        list(run_tasks(_draws, shared, tasks, n_jobs=n_jobs, description="Noise", distribute=True))
+    )
+    # The data is standardised along with the noise, and each is judged at its own best level.
+    best = ((scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-5)).max(axis=1)
+    return NoiseTest(permutation_p_value(best[0], best[1:]), len(points))
+
+
+def rows_used(n_rows: int, max_points: int) -> np.ndarray:
+    """Return the rows that ``noise_test`` reads, so that a caller need not load the others."""
+    return _some_rows(n_rows, _ROWS_PER_POINT * max_points)
+
+
+def _some_rows(n_rows: int, max_count: int) -> np.ndarray:
+    """Draw row numbers at random, but always the same ones."""
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:max_count])
 
 
 def rotated(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -73,65 +89,28 @@ def _centred(x: np.ndarray) -> np.ndarray:
     return x - x.mean(axis=0)
 
 
-def _same_inner_products(x: np.ndarray) -> np.ndarray:
-    """Return rows with the inner products of those of ``x``, and no more columns than rows."""
-    triangle: Any = np.empty((0, len(x)))
-    for part in blocks(x.shape[1], _FEATURES_PER_CALL):
+def _draws(shared: tuple[np.ndarray, bool, int], draws: slice) -> list[np.ndarray]:
+    points, zscore, seed = shared
+    scores = []
+    for draw in range(draws.start, draws.stop):
         checkpoint()
-        triangle = np.linalg.qr(np.vstack([triangle, x[:, part].T]), mode="r")
-    return triangle.T
+        x = rotated(points, np.random.default_rng([seed, draw])) if draw else points
+        scores.append(_separation(unit_rows(x) if zscore else x))
+    return scores
 
 
-def noise_test(
-    x: np.ndarray, procedure: Procedure, *, n_null: int, seed: int, n_jobs: int | None = None
-) -> NoiseTest:
-    """Map and cluster ``x``, unscaled and complete, and ``n_null`` rotations of it."""
-    # A rotation commutes with these reductions, so they are done once.
-    if procedure.scale == "none":
-        x = principal_components(x, procedure.n_pcs or len(x), n_jobs=n_jobs)
-    elif procedure.scale == "zscore":
-        x = _same_inner_products(_centred(x.T).T)
-    n_maps = 1 if procedure.perplexity is None else _MAPS_OF_DATA
-    scores = list(
-        run_tasks(
-            _silhouette,
-            (x, procedure, seed),
-            range(1 - n_maps, n_null + 1),
-            n_jobs=n_jobs,
-            description="Noise maps",
-            distribute=True,
-        )
-    )
-    return NoiseTest(_typical(np.array(scores[:n_maps])), np.array(scores[n_maps:]))
-
-
-def _typical(scores: np.ndarray) -> float:
-    """Average the middle half. Maps often settle in two ways, between which a median would jump."""
-    if np.isnan(scores).mean() > 0.5:
-        return np.nan
-    return float(trim_mean(np.nan_to_num(scores), 0.25))
-
-
-def _silhouette(shared: tuple[np.ndarray, Procedure, int], draw: int) -> float:
-    """Score a rotation or, up to draw 0, the data itself from another start."""
-    x, how, seed = shared
-    if draw > 0:
-        x = rotated(x, np.random.default_rng([seed, draw]))
-    else:
-        seed = seed * _MAPS_OF_DATA - draw
-    if how.scale == "zscore":
-        # The rows were centred before they were reduced.
-        x = x / np.linalg.norm(x, axis=1, keepdims=True)
-    else:
-        x = scale_items(x, how.scale)
-    if how.perplexity is None:
-        coords = principal_components(x, 2)
-    else:
-        setting = Setting(how.perplexity, how.n_pcs)
-        coords = fit_maps(x, [setting], n_restarts=1, n_iter=how.n_iter, seed=seed)[0].coords
-    return search_eps(
-        coords,
-        min_samples=how.min_samples,
-        max_unassigned=how.max_unassigned,
-        min_clusters=how.min_clusters,
-    ).silhouette
+def _separation(points: np.ndarray) -> np.ndarray:
+    """Measure how little variance is left within Ward's 2, 3, ... clusters, summed up to each."""
+    # An outlier is moved towards its second neighbour, so that it does not count as a cluster.
+    # Three distant points that lie together are a cluster, and stay where they are.
+    products = points @ points.T
+    squares = products.diagonal()
+    anchors = points[np.argpartition(squares - 2 * products, 2, axis=1)[:, 2]]
+    isolation = np.linalg.norm(points - anchors, axis=1, keepdims=True)
+    usual = max(np.median(isolation), 1e-6 * np.sqrt(squares.max()), np.finfo(float).tiny)
+    if len(points) <= _FEW_POINTS:
+        anchors = np.median(points, axis=0)
+    points = anchors + (points - anchors) / np.maximum(isolation / usual, 1)
+    left = np.cumsum(linkage(points, "ward")[:, 2] ** 2)[::-1]
+    within = left[1 : max_clusters(len(points))] / (left[0] or 1)
+    return -np.cumsum(np.log(np.maximum(within, 1e-9)))

@@ -60,7 +60,7 @@ def _resample(grouping: Grouping, start: np.random.SeedSequence) -> Support:
         codes, *edges = recipe.link(recipe.scaled(x), recipe.params)
         kept = np.isin(_pair_ids(source, target, n), _pair_ids(edges[0], edges[1], n))
     else:
-        # Luck in the start is part of what makes such groups unsteady.
+        # The random start is one source of instability, so it varies too.
         codes = regroup(x, recipe.for_resample(int(rng.integers(2**31))))
         kept = (codes[source] == codes[target]) & (codes[source] != UNASSIGNED)
     return _compare(grouping.codes, codes, kept)

@@ -7,12 +7,17 @@ import numpy as np
 from exprmap._utils.jit import kernel
 
 
+def max_clusters(n_points: int) -> int:
+    """Return the most clusters that are looked for."""
+    return max(2, min(n_points // 2, int(2 * np.sqrt(n_points))))
+
+
 @kernel()
-def top_cuts(tree: np.ndarray, max_clusters: int) -> np.ndarray:
-    """Return the node that holds each leaf, in a row for each of 1 to ``max_clusters`` clusters."""
+def top_cuts(tree: np.ndarray, n_levels: int) -> np.ndarray:
+    """Return the node that holds each leaf, in a row for each of 1 to ``n_levels`` clusters."""
     n = len(tree) + 1
-    cuts = np.empty((max_clusters, n), np.int64)
-    for row in range(max_clusters):
+    cuts = np.empty((n_levels, n), np.int64)
+    for row in range(n_levels):
         holder = np.arange(2 * n - 1)
         for step in range(n - 2 - row, -1, -1):
             holder[int(tree[step, 0])] = holder[int(tree[step, 1])] = holder[n + step]

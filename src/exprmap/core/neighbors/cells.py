@@ -26,7 +26,7 @@ _MAX_COMPARISONS = 20_000
 _MIN_CELL_SIZE = 192
 _KMEANS_ROUNDS = 3
 _ROWS_PER_TASK = 512
-# Candidates beyond the k-th, among which float64 has the last word.
+# Candidates beyond the k-th, which are ranked again in float64.
 _SPARE = 8
 
 
@@ -78,7 +78,7 @@ def search_cells(vectors: np.ndarray, k: int, *, approximate: bool, n_jobs: int 
         best = np.argsort(exact, axis=1)[:, :k]
         indices[own] = np.take_along_axis(candidates, best, axis=1)
         squared[own] = np.take_along_axis(exact, best, axis=1)
-        # Nothing that was passed over is nearer than the bar, but for rounding.
+        # No skipped item is nearer than the threshold, apart from rounding error.
         farthest, norm = squared[own, -1] / unit, squares[own] / unit
         margin = rounding_error(d) * np.square(2 * np.sqrt(norm) + np.sqrt(farthest))
         clear[own] = farthest + margin < bars + norm
@@ -210,7 +210,7 @@ def _keep_lowest(scores: Any, places: Any, size: int, count: int, slack: int) ->
             high = middle
         else:
             low, n_below = middle, n
-    # What is still lacking comes from the scores that are tied at the bar.
+    # The remaining neighbours come from the scores that are tied at the threshold.
     kept, lacking = 0, count - n_below
     for i in range(size):
         score = scores[i]

@@ -107,7 +107,7 @@ def _pick(block: Any, farthest: Any, rows: Any, k: int) -> np.ndarray:
             if block[i, j] < farthest[i]:
                 columns[i, found] = j
                 found += 1
-        # Each item takes the ties that follow it, so that no duplicate is everyone's neighbour.
+        # Each item takes the ties that follow it, so that no duplicate becomes a hub.
         j = rows[i]
         while found < k:
             j = j + 1 if j + 1 < width else 0

@@ -54,7 +54,7 @@ def poisson_pairs(counts: np.ndarray) -> np.ndarray:
     deep = np.flatnonzero(totals >= _MIN_BINOMIAL_VARIANCE * _MIN_GENES)
     pairs = set()
     if counts.shape[1] >= _MIN_GENES and len(deep) > 1:
-        # Square roots have an even counting noise, so one product screens all pairs.
+        # Square roots stabilise the Poisson variance, so one product screens all pairs.
         roots, noise = np.sqrt(counts[deep] / totals[deep, None]), 1 / totals[deep]
         for part in blocks(len(deep), _CELLS_PER_BLOCK // len(deep)):
             rough = 8 * (1 - roots[part] @ roots.T) / (noise[part, None] + noise) / counts.shape[1]
@@ -65,7 +65,7 @@ def poisson_pairs(counts: np.ndarray) -> np.ndarray:
                     if value < 1 + max(0.25, 3 * error):
                         pairs.add((min(row, other), max(row, other)))
     found = np.array(sorted(pairs), int).reshape(-1, 2)
-    # So many are no lanes: that is a simulation without biological variation.
+    # A set this large is not lanes, but simulated data without biological variation.
     sets = joined(len(counts), found) + 1
     sizes = np.bincount(sets)[sets[found[:, 0]]]
     return found[sizes <= min(_MAX_PARTNERS, max(2, len(counts) // 2))]

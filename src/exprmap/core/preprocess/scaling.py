@@ -63,3 +63,9 @@ def fill_missing(x: np.ndarray) -> tuple[np.ndarray, int]:
     return np.ascontiguousarray(np.where(is_missing, observed_mean(x, axis=0), x)), int(
         is_missing.sum()
     )
+
+
+def unit_rows(points: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. A row of zeros stays."""
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    return points / np.where(lengths > 0, lengths, 1)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from exprmap._utils.messages import progress
 from exprmap._utils.parallel import in_task, run_tasks, serial_blas
-from exprmap.core.groups import UNASSIGNED
-from exprmap.core.neighbors.distances import comparable
-from exprmap.core.preprocess.scaling import scale_items
-from exprmap.core.som.batch import batch_radii, train_batch
 from exprmap.core.som.matching import Matcher, Matches, Placement, facing
-from exprmap.core.som.online import train_online
 from exprmap.core.som.settings import Settings
-from exprmap.core.som.starts import pca_start, random_start
+from exprmap.core.som.training import (
+    batch_radii,
+    pca_start,
+    random_start,
+    train_batch,
+    train_online,
+)
 
 _DESCRIPTION = "Self-organizing map"
 
@@ -57,21 +57,6 @@ def fit(x: np.ndarray, settings: Settings, *, seed: int, n_jobs: int | None = No
         radii, rates = batch_radii(settings), np.full(len(epochs), np.nan)
     training = {"epoch": epochs, "error": best.errors, "radius": radii, "learning_rate": rates}
     return Som(codes, replace(placement, means=means), training, restarts)
-
-
-def retrain(x: np.ndarray, params: Mapping[str, Any], seed: int) -> np.ndarray:
-    """Train afresh on unscaled rows with a stored map's ``params``, and return each row's node.
-
-    Nodes count from 0, and a row with no defined distance gets -1.
-    """
-    x = scale_items(x, params["scale"])
-    usable = comparable(x, params["metric"])
-    nodes = np.full(len(x), UNASSIGNED)
-    if usable.any():
-        x = x[usable]
-        settings = Settings.from_params(params, x.shape)
-        nodes[usable] = fit(x, settings, seed=seed, n_jobs=1).placement.matches.nodes
-    return nodes
 
 
 def _best_run(

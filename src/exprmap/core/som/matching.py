@@ -51,7 +51,7 @@ class Placement:
 class Matcher:
     """Items made ready to be compared with nodes again and again.
 
-    It knows nothing of ``anti_``: that map is the plain one with its nodes negated.
+    It ignores ``anti_``, since that map is the plain one with its nodes negated.
     """
 
     metric: Metric

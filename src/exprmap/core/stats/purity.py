@@ -111,7 +111,7 @@ def _variance_explained(x: np.ndarray, labels: np.ndarray) -> float:
 
 
 def leave_one_out_error(codes: np.ndarray, labels: np.ndarray, units: np.ndarray) -> float:
-    """Predict each label from the other units in its group. A tie counts as a fair draw."""
+    """Predict each label from the other units in its group. A tie counts as a random guess."""
     both = (codes >= 0) & (labels >= 0)
     codes, labels, cells = codes[both], labels[both], combine(codes[both], units[both])
     table, n_groups = crosstab(codes, labels), int(codes.max()) + 1
@@ -140,13 +140,13 @@ def cross_validated_error(
     n_jobs: int | None,
 ) -> float:
     """Hide each fold's labels from the gene choice, and predict them from the groups it gives."""
-    # A copy would give its original's label away.
+    # A copy would leak its original's label.
     copies = originals != np.arange(len(labels))
     labels = np.where(copies, UNASSIGNED, labels)
     analysis = replace(analysis, chosen_on=np.where(copies, UNASSIGNED, analysis.chosen_on))
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
     rows = rows[np.argsort(labels[rows], kind="stable")]
-    # A unit's items go into one fold, since they give each other away too.
+    # A unit's items go into one fold, since they would leak each other's label.
     _, first, unit = np.unique(units[rows], return_index=True, return_inverse=True)
     fold_of = np.argsort(np.argsort(first))[unit] % n_folds
     folds = [rows[part] for part in members(fold_of).values()]

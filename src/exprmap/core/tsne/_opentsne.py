@@ -11,8 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from exprmap._utils.parallel import checkpoint
-from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, phases
-from exprmap.core.tsne._starts import Start
+from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, Start, phases
 
 
 def require_opentsne() -> None:

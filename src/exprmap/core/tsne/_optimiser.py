@@ -30,8 +30,7 @@ from exprmap.core.tsne._forces import (
     padded_coords,
     sweep,
 )
-from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, phases
-from exprmap.core.tsne._starts import SPREAD, Start
+from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, SPREAD, Start, phases
 from exprmap.core.tsne._tree import GROUP, empty_tree, refresh, repel
 
 THETA = 0.6
@@ -41,7 +40,7 @@ _MIN_ITEMS_PER_THREAD = 2000
 _PAIRS_PER_CALL = 2**28
 _Z_TOLERANCE = 0.01
 _MIN_SPREAD = SPREAD / 10
-# Exaggeration can merge a tight cluster into one float32 position, which no force would part.
+# Exaggeration can merge a tight cluster into one float32 position, which no force would separate.
 _SHAKE = 1e-4
 
 

@@ -12,23 +12,22 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from exprmap._utils.checks import one_of, whole_number
+from exprmap._utils.checks import one_of
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import progress
 from exprmap._utils.parallel import blocks, in_task, run_tasks, worker_count
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.tsne._affinities import (
+    Distances,
     affinity_bytes,
     keeps_all_pairs,
     neighbor_affinities,
     neighbor_matrix,
     pair_affinities,
 )
-from exprmap.core.tsne._distances import Distances
 from exprmap.core.tsne._opentsne import optimise_on_grid, require_opentsne
 from exprmap.core.tsne._optimiser import optimise
-from exprmap.core.tsne._settings import ENGINES, Map, Setting, check_setting
-from exprmap.core.tsne._starts import Start, make_start
+from exprmap.core.tsne._settings import ENGINES, Map, Setting, Start, make_start
 
 Optimiser = Callable[[Start, int, Callable[[int], object]], tuple[NDArray[np.float64], float]]
 
@@ -65,18 +64,13 @@ def fit_maps(
 ) -> list[Map]:
     """Map the rows of ``x`` with each setting, and keep the best of ``n_restarts`` runs of each.
 
-    ``x`` is finite, and dense or sparse. The first run starts from the principal components and
-    the others at random. A run depends on its number and on ``seed``, and not on ``n_restarts``
-    or ``n_jobs``.
+    ``x`` is finite, and dense or sparse, and the caller has checked the settings against its size.
+    The first run starts from the principal components and the others at random. A run depends on
+    its number and on ``seed``, and not on ``n_restarts`` or ``n_jobs``.
     """
     n_items = x.shape[0]
-    n_restarts, n_iter = whole_number("n_restarts", n_restarts), whole_number("n_iter", n_iter)
     if one_of("engine", engine, ENGINES) == "opentsne":
         require_opentsne()
-    if not settings:
-        return []
-    for setting in settings:
-        check_setting(setting, n_items)
 
     runs_per_task = math.ceil(_WORK_PER_TASK / (max(n_items, 64) ** 2 * n_iter))
     if len(settings) > 1:

@@ -1,4 +1,4 @@
-"""What a map is asked for with, what comes back, and the limits on both."""
+"""The settings, starting positions and result of a t-SNE run."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from exprmap._utils.checks import number, whole_number
-
 ENGINES = ("auto", "exact", "tree", "opentsne")
 MOMENTUM = 0.8
 MAX_STEP = 5.0
 
 _EXAGGERATION = 12.0
-_MIN_ITEMS = 4
 _MAX_EXAGGERATED_ITERATIONS = 250
+
+SPREAD = 1e-4
+# Separates duplicates, and gives data that lie on a line a second dimension to spread into.
+_JITTER = 0.01
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,19 @@ def phases(n_iter: int) -> list[tuple[float, int]]:
     return [(_EXAGGERATION, early), (1.0, n_iter - early)]
 
 
-def check_setting(setting: Setting, n_items: int) -> None:
-    """Refuse a setting that this many items cannot support."""
-    if n_items < _MIN_ITEMS:
-        raise ValueError(f"A t-SNE map needs at least {_MIN_ITEMS} items, not {n_items}.")
-    if setting.n_pcs is not None:
-        whole_number("n_pcs", setting.n_pcs)
-    if number("perplexity", setting.perplexity, minimum=1) > max_perplexity(n_items):
-        raise ValueError(
-            f"`perplexity` is {setting.perplexity:g}, but {n_items:,} items support at most "
-            f"{max_perplexity(n_items):g}. Try {default_perplexity(n_items):.3g}."
-        )
+@dataclass(frozen=True)
+class Start:
+    """The first positions of a run, and all its randomness: n x 2 standard normal values."""
+
+    coords: NDArray[np.float64]
+    noise: NDArray[np.float64]
+
+
+def make_start(scores: NDArray[np.float64], seed: int, restart: int) -> Start:
+    """Start run 0 from the first two principal component ``scores``, and the others at random."""
+    noise = np.random.default_rng([seed, restart]).standard_normal((len(scores), 2))
+    if restart > 0:
+        return Start(SPREAD * noise, noise)
+    coords = _JITTER * noise
+    coords[:, : scores.shape[1]] += scores[:, :2] / scores[:, 0].std()
+    return Start(SPREAD * coords, noise)

@@ -52,7 +52,8 @@ def _findings(run: Run) -> Iterator[Finding]:
         return
     is_weak = bool(result["p_value"] <= ALPHA)
     detail = f"Structureless data may split as well as these do into {clusters} ({p_value})."
-    detail += f" {why_weak(run)}" * is_weak
+    if is_weak:
+        detail += f" {why_weak(run)}"
     headline = "The samples form no clusters beyond chance."
     if same := [name for name in run.state.labels if are_same(run, _KEY, name)]:
         headline = f"The samples split best into the groups of '{same[0]}'."
@@ -128,7 +129,7 @@ def _summary(run: Run) -> pd.DataFrame:
         for name in columns[:_MAX_BARS]:
             counts = members[name].value_counts().loc[lambda n: n > 0]
             common = [f"{level} ({n:,})" for level, n in counts[:_MAX_LISTED].items()]
-            row[f"By {name}"] = ", ".join(common + ["..."] * (len(counts) > _MAX_LISTED))
+            row[f"By {name}"] = ", ".join([*common, "..."] if len(counts) > _MAX_LISTED else common)
         if markers:
             best = run[markers]["table"].query("is_marker")
             genes = best["symbol"][best["group"].astype(str) == str(cluster)]
@@ -141,9 +142,12 @@ def _levels(run: Run) -> str:
     """Name the coarsest and the finest level that hold, beside the chosen one."""
     levels, chosen = run[_KEY]["levels"], run[_KEY]["n_clusters"]
     held = levels["n_clusters"][levels["holds"]]
-    ways = [f"join into {held.min()} broader groups"] * int(held.min() < chosen)
-    ways += [f"split into {held.max()} finer ones"] * int(held.max() > chosen)
-    return f"They also {', and '.join(ways)}." * bool(ways)
+    ways = []
+    if held.min() < chosen:
+        ways.append(f"join into {held.min()} broader groups")
+    if held.max() > chosen:
+        ways.append(f"split into {held.max()} finer ones")
+    return f"They also {', and '.join(ways)}." if ways else ""
 
 
 def _sections(run: Run) -> Iterator[Section]:
@@ -202,15 +206,16 @@ def _methods(run: Run) -> Iterator[str]:
     if _KEY not in run:
         return
     result = run[_KEY]
-    n_points = len(result["matrix"])
-    pooled = f", pooled into {n_points} groups of close neighbours," * (n_points < run.n_samples)
+    n_points, n_tested = len(result["matrix"]), result["n_tested"]
+    is_pooled = n_points < run.n_samples
+    pooled = f", pooled into {n_points} groups of close neighbours," if is_pooled else ""
     yield (
         f"Samples{pooled} were clustered by a consensus (Monti et al. 2003) of spectral, Louvain "
         "(Blondel et al. 2008) and Ward clusterings over subsamples, sets of genes and numbers of "
         "principal components, at the level of its tree that agreed best with them."
     )
-    if result["n_tested"]:
-        subset = f", on {result['n_tested']} of the samples" * (result["n_tested"] < run.n_samples)
+    if n_tested:
+        subset = f", on {n_tested} of the samples" if n_tested < run.n_samples else ""
         yield (
             f"The variance left within Ward's clusters was tested against {_N_NULL} Gaussian data "
             f"sets of the same covariance{subset}."

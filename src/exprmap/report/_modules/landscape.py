@@ -8,7 +8,6 @@ import numpy as np
 
 from exprmap import pl, tl
 from exprmap._utils.messages import counted
-from exprmap.core.cluster.noise import MAX_TESTED_ITEMS
 from exprmap.report._modules._wording import p_text
 from exprmap.report._parts import Column, ExplorerPart, Figure, Module, Section
 from exprmap.report._run import Run
@@ -21,9 +20,7 @@ def _steps(run: Run) -> None:
     if run.n_samples < _MIN_TO_CLUSTER:
         run.skip("dbscan", f"Two clusters need at least {_MIN_TO_CLUSTER} samples.", what=_WHAT)
     else:
-        # Among many samples the test would see only some, and take as long as all other steps.
-        n_null = 0 if run.n_samples > MAX_TESTED_ITEMS else None
-        run.attempt("dbscan", tl.dbscan, what=_WHAT, n_null=n_null)
+        run.attempt("dbscan", tl.dbscan, what=_WHAT)
 
 
 def _has_clusters(run: Run) -> bool:
@@ -38,14 +35,15 @@ def _sections(run: Run) -> Iterator[Section]:
         "The published landscape method shades the dense patches of the t-SNE map, which DBSCAN "
         f"finds. It sees {counted(result['n_clusters'], 'cluster')}. "
     )
-    if run.n_samples > MAX_TESTED_ITEMS:
-        text += "Among so many samples they are not tested here, as the main clusters are."
-    elif np.isnan(result["p_value"]):
+    if np.isnan(result["p_value"]):
         text += result["p_value_note"]
     else:
-        how = "clearer" if result["p_value"] <= run.alpha else "not surely clearer"
-        p_value = p_text(result["p_value"], len(result["null_silhouettes"]))
-        text += f"They are {how} than the patches on maps of structureless data ({p_value})."
+        how = "more" if result["p_value"] <= run.alpha else "not surely more"
+        p_value = p_text(result["p_value"], result["params"]["n_null"])
+        text += (
+            f"The samples are {how} clustered than structureless data ({p_value}), which says "
+            "nothing of any one patch."
+        )
     figures = [
         Figure("landscape", "The landscape", lambda: pl.landscape(run.adata, run.label, "dbscan")),
         Figure(
@@ -74,10 +72,10 @@ def _methods(run: Run) -> Iterator[str]:
         f"1996; {used['min_samples']} samples to a core point) at the radius with the best "
         f"mean silhouette that left at most {used['max_unassigned']:.0%} of samples unassigned."
     )
-    if n_null := len(run["dbscan"]["null_silhouettes"]):
+    if run["dbscan"]["n_tested"]:
         yield (
-            f"The silhouette was tested against {n_null} Gaussian data sets of the same "
-            "covariance, each mapped and clustered in the same way."
+            f"The values behind the map were tested for clusters against {used['n_null']} "
+            "Gaussian data sets of the same covariance."
         )
 
 

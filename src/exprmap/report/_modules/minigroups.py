@@ -107,11 +107,7 @@ def _sections(run: Run) -> Iterator[Section]:
                 _TREES,
             )
         )
-    caption = (
-        "Support and recovered run from 0 to 1, and tell how well a group holds together when "
-        "the genes are resampled."
-    )
-    caption *= "stability" in run
+    caption = _SUPPORT if "stability" in run else ""
     headings = {"n_labelled": None, "label": "Most common label", "misjudged": "With another label"}
     parts.append(
         Table("minigroups", "Mini-groups", _table(run), caption, headings | {"purity": None})
@@ -120,6 +116,10 @@ def _sections(run: Run) -> Iterator[Section]:
     yield Section("minigroups", "Mini-groups", _summary(run), parts, folded=True, map=shown)
 
 
+_SUPPORT = (
+    "Support and recovered run from 0 to 1, and tell how well a group holds together when the "
+    "genes are resampled."
+)
 _TREES = (
     "A line joins each sample to its nearest neighbour, so each mini-group is a tree. A faint "
     "line often changes when the genes are resampled."

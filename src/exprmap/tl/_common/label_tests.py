@@ -123,7 +123,7 @@ def label_scores(
         label_enrichment(codes, labels.codes), names, labels.categories, alpha, fair=fair
     )
     labelled = labels.codes >= 0
-    # The unassigned form one more group, so that leaving out the hard cases earns nothing.
+    # The unassigned are one more group, so that leaving out hard cases cannot raise the score.
     scores = {
         "ari": agreement(labels.codes[labelled], codes[labelled] + 1).ari,
         "n_enriched": table.loc[table["significant"], "label"].nunique() if fair else np.nan,

@@ -1,7 +1,8 @@
-"""The matrix and the settings that every map starts from."""
+"""The items, values and settings from which a map is made or clustered."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,3 +98,29 @@ def map_input(items: Items, scale: str) -> MapInput:
     if n_filled:
         inform(f"Filled {counted(n_filled, 'missing value')} with the {items.feature_noun}'s mean.")
     return MapInput(items, x, n_filled)
+
+
+def on_map(items: Items, *, minimum: int) -> Items:
+    """Go on with the items that have a place on the map ``items.source``."""
+    items = items.keep(np.isfinite(items.coords(items.source)).all(axis=1))
+    if len(items) < minimum:
+        raise UnsuitableDataError(
+            f"This needs at least {counted(minimum, items.noun)} on the map '{items.source}', "
+            f"and has {len(items)}. Check the masks."
+        )
+    return items
+
+
+def cluster_counts(
+    n_clusters: int | Sequence[int] | None, items: Items, maximum: int, minimum: int = 2
+) -> list[int]:
+    """Check the numbers of clusters to try; by default a range, of five or more items each."""
+    if n_clusters is None:
+        maximum = max(2, min(maximum, len(items) // 5))
+        return list(range(max(2, min(minimum, maximum // 2)), maximum + 1))
+    counts = {whole_number("n_clusters", k, minimum=2) for k in np.atleast_1d(n_clusters).tolist()}
+    if not counts or max(counts) > len(items):
+        raise ValueError(
+            f"`n_clusters` must hold numbers from 2 to that of the {items.noun}s, {len(items):,}."
+        )
+    return sorted(counts)

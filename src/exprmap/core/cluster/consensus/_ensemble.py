@@ -11,25 +11,28 @@ from scipy.spatial.distance import pdist, squareform
 
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.parallel import run_tasks
-from exprmap.core.cluster.consensus._landmarks import Landmarks, find_landmarks
-from exprmap.core.cluster.consensus._views import make_views
+from exprmap.core.cluster.consensus._views import Landmarks, find_landmarks, make_views
 from exprmap.core.cluster.consensus._voters import Votes, max_levels, vote
+from exprmap.core.cluster.noise import noise_test, rows_used
 from exprmap.core.cluster.tree_cuts import branches, top_cuts
 from exprmap.core.groups import UNASSIGNED, largest_first
+from exprmap.core.stats.significance import ALPHA
 
 MIN_POINTS = 4
 # The mean Jaccard index from which a cluster counts as stable.
 STABLE = 0.75
 N_FOLDS = 10
 
-# The rounds over all views; fewer where each is dear.
-_N_ROUNDS, _N_DEAR_ROUNDS, _MAX_CHEAP_POINTS = 54, 36, 400
+# The rounds over all views; fewer where each is costly.
+_N_ROUNDS, _N_COSTLY_ROUNDS, _MAX_CHEAP_POINTS = 54, 36, 400
 _MIN_REACH = 0.7
 # Levels that agree with the votes to within this are tied.
 _TIE = 0.01
-# Among items that the votes never part, distance decides the order of joining.
+# Among items that the votes never separate, distance decides the order of joining.
 _DISTANCE_WEIGHT = 1e-4
 _COPIES = 1e-7
+# The test of one split: its noise data sets, its points, and the fewest items that can pass.
+_SPLIT_NULL, _SPLIT_POINTS, _MIN_SPLIT = 39, 100, 6
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Consensus:
         return largest_first(self.cuts[n_clusters - 1, self.landmarks.own])
 
     def weakest(self, n_clusters: int) -> float:
-        """Return the least stability among a level's clusters, bar those shared with the best."""
+        """Return the least stability among a level's clusters that the best level lacks."""
         nodes = self.cuts[n_clusters - 1]
         if n_clusters != self.best:
             nodes = np.setdiff1d(nodes, self.cuts[self.best - 1])
@@ -107,7 +110,7 @@ def find_consensus(
             f"Finding {min_levels:,} clusters takes at least {max(MIN_POINTS, min_levels):,} "
             "different profiles, and these are nearly all copies of each other."
         )
-    in_all = _N_ROUNDS if n <= _MAX_CHEAP_POINTS else _N_DEAR_ROUNDS
+    in_all = _N_ROUNDS if n <= _MAX_CHEAP_POINTS else _N_COSTLY_ROUNDS
     n_rounds = n_rounds or (min(in_all // len(views), N_FOLDS) if n >= N_FOLDS else 1)
     # Steps of 3 take a view through all ten folds.
     tasks = [(k, (k + 3 * step) % N_FOLDS) for step in range(n_rounds) for k in range(len(views))]
@@ -141,7 +144,7 @@ def _tree(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     distances = pdist(points)
     distances /= distances.max()
     apart = squareform(1 - matrix, checks=False) + _DISTANCE_WEIGHT * distances
-    # Ranks part copies of one profile by chance, so the votes on them do not count.
+    # Tied ranks separate identical profiles at random, so the votes on them do not count.
     return linkage(np.where(distances < _COPIES, 0, apart), "average")
 
 
@@ -156,7 +159,7 @@ def _best_level(cuts: np.ndarray, agreement: np.ndarray, stability: np.ndarray) 
 def _round(shared: tuple[list[np.ndarray], float, bool], task: tuple[int, int]) -> Votes:
     (views, reach, fine), (view, fold) = shared, task
     n = len(views[view])
-    # Every tenth item along the first component is a fair sample, with no luck of the draw.
+    # Every tenth item along the first component is a systematic sample, which needs no seed.
     left_out = np.argsort(views[0][:, 0], kind="stable")[fold::N_FOLDS][: n // N_FOLDS]
     rows = np.delete(np.arange(n), left_out)
     found = vote(views[view][rows], reach, fine)
@@ -205,3 +208,24 @@ def _agreement(
     room = (in_level + in_vote) / 2 - by_chance
     ari = (in_both - by_chance) / np.where(room > 0, room, np.inf)
     return np.sqrt(np.average(np.square(np.maximum(ari, 0)), axis=1, weights=weights))
+
+
+def finest_real_level(
+    x: np.ndarray, found: Consensus, *, zscore: bool, seed: int, n_jobs: int | None = None
+) -> int:
+    """Go down from the best level for as long as the cluster that is split beats its own noise.
+
+    Stability alone would not do: a long cloud is cut at the same place every time.
+    """
+    finer = range(found.best + 1, len(found.cuts) + 1)
+    last = max((level for level in finer if found.weakest(level) >= STABLE), default=found.best)
+    for level in range(found.best, last):
+        is_split = found.cuts[level - 1] != found.cuts[level]
+        rows = np.flatnonzero(is_split[found.landmarks.own])
+        if len(rows) < _MIN_SPLIT:
+            return level
+        part = x[rows[rows_used(len(rows), _SPLIT_POINTS)]]
+        options = {"max_points": _SPLIT_POINTS, "n_null": _SPLIT_NULL, "seed": seed}
+        if noise_test(part, zscore=zscore, n_jobs=n_jobs, **options).p_value > ALPHA:
+            return level
+    return last

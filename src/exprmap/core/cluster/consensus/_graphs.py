@@ -1,24 +1,15 @@
-"""Dense neighbour graphs of a few hundred points, built from ranks, and their spectra."""
+"""Dense neighbour graphs of a few hundred points, their spectra and their Louvain communities."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from exprmap._utils.jit import kernel
 from exprmap.core.embedding.eigen import leading_eigenpairs
+from exprmap.core.preprocess.scaling import unit_rows
 
 # Sizes of a neighbourhood, in units of the square root of the number of points, times `reach`.
 _SCALES = (0.7, 1.0, 1.4, 2.0)
-
-
-def max_clusters(n_points: int) -> int:
-    """Return the most clusters that are looked for."""
-    return max(2, min(n_points // 2, int(2 * np.sqrt(n_points))))
-
-
-def unit_rows(points: np.ndarray) -> np.ndarray:
-    """Scale each row to length 1. A row of zeros stays."""
-    lengths = np.linalg.norm(points, axis=1, keepdims=True)
-    return points / np.where(lengths > 0, lengths, 1)
 
 
 def neighbor_ranks(points: np.ndarray) -> np.ndarray:
@@ -40,7 +31,7 @@ def _sizes(n_points: int, reach: float) -> np.ndarray:
 
 
 def mutual_graph(ranks: np.ndarray, reach: float) -> np.ndarray:
-    """Link points by how early each comes among the other's neighbours, which disarms hubs."""
+    """Link points by how early each comes among the other's neighbours, which reduces hubness."""
     n = ranks.shape[1]
     decay = np.exp(-np.arange(2 * n)[:, None] / _sizes(n, reach)).mean(axis=1)
     # The floor keeps float32 away from its slow subnormal numbers.
@@ -65,3 +56,47 @@ def spectrum(graph: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the leading eigenpairs of a random walk. Each separate group gives a value near 1."""
     scale = np.maximum(graph.sum(axis=1), 1e-12) ** -0.5
     return leading_eigenpairs(graph * scale * scale[:, None], count)
+
+
+def louvain(graph: np.ndarray) -> np.ndarray:
+    """Maximise modularity by Louvain's method (Blondel et al. 2008), and return the codes."""
+    codes = np.arange(len(graph))
+    while True:
+        # The best linked nodes move first, so neither a seed nor the order of rows matters.
+        moved = _move_nodes(graph, np.argsort(-graph.sum(axis=1), kind="stable"))
+        groups, merged = np.unique(moved, return_inverse=True)
+        if len(groups) == len(graph):
+            return codes
+        codes = merged[codes]
+        members = np.eye(len(groups), dtype=graph.dtype)[merged]
+        graph = members.T @ graph @ members
+
+
+@kernel()
+def _move_nodes(graph: np.ndarray, order: np.ndarray) -> np.ndarray:
+    n = len(graph)
+    codes, degrees, links = np.arange(n), np.zeros(n), np.zeros(n)
+    for i in range(n):
+        for j in range(n):
+            degrees[i] += graph[i, j]
+    volumes, total = degrees.copy(), degrees.sum()
+    moved = total > 0
+    while moved:
+        moved = False
+        for i in order:
+            links[:] = 0
+            for j in range(n):
+                if graph[i, j] > 0 and j != i:
+                    links[codes[j]] += graph[i, j]
+            own = best = int(codes[i])
+            volumes[own] -= degrees[i]
+            expected = degrees[i] / total
+            # The margin keeps rounding from moving a node back and forth.
+            gain = links[own] - expected * volumes[own] + 1e-6 * degrees[i]
+            for group in range(n):
+                if links[group] > 0 and links[group] - expected * volumes[group] > gain:
+                    best, gain = group, links[group] - expected * volumes[group]
+            codes[i] = best
+            volumes[best] += degrees[i]
+            moved |= best != own
+    return codes

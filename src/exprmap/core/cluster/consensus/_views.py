@@ -1,10 +1,26 @@
-"""The ways of looking at a table, each of which suits some kind of grouping."""
+"""The input of the vote: many items are pooled into landmarks, which are seen in several views.
+
+A view is a set of genes and a number of principal components. Each suits some kind of grouping.
+"""
 
 from __future__ import annotations
 
-import numpy as np
+import heapq
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+from scipy import sparse
+
+from exprmap._utils.arrays import dense
+from exprmap._utils.parallel import blocks, checkpoint, run_tasks
 from exprmap.core.embedding.pca import principal_components
+
+_POOLING_COMPONENTS = 50
+_SPLITTING_STEPS = 4
+_SETTLING_STEPS = 3
+_N_NEAREST = 5
+_ROWS_PER_BLOCK = 2048
 
 # Few components find broad groups through the noise, and many keep small groups apart.
 _N_COMPONENTS = (10, 20, 50)
@@ -14,8 +30,80 @@ _MIN_GENES = 50
 _DOMINANT = 2
 
 
+@dataclass(frozen=True)
+class Landmarks:
+    """The landmarks' mean values, and each item's own landmark and few nearest ones."""
+
+    values: np.ndarray
+    own: np.ndarray
+    nearest: np.ndarray
+    # The items themselves, as principal components if they were pooled.
+    points: np.ndarray
+
+
+def find_landmarks(x: Any, count: int, n_jobs: int | None) -> Landmarks:
+    """Cut the rows into at most ``count`` compact cells. Fewer rows stay as they are."""
+    if x.shape[0] <= count:
+        x, rows = dense(x), np.arange(x.shape[0])
+        return Landmarks(x, rows, rows[:, None], x)
+    scores = principal_components(x, _POOLING_COMPONENTS, n_jobs=n_jobs)
+    points = scores.astype(np.float32)
+    own = _bisect(points, count)
+    for _ in range(_SETTLING_STEPS):
+        own = np.unique(_nearest(points, _means(points, own), 1, n_jobs), return_inverse=True)[1]
+        own = own.ravel()
+    nearest = _nearest(points, _means(points, own), min(_N_NEAREST, own.max() + 1), n_jobs)
+    return Landmarks(_means(x, own), own, nearest, scores)
+
+
+def _means(x: Any, codes: np.ndarray) -> np.ndarray:
+    shares = (1 / np.bincount(codes)[codes]).astype(x.dtype)
+    return dense(sparse.csr_array((shares, (codes, np.arange(len(codes))))) @ x)
+
+
+def _bisect(points: np.ndarray, count: int) -> np.ndarray:
+    """Keep halving the largest cell, so that the density of landmarks follows that of the items."""
+    codes, n_cells = np.zeros(len(points), int), 1
+    cells = [(-len(points), 0, np.arange(len(points)))]
+    while cells and n_cells < count:
+        checkpoint()
+        _, code, rows = heapq.heappop(cells)
+        far = _far_half(points[rows])
+        if far.any() and not far.all():
+            codes[rows[far]] = n_cells
+            for name, part in ((code, rows[~far]), (n_cells, rows[far])):
+                heapq.heappush(cells, (-len(part), name, part))
+            n_cells += 1
+    return codes
+
+
+def _far_half(points: np.ndarray) -> np.ndarray:
+    """Split by a few steps of 2-means, from a cut across the first principal axis."""
+    points = points - points.mean(axis=0, dtype=float)
+    axis = points[np.einsum("ij,ij->i", points, points).argmax()]
+    for _ in range(_SPLITTING_STEPS):
+        axis = points.T @ (points @ axis)
+        axis /= np.linalg.norm(axis) or 1
+    far = points @ axis > 0
+    for _ in range(_SPLITTING_STEPS if 0 < far.sum() < len(far) else 0):
+        one, other = far @ points / far.sum(), ~far @ points / (~far).sum()
+        far = points @ (one - other) > (one @ one - other @ other) / 2
+    return far
+
+
+def _nearest(points: np.ndarray, centers: np.ndarray, k: int, n_jobs: int | None) -> np.ndarray:
+    half_squares = np.einsum("ij,ij->i", centers, centers) / 2
+
+    def search(_: None, rows: slice) -> np.ndarray:
+        farness = half_squares - points[rows] @ centers.T
+        return farness.argmin(axis=1)[:, None] if k == 1 else farness.argpartition(k - 1)[:, :k]
+
+    parts = run_tasks(search, None, blocks(len(points), _ROWS_PER_BLOCK), n_jobs=n_jobs)
+    return np.vstack([part.copy() for part in parts])
+
+
 def make_views(x: np.ndarray, are_genes: bool, n_jobs: int | None) -> list[np.ndarray]:
-    """Return the principal component scores of each view. ``are_genes`` is of the columns."""
+    """Return the principal component scores of each view. The columns may be genes."""
     tables = _gene_views(x) if are_genes and x.shape[1] > _MIN_GENES else [x]
     scores = [principal_components(table, max(_N_COMPONENTS), n_jobs=n_jobs) for table in tables]
     return [each[:, :n_pcs] for n_pcs in _N_COMPONENTS for each in scores if each.any()]

@@ -10,19 +10,18 @@ from scipy.spatial.distance import pdist, squareform
 
 from exprmap._utils.jit import kernel
 from exprmap.core.cluster.consensus._graphs import (
-    max_clusters,
+    louvain,
     mutual_graph,
     neighbor_ranks,
     shared_graph,
     spectrum,
-    unit_rows,
 )
-from exprmap.core.cluster.consensus._louvain import louvain
-from exprmap.core.cluster.tree_cuts import branches, top_cuts
+from exprmap.core.cluster.tree_cuts import branches, max_clusters, top_cuts
+from exprmap.core.preprocess.scaling import unit_rows
 
-# A graph cannot show a group that is smaller than its neighbourhoods. Ward's tree can, but goes
-# astray where groups blend, so its vote grows steeply with the silhouette. It is half a graph's
-# at these, by distance and by angle. The first asks more, as any far sample raises it.
+# A graph cannot show a group that is smaller than its neighbourhoods. Ward's tree can, but fails
+# where groups overlap, so its weight grows steeply with the silhouette. At these silhouettes, by
+# distance and by angle, it is half a graph's. The first is higher, as any outlier raises it.
 _FAIR_SILHOUETTES = (0.5, 0.3)
 _STEEPNESS = 4
 _GRAPH_WEIGHT = 2
@@ -85,10 +84,10 @@ def _ward(points: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
     widths = _silhouettes(members @ squareform(distances), sizes, own) * (sizes[own] > 1)
     best = widths.sum(axis=1).argmax()
     if np.mean(sizes[np.unique(own[best])] == 2) >= 0.5:
-        # So many pairs are specimens that were measured twice, and no classes.
+        # This many pairs are technical replicates, not classes.
         widths *= sizes[own] > 2
         best = widths.sum(axis=1).argmax()
-    # Each cluster counts alike, so that cutting off one outlier earns little.
+    # Clusters weigh equally, so that splitting off one outlier scores low.
     return _codes(own[best]), np.average(widths[best], weights=1 / sizes[own[best]]), members
 
 
