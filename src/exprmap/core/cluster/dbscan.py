@@ -25,7 +25,7 @@ _CLEARANCE = 1e-4
 
 @dataclass(frozen=True)
 class Reachability:
-    """The points in the order of their single-linkage dendrogram, under DBSCAN's reach.
+    """The points in the order of their single-linkage dendrogram, by mutual reachability.
 
     At any radius, the core points of a cluster are consecutive in that order. All other
     fields follow it too.

@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from exprmap._utils.parallel import blocks, run_tasks
-from exprmap.core.groups import UNASSIGNED, largest_first
 from exprmap.core.neighbors.distances import Profiles, prepare
+from exprmap.core.neighbors.duplicates import joined
 from exprmap.core.neighbors.k_nearest import distances_to_others
 from exprmap.core.neighbors.nearest import clear_nearest
 
@@ -48,10 +46,7 @@ def find_minigroups(x: np.ndarray, metric: str, *, n_jobs: int | None = None) ->
     edges += run_tasks(_tied_nearest, profiles, parts, n_jobs=n_jobs, description="Mini-groups")
 
     source, target, distance = map(np.concatenate, zip(*edges, strict=True))
-    graph = sparse.coo_matrix((np.ones(len(source), bool), (source, target)), shape=(n, n))
-    codes = connected_components(graph, directed=False)[1]
-    codes[np.bincount(source, minlength=n) == 0] = UNASSIGNED
-    return Minigroups(largest_first(codes), source, target, distance)
+    return Minigroups(joined(n, np.column_stack([source, target])), source, target, distance)
 
 
 def _tied_nearest(profiles: Profiles, rows: np.ndarray) -> tuple[np.ndarray, ...]:

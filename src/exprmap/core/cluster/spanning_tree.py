@@ -1,5 +1,6 @@
-"""The minimum spanning tree under DBSCAN's reach: the longest of a distance and two core radii.
+"""The minimum spanning tree under DBSCAN's mutual reachability distance.
 
+That is the largest of two points' distance and their two core radii.
 Boruvka's algorithm on a k-d tree takes about n log n on a map, where scikit-learn's HDBSCAN
 compares all pairs. Each round links every component to the nearest point outside it.
 """
@@ -74,7 +75,7 @@ def _find_exits(
     start: int,
     stop: int,
 ) -> None:
-    """Let some points shorten their components' ways out. No point has one below its floor."""
+    """Update each component's shortest outgoing edge. ``floors`` are the points' lower bounds."""
     points, core, leaf_edges, lower, upper, least_core = boxes
     n_leaves, stack = len(leaf_edges) - 1, np.empty(64, np.int64)
     for i in range(start, stop):
@@ -120,7 +121,7 @@ def _link(
     lengths: np.ndarray,
     n_links: int,
 ) -> int:
-    """Add each way out to the tree, unless it closes a ring, and return the number of links."""
+    """Add each outgoing edge that closes no cycle, and return the number of links."""
     for own in np.flatnonzero(exits[:, 0] >= 0):
         i, j = exits[own, 0], exits[own, 1]
         first, second = _root(components, i), _root(components, j)

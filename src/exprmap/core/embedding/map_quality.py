@@ -21,7 +21,7 @@ from exprmap.core.neighbors.k_nearest import distances_to_others, neighborhoods
 SCORES = ("trustworthiness", "continuity", "neighbor_recall")
 
 _N_NEIGHBORS = 10
-# Beyond this, ranks are estimated. The two sizes are a default map's, whose search is then shared.
+# Beyond this, ranks are estimated. The sizes are a default map's, so its search is reused.
 _MAX_ITEMS_RANKED = 5000
 _N_COMPONENTS, _N_RANKED_EXACTLY = 50, 90
 _N_LANDMARKS = 1000

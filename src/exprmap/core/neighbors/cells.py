@@ -32,7 +32,7 @@ _SPARE = 8
 
 @dataclass(frozen=True)
 class Found:
-    """Row numbers and squared distances, nearest first, and where rounding cannot have erred."""
+    """Row numbers and squared distances, nearest first, and which rows are safe from rounding."""
 
     indices: np.ndarray
     squared: np.ndarray
@@ -143,9 +143,9 @@ def _visits_needed(cells: _Cells, k: int) -> tuple[int, float]:
 def _screen(
     points: Any, norms: Any, starts: Any, first: int, route: Any, visits: Any, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the places of each row's ``count`` best candidates, and a bar that no other beat.
+    """Return the places of each row's ``count`` best candidates, and a lower bound on the rest.
 
-    A row that met too few has its own place in the rest.
+    A row with too few candidates is padded with its own place.
     """
     n_rows, room = visits.shape[1], 2 * count + 4 * WIDEST
     kept, places = np.empty((n_rows, room), np.float32), np.empty((n_rows, room), np.int32)
