@@ -108,13 +108,14 @@ def test_joined_objects_are_told_from_their_parts(tested):
 
 @pytest.mark.parametrize("axis", ["obs", "var"])
 def test_fingerprints_ignore_storage_and_notice_any_one_value(axis, monkeypatch):
-    monkeypatch.setattr(fingerprints, "_VALUES_PER_BLOCK", 50)
+    monkeypatch.setattr("exprmap._utils.blocks.VALUES_PER_BLOCK", 50)
     rng = np.random.default_rng(0)
     x = rng.poisson(1, (20, 20)).astype(float)
     x[3, 4], used = np.nan, np.arange(20) != 7
 
     def prints(values):
-        return fingerprints.of_values(values, axis, np.arange(20), used)
+        ids = dict.fromkeys(("obs", "var"), np.arange(20))
+        return fingerprints.of_values(values, axis, ids, dict.fromkeys(ids, used))
 
     signed = np.where((x == 0) | np.isnan(x), -x, x)
     for same in (np.asfortranarray(x), sparse.csr_matrix(x), sparse.csc_array(x), signed):

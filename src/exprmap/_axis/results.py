@@ -14,7 +14,7 @@ from exprmap._axis.replacing import announce_stale, move_map, remove, set_aside,
 from exprmap._provenance import record_of
 from exprmap._provenance.fingerprints import of_part
 from exprmap._provenance.ids import IDS, by_id, packed
-from exprmap._provenance.names import hashed_names
+from exprmap._provenance.lookup import hashed_names
 from exprmap._provenance.record import RECORD, Record, ids_to_store
 from exprmap._provenance.recording import make_record
 

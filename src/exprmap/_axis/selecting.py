@@ -83,11 +83,13 @@ def select(
     if not len(items) or not (use_rep or len(items.features)):
         raise ValueError(f"The data has {adata.n_obs} samples and {adata.n_vars} genes.")
     rep = (use_rep or "").removeprefix("X_")
-    for key in [owner] * bool(parent) + [rep] * bool(stored_params(adata, rep)):
+    for key, params in [(owner, parent), (rep, stored_params(adata, rep))]:
+        if not params:
+            continue
         items.reads.results[key] = None
         if call := running.get():
             # The values were accepted when that result was made.
-            if not traits_of(stored_params(adata, key)["tool"]).any_values:
+            if not traits_of(params["tool"]).any_values:
                 call.check_scale = None
             strict = call.traits.needs_features
             require_current(adata, key, allow_subset=True, needs_features=strict)

@@ -16,6 +16,7 @@ from exprmap._provenance.traits import Call, Traits, running
 from exprmap._utils.checks import whole_number
 from exprmap._utils.parallel import serial_blas, worker_count
 from exprmap._utils.shared_docs import Function, documented
+from exprmap._utils.sharing import values_unchanged
 
 Rng: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 
@@ -52,7 +53,7 @@ def tool(function: Any = None, /, **traits: Any) -> Any:
         check = refuse_unnormalized if judges and kwargs.get("layer") is None else None
         token = running.set(Call(declared, _call_text(function, args, kwargs), check))
         try:
-            with serial_blas:
+            with serial_blas, values_unchanged():
                 return function(*args, **kwargs)
         finally:
             running.reset(token)

@@ -7,17 +7,19 @@ storage: numbers count in single precision, and zeros add nothing.
 from __future__ import annotations
 
 import zlib
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from exprmap._utils.blocks import Blocks, by_rows
+from exprmap._utils.sharing import known_about
+
 if TYPE_CHECKING:
     from anndata import AnnData
-
-_VALUES_PER_BLOCK = 2**18
 
 
 def values_in(adata: AnnData, layer: str | None) -> Any:
@@ -27,14 +29,19 @@ def values_in(adata: AnnData, layer: str | None) -> Any:
     return adata.X if layer in (None, "X") else None
 
 
-def of_values(values: Any, axis: str, feature_ids: np.ndarray, used: np.ndarray) -> np.ndarray:
+def of_values(
+    values: Any, axis: str, ids: Mapping[str, np.ndarray], used: Mapping[str, np.ndarray]
+) -> np.ndarray:
     """Fingerprint the items of a samples x genes matrix, on the ``used`` features."""
-    return _shortened(_weighted_sums(values, axis, _scrambled(feature_ids) * used))
+    if axis == "var":
+        return _shortened(_sums(values, axis, ids["obs"], used["obs"], used["var"]))
+    # All samples are taken, so that one pass serves every mask of them.
+    return _shortened(_sums(values, axis, ids["var"], np.ones_like(used["obs"]), used["var"]))
 
 
 def of_matrix(values: Any, obs_ids: np.ndarray, var_ids: np.ndarray) -> str:
     """Return one fingerprint for a whole matrix."""
-    sums = _weighted_sums(values, "obs", _scrambled(var_ids))
+    sums = _sums(values, "obs", var_ids, np.ones(len(obs_ids), bool), np.ones(len(var_ids), bool))
     return f"{(_scrambled(sums) * _scrambled(obs_ids)).sum():016x}"
 
 
@@ -43,7 +50,8 @@ def of_part(values: Any) -> np.ndarray:
     if values.ndim == 1:
         return _of_column(pd.Series(values))
     values = values.to_numpy(float) if isinstance(values, pd.DataFrame) else values
-    return _shortened(_weighted_sums(values, "obs", _scrambled(np.arange(values.shape[1]))))
+    values = by_rows(values) if sparse.issparse(values) else np.asarray(values)
+    return _shortened(_row_sums(_scrambled(np.arange(values.shape[1])), 0, values))
 
 
 def _of_column(column: pd.Series) -> np.ndarray:
@@ -70,50 +78,53 @@ def _of_numbers(numbers: np.ndarray) -> np.ndarray:
     whole = np.abs(numbers) < 2.0**53
     whole[whole] = numbers[whole] % 1 == 0
     exact = np.where(whole, numbers, 0).astype(np.int64).view(np.uint64)
-    return _scrambled(np.where(whole, exact, ~_bits(numbers)))
+    return _scrambled(np.where(whole, exact, ~_bits(numbers).astype(np.uint64)))
 
 
-def _weighted_sums(values: Any, axis: str, weights: np.ndarray) -> np.ndarray:
-    """Sum each item's bits times the features' weights, modulo 2**64, a block at a time."""
-    from exprmap._provenance import bit_sums  # Reading a file need not load numba.
-
-    in_memory = isinstance(values, np.ndarray)
-    by_column = np.isfortran(values) if in_memory else getattr(values, "format", "") == "csc"
-    n_lines, length = values.shape[:: -1 if by_column else 1]
-    lines_are_items = by_column == (axis == "var")
-    n_stored = values.nnz if sparse.issparse(values) else n_lines * length
-    step = max(1, _VALUES_PER_BLOCK * n_lines // max(n_stored, 1))
-    sums = np.zeros(n_lines if lines_are_items else length, np.uint64)
-    for lines in (slice(start, start + step) for start in range(0, n_lines, step)):
-        places = (weights, sums[lines]) if lines_are_items else (weights[lines], sums)
-        if sparse.issparse(values) and values.format in ("csr", "csc"):
-            starts = values.indptr[lines.start : lines.stop + 1]
-            stored = slice(starts[0], starts[-1])
-            block = values.data[stored], values.indices[stored], starts - starts[0]
-        else:
-            block = values[:, lines].T if by_column else values[lines]
-            block = block.compute() if hasattr(block, "compute") else block
-            if sparse.issparse(block):
-                block = block.tocsr()
-                block = block.data, block.indices, block.indptr
-        if isinstance(block, tuple):
-            bit_sums.add_sparse(_floats(block[0]), *block[1:], lines_are_items, *places)
-        else:
-            bit_sums.add_dense(_floats(block), lines_are_items, *places)
-    return sums
+def _sums(
+    values: Any, axis: str, feature_ids: np.ndarray, samples: np.ndarray, genes: np.ndarray
+) -> np.ndarray:
+    """Sum each item's bits times its features' weights, modulo 2**64."""
+    known, key = known_about(values), (axis, *(a.tobytes() for a in (feature_ids, samples, genes)))
+    if key not in known:
+        blocks = Blocks(values, np.flatnonzero(samples), np.flatnonzero(genes))
+        items, features = (samples, genes) if axis == "obs" else (genes, samples)
+        work = partial(
+            _row_sums if axis == "obs" else _column_sums, _scrambled(feature_ids[features])
+        )
+        parts = blocks.run(work, "Checking the values")
+        sums = np.zeros(len(items), np.uint64)
+        sums[items] = np.concatenate(list(parts)) if axis == "obs" else sum(parts)
+        known[key] = sums
+    return known[key]
 
 
-def _floats(values: Any) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return np.require(np.asarray(values), np.float32, ["C", "W"])
+def _row_sums(weights: np.ndarray, first: int, chunk: Any) -> np.ndarray:
+    if sparse.issparse(chunk):
+        return _sparse_bits(chunk) @ weights
+    # A few rows at a time stay in the processor's cache.
+    parts = np.array_split(chunk, 1 + chunk.size // 2**17)
+    return np.concatenate([np.einsum("ij,j->i", _bits(part), weights) for part in parts])
+
+
+def _column_sums(weights: np.ndarray, first: int, chunk: Any) -> np.ndarray:
+    weights = weights[first : first + chunk.shape[0]]
+    if sparse.issparse(chunk):
+        return _sparse_bits(chunk).T @ weights
+    return np.einsum("ij,i->j", _bits(chunk), weights)
+
+
+def _sparse_bits(chunk: Any) -> sparse.csr_matrix:
+    bits = _bits(chunk.data).astype(np.uint64)
+    return sparse.csr_matrix((bits, chunk.indices, chunk.indptr), chunk.shape)
 
 
 def _bits(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         # Adding 0 makes a copy, and turns -0 into 0.
-        single = np.asarray(values, np.float32) + np.float32(0)
+        single = np.add(values, np.float32(0), dtype=np.float32, casting="unsafe")
     single[np.isnan(single)] = np.nan
-    return single.view(np.uint32).astype(np.uint64)
+    return single.view(np.uint32)
 
 
 def _scrambled(numbers: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from exprmap._provenance import fingerprints
 from exprmap._provenance.ids import ids_of, looked_up, unpacked
-from exprmap._provenance.record import RECORD, records
+from exprmap._provenance.record import RECORD, stored_params
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -43,9 +43,9 @@ def histories(adata: AnnData) -> dict[str, list[Transform]]:
     """Return the steps on record for each matrix."""
     found: dict[str, list[Transform]] = {}
     # Release 0.1.0 kept only each transform's last call.
-    for key in records(adata):
-        params = adata.uns[key]["params"]
-        if RECORD not in adata.uns[key] and (target := params.get("target")):
+    for key, entry in adata.uns.items():
+        params = stored_params(adata, key)
+        if (target := params.get("target")) and RECORD not in entry:
             name = MAIN if target == "X" else target
             found.setdefault(name, []).append(Transform(params["tool"], {}))
     for name, text in (adata.uns.get(HISTORY) or {}).items():

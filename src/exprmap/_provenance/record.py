@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,9 +62,12 @@ def record_of(adata: AnnData, key: str) -> Record | None:
     if not stored_params(adata, key):
         return None
     entry = adata.uns[key]
-    return (
-        Record(**json.loads(entry[RECORD])) if RECORD in entry else Record(legacy.parts(entry, key))
-    )
+    return _parsed(entry[RECORD]) if RECORD in entry else Record(legacy.parts(entry, key))
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> Record:
+    return Record(**json.loads(text))
 
 
 def records(adata: AnnData) -> dict[str, Record]:

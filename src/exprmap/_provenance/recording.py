@@ -1,17 +1,17 @@
-"""Turns what a tool has read into the record of its result."""
+"""Records what a tool has read, and accepts later changes that make no difference to it."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exprmap._provenance import fingerprints
-from exprmap._provenance.ids import by_id, packed
-from exprmap._provenance.record import Record
+from exprmap._provenance.ids import by_id, ids_of, looked_up, packed, unpacked
+from exprmap._provenance.record import RECORD, Record, records
 from exprmap._provenance.traits import running, traits_of
 
 if TYPE_CHECKING:
@@ -46,7 +46,6 @@ def make_record(
 ) -> Record:
     """Fingerprint what was read. ``ids`` and ``used`` have an entry for every item of each axis."""
     axis = params["axis"]
-    other = "var" if axis == "obs" else "obs"
 
     def kept(prints: np.ndarray, side: str) -> str:
         return packed(by_id(prints * used[side], ids[side]))
@@ -54,7 +53,7 @@ def make_record(
     each = whole = None
     values = fingerprints.values_in(adata, params.get("layer")) if reads.values else None
     if values is not None:
-        each = kept(fingerprints.of_values(values, axis, ids[other], used[other]), axis)
+        each = kept(fingerprints.of_values(values, axis, ids, used), axis)
         if traits_of(params["tool"]).as_read:
             whole = fingerprints.of_matrix(values, ids["obs"], ids["var"])
     parts = {part: part_of(adata, part) for part in sorted(reads.parts.difference(wrote))}
@@ -72,6 +71,26 @@ def make_record(
         stamp=f"{zlib.crc32(repr((params, masks, each, read)).encode()):08x}",
         call=call.text if call else "",
     )
+
+
+def accept_parts(adata: AnnData, parts: Collection[str]) -> None:
+    """Record that every result read these ``slot/name`` as they are now, or not at all if gone."""
+    for key, record in records(adata).items():
+        if not (changed := record.read.keys() & parts):
+            continue
+        read = {part: prints for part, prints in record.read.items() if part not in changed}
+        for part in sorted(changed):
+            if (found := part_of(adata, part)) is not None:
+                ids = ids_of(adata, part[:3])
+                used = looked_up(unpacked(record.used[part[:3]]), ids)
+                read[part] = packed(by_id(fingerprints.of_part(found) * used, ids))
+        dates = [
+            part for part in record.dates if part in read and holds_dates(part_of(adata, part))
+        ]
+        adata.uns[key] = {
+            **adata.uns[key],
+            RECORD: replace(record, read=read, dates=dates).as_text(),
+        }
 
 
 def holds_dates(values: Any) -> bool:

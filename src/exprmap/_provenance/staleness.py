@@ -12,6 +12,7 @@ from exprmap._provenance.ids import ids_of, looked_up, unpacked
 from exprmap._provenance.record import Record, record_of
 from exprmap._provenance.recording import NAMES, holds_dates, part_of
 from exprmap._provenance.traits import family_of
+from exprmap._utils.sharing import values_unchanged
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -23,6 +24,7 @@ class StaleResultError(ValueError):
     """What a result was made from has changed."""
 
 
+@values_unchanged()
 def why_stale(adata: AnnData, key: str, *, allow_subset: bool = False) -> str | None:
     """Say what has changed since the result ``key`` was made, if anything has.
 
@@ -32,6 +34,7 @@ def why_stale(adata: AnnData, key: str, *, allow_subset: bool = False) -> str | 
     return found and found[0]
 
 
+@values_unchanged()
 def require_current(
     adata: AnnData, key: str, *, allow_subset: bool = False, needs_features: bool = False
 ) -> None:
@@ -43,19 +46,18 @@ def require_current(
     tools = [adata.uns[name]["params"]["tool"] for name in keys]
     names = [f"{family_of(tool) or 'tl'}.{tool}" for tool in tools]
     calls = [record.call for name in keys if (record := record_of(adata, name)) and record.call]
-    raise StaleResultError(
-        f"'{key}' is out of date: {reason}. Run {' and then '.join(names)} again"
-        + (f":\n  {(chr(10) + '  ').join(calls)}" if len(calls) == len(keys) else ".")
-    )
+    message = f"'{key}' is out of date: {reason}. Run {' and then '.join(names)} again"
+    if len(calls) < len(keys):
+        raise StaleResultError(f"{message}.")
+    raise StaleResultError("\n  ".join([f"{message}:", *calls]))
 
 
 class _Check:
-    """One inspection, in which values that several results share are read only once."""
+    """One inspection of a result and of those that it builds on."""
 
     def __init__(self, adata: AnnData) -> None:
         self._adata = adata
         self._ids = {axis: ids_of(adata, axis) for axis in _NOUNS}
-        self._prints: dict[tuple[str | None, str, str], np.ndarray] = {}
         self._visited: set[str] = set()
 
     def stale(self, key: str, any_items: bool, any_features: bool) -> tuple[str, list[str]] | None:
@@ -110,13 +112,11 @@ class _Check:
         # Without all the features, nothing can be said about the values.
         if record.values is None or not self._all_there(record, other):
             return None
-        place = layer, axis, record.used[other]
-        if place not in self._prints:
-            if (values := fingerprints.values_in(adata, layer)) is None:
-                return None
-            used = self._used(record, other)
-            self._prints[place] = fingerprints.of_values(values, axis, self._ids[other], used)
-        if self._agree(record, axis, record.values, self._prints[place]):
+        if (values := fingerprints.values_in(adata, layer)) is None:
+            return None
+        used = {side: self._used(record, side) for side in _NOUNS}
+        now = fingerprints.of_values(values, axis, self._ids, used)
+        if self._agree(record, axis, record.values, now):
             return None
         if record.matrix and (steps := history_of(adata, layer)):
             untouched = steps[-1].after == fingerprint_of(adata, layer)

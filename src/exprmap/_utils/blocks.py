@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -187,10 +188,35 @@ def as_dask(values: Any) -> Any:
     """Return values in a file as a Dask array, whose tasks open the file themselves."""
     if is_dask(values):
         return values
+    import dask.array as da
+    import h5py
     from anndata.experimental import read_elem_lazy
 
-    height = chunk_edges(values)[1]
-    return read_elem_lazy(getattr(values, "group", values), chunks=(height, values.shape[1]))
+    chunks = chunk_edges(values)[1], values.shape[1]
+    if is_sparse(values):
+        return read_elem_lazy(values.group, chunks=chunks)
+    if isinstance(values, h5py.Dataset):
+        values = _Hdf5Array(
+            Path(values.file.filename).resolve(), values.name, values.shape, values.dtype
+        )
+    return da.from_array(values, chunks, name=False, meta=np.empty((0, 0), values.dtype))
+
+
+@dataclass(frozen=True)
+class _Hdf5Array:
+    """An array in an HDF5 file. Unlike an open file, it can be sent to a worker."""
+
+    path: Path
+    name: str
+    shape: tuple[int, int]
+    dtype: np.dtype
+    ndim = 2
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        import h5py
+
+        with h5py.File(self.path) as file:
+            return file[self.name][index]
 
 
 def take(values: Any, rows: np.ndarray, columns: np.ndarray) -> Any:

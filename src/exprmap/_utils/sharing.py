@@ -20,6 +20,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _MAX_KEPT = 8
 _VALUES_PER_BLOCK = 2**20
 _kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
+_facts: ContextVar[dict[int, tuple[Any, dict[Any, Any]]] | None] = ContextVar("facts", default=None)
+
+
+@contextmanager
+def values_unchanged() -> Iterator[None]:
+    """Promise that no matrix is edited in place within this block, as only our own code runs."""
+    outer = _facts.get()
+    token = _facts.set({} if outer is None else outer)
+    try:
+        yield
+    finally:
+        _facts.reset(token)
+
+
+def known_about(values: Any) -> dict[Any, Any]:
+    """Return a place for what a pass over a matrix has found. It lasts for ``values_unchanged``."""
+    facts = _facts.get()
+    # Holding the matrix keeps its id from passing to another.
+    return {} if facts is None else facts.setdefault(id(values), (values, {}))[1]
 
 
 @contextmanager

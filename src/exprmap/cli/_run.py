@@ -65,6 +65,7 @@ def run(
     """Analyse an expression table, and write a report with its tables and figures."""
     from exprmap import datasets, report
     from exprmap._utils.distributed import dask_scheduler
+    from exprmap._utils.sharing import values_unchanged
     from exprmap.cli._som_options import grid_shape
     from exprmap.report.folder import check_folder
 
@@ -72,10 +73,10 @@ def run(
     check_folder(output, force=force, inputs=inputs)
     options["grid"] = grid_shape(options["grid"])
     Options(**options).checked()
-    with dask_scheduler(scheduler) if scheduler else nullcontext():
+    with dask_scheduler(scheduler) if scheduler else nullcontext(), values_unchanged():
         analysed = report.analyze(datasets.load(data, **reading), **options)
-    analysed.uns["report"]["loading"] = _loading(data, reading)
-    _finish(analysed, output, force, options["n_jobs"], inputs)
+        analysed.uns["report"]["loading"] = _loading(data, reading)
+        _finish(analysed, output, force, options["n_jobs"], inputs)
 
 
 def demo(

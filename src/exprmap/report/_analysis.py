@@ -17,9 +17,9 @@ import numpy as np
 from exprmap._axis import make_writable, seed_from, select, stored_params, tool
 from exprmap._axis.columns import column_kind
 from exprmap._provenance import result_behind
-from exprmap._provenance.names import with_present_names
+from exprmap._provenance.lookup import with_present_names
 from exprmap._utils.messages import counted, inform, suggestion, warn
-from exprmap._utils.sharing import sharing
+from exprmap._utils.sharing import known_about, sharing
 from exprmap.report import _record
 from exprmap.report._parts import modules
 from exprmap.report._run import Run, State
@@ -135,10 +135,16 @@ def _sharing_values(adata: AnnData) -> AnnData:
 
 def _copy_shared_values(result: AnnData, given: AnnData) -> None:
     shared = {id(values) for values in (given.X, *given.layers.values()) if values is not None}
+
+    def copied(values: Any) -> Any:
+        copy = values.copy()
+        known_about(copy).update(known_about(values))
+        return copy
+
     if id(result.X) in shared:
-        result.X = result.X.copy()
+        result.X = copied(result.X)
     for name in [name for name, values in result.layers.items() if id(values) in shared]:
-        result.layers[name] = result.layers[name].copy()
+        result.layers[name] = copied(result.layers[name])
 
 
 def _with_real_columns(adata: AnnData, options: Options) -> Options:

@@ -16,7 +16,7 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import as_labels, column_kind
-from exprmap._provenance.accepting import accept_parts
+from exprmap._provenance.recording import accept_parts
 from exprmap._utils.messages import counted, listed
 from exprmap.report import _record
 from exprmap.report._privacy import is_private

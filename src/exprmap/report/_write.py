@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from exprmap._axis import select, stored_params
 from exprmap._utils.atomic import atomic_path, check_writable
 from exprmap._utils.messages import inform
+from exprmap._utils.sharing import values_unchanged
 from exprmap.report._analysis import analyze, current
 from exprmap.report._content import Content
 from exprmap.report._parts import Figure
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@values_unchanged()
 def write(
     adata: AnnData,
     path: str | os.PathLike[str] = "report.html",

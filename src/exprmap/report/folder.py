@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from exprmap import io
 from exprmap._utils.messages import stopwatch
+from exprmap._utils.sharing import values_unchanged
 from exprmap.report import _result_folder as result_folder
 from exprmap.report._analysis import current
 from exprmap.report._content import Content
@@ -55,6 +56,7 @@ def save(adata: AnnData, folder: str | os.PathLike[str], *, force: bool = False)
     return folder / "report.html"
 
 
+@values_unchanged()
 def write_folder(
     adata: AnnData,
     folder: Path,
