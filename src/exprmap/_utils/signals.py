@@ -1,19 +1,22 @@
-"""Lets a write clear up after itself when the process is told to stop."""
+"""Lets a command stop promptly, and a write clear up after itself, on Ctrl-C or a signal."""
 
 from __future__ import annotations
 
+import _thread
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 # A scheduler's stop and a closed terminal. Windows has no SIGHUP.
-TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_SECONDS_BEFORE_RETRY = 0.05
 
 
 @contextmanager
-def handled(numbers: list[int], handler: Callable[..., Any]) -> Iterator[None]:
+def _handled(numbers: list[int], handler: Callable[..., Any]) -> Iterator[None]:
     """Handle signals, but not those that are ignored, as under nohup, or that C code handles."""
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
@@ -33,7 +36,7 @@ def _delivered_afterwards(numbers: list[int], *, unwind: bool) -> Iterator[None]
             raise KeyboardInterrupt
 
     try:
-        with handled(numbers, note):
+        with _handled(numbers, note):
             yield
     finally:
         if received:
@@ -42,10 +45,30 @@ def _delivered_afterwards(numbers: list[int], *, unwind: bool) -> Iterator[None]
 
 def uninterrupted() -> AbstractContextManager[None]:
     """Make Ctrl-C, SIGTERM and SIGHUP wait until a short block has ended."""
-    return _delivered_afterwards([signal.SIGINT, *TERMINATING], unwind=False)
+    return _delivered_afterwards([signal.SIGINT, *_TERMINATING], unwind=False)
 
 
 def unwinding() -> AbstractContextManager[None]:
     """Run a block's ``finally`` clauses before a signal ends the process."""
-    fatal = [number for number in TERMINATING if signal.getsignal(number) == signal.SIG_DFL]
+    fatal = [number for number in _TERMINATING if signal.getsignal(number) == signal.SIG_DFL]
     return _delivered_afterwards(fatal, unwind=True)
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """Treat a scheduler's SIGTERM, and a closed terminal, as Ctrl-C."""
+    usual_hook = sys.unraisablehook
+
+    def interrupt_again(lost: Any) -> None:
+        # Python drops an interrupt that lands in a finaliser, and matplotlib runs many of those.
+        if issubclass(lost.exc_type, KeyboardInterrupt):
+            threading.Timer(_SECONDS_BEFORE_RETRY, _thread.interrupt_main, [signal.SIGTERM]).start()
+        else:
+            usual_hook(lost)
+
+    sys.unraisablehook = interrupt_again
+    try:
+        with _handled(_TERMINATING, signal.default_int_handler):
+            yield
+    finally:
+        sys.unraisablehook = usual_hook

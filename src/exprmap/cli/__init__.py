@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import logging
@@ -15,10 +16,13 @@ import typer
 
 from exprmap import __version__
 from exprmap._utils.messages import ExprmapWarning, logger
+from exprmap._utils.signals import stoppable
 from exprmap.cli._convert import convert
 from exprmap.cli._run import demo, run
 from exprmap.cli._som import som
-from exprmap.cli._stopping import stoppable
+
+# Python's last garbage collections would take most of the time between Ctrl-C and the prompt.
+atexit.register(gc.freeze)
 
 app = typer.Typer(
     no_args_is_help=True,

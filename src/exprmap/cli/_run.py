@@ -67,7 +67,7 @@ def run(
     from exprmap._utils.distributed import dask_scheduler
     from exprmap._utils.sharing import values_unchanged
     from exprmap.cli._som_options import grid_shape
-    from exprmap.report.folder import check_folder
+    from exprmap.report.writing import check_folder
 
     inputs = [*inputs_of(data, reading), options["gene_sets"]]
     check_folder(output, force=force, inputs=inputs)
@@ -84,7 +84,7 @@ def demo(
 ) -> None:
     """Run the analysis on a bundled cohort: 189 samples of 7 human tissues."""
     from exprmap import datasets, report
-    from exprmap.report.folder import check_folder
+    from exprmap.report.writing import check_folder
 
     check_folder(output, force=force)
     analysed = report.analyze(datasets.tissues(), "tissue", n_jobs=n_jobs)
@@ -98,7 +98,7 @@ def _finish(
     import matplotlib as mpl
 
     from exprmap._utils.forking import process_count
-    from exprmap.report.folder import write_folder
+    from exprmap.report.writing import write_folder
 
     mpl.use("Agg")
     folder, n_processes = output.expanduser(), process_count(n_jobs)

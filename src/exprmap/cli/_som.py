@@ -97,8 +97,7 @@ def som(
     from exprmap._axis import select
     from exprmap.cli import _som_options as options
     from exprmap.cli._outputs import check_outputs, inputs_of
-    from exprmap.cli._seltag_report import report, report_clusters
-    from exprmap.cli._som_selections import check_group, save_clusters, selected
+    from exprmap.cli._seltag import check_group, report, report_clusters, save_clusters, selected
 
     shape, side = options.grid_shape(grid), options.axis_named(axis)
     options.at_most_one(fields=fields, group=group)

@@ -1,4 +1,4 @@
-"""Writes the report with its tables and figures: all of it, or none."""
+"""Writes the report, as one page or as a folder with its tables and figures."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from exprmap import io
-from exprmap._utils.messages import stopwatch
+from exprmap._axis import select, stored_params
+from exprmap._utils.atomic import atomic_path, check_writable
+from exprmap._utils.messages import inform, stopwatch
 from exprmap._utils.sharing import values_unchanged
 from exprmap.report import _result_folder as result_folder
-from exprmap.report._analysis import current
+from exprmap.report._analysis import analyze, current
 from exprmap.report._content import Content
 from exprmap.report._parts import Figure, Map, Table
 from exprmap.report._render.console import console_text
@@ -20,7 +22,7 @@ from exprmap.report._render.figures import drawing
 from exprmap.report._render.page import render_page
 from exprmap.report._render.tables import item_table
 from exprmap.report._run import Run
-from exprmap.report._write import shareable_content
+from exprmap.report._shareable import shareable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -68,7 +70,7 @@ def write_folder(
     """Do the work of ``save``, sparing ``inputs``, and return the findings for a console."""
     check_folder(folder, force=force, inputs=inputs)
     run = current(adata)
-    content, notes = shareable_content(run)
+    content, notes = _shareable_content(run)
     with (
         drawing(content.every(Figure), n_processes) as drawn,
         result_folder.replacing_result(folder, force=force, inputs=inputs) as draft,
@@ -95,3 +97,56 @@ def _write_results(run: Run, content: Content, draft: Path) -> None:
         (draft / name).parent.mkdir(exist_ok=True)
         io.write_table(frame, draft / f"{name}.tsv", index=False)
     io.write(content.run.adata, draft / "result.h5ad")
+
+
+@values_unchanged()
+def write(
+    adata: AnnData,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    force: bool = False,
+    **options: Any,
+) -> AnnData:
+    """Run the standard analysis and write its report: one HTML file that works offline.
+
+    ``exprmap.report(adata, path, ...)`` is this function.
+
+    Parameters
+    ----------
+    adata
+        Samples x genes. It is not changed. What :func:`analyze` returned is reported as it is,
+        unless options are given. If it has changed since, it is analysed again with its options.
+    path
+        The ``.html`` file to write. :func:`save` writes a folder with tables and figures too.
+    force
+        Replace the file if it exists.
+    **options
+        The arguments of :func:`analyze`, such as ``label``.
+
+    Returns
+    -------
+    AnnData
+        The data with all results.
+    """
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"`path` must end in .html, unlike '{path}'. report.save writes a folder.")
+    if check_writable(path).exists() and not force:
+        raise FileExistsError(f"'{path}' exists. Choose another name, or replace it with `force`.")
+    if options or not stored_params(select(adata).adata, "report"):
+        adata = analyze(adata, **options)
+    run = current(adata)
+    content, notes = _shareable_content(run)
+    with drawing(content.every(Figure)) as pictures:
+        page = render_page(content, pictures(), notes)
+    with atomic_path(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return run.adata
+
+
+def _shareable_content(run: Run) -> tuple[Content, list[str]]:
+    """Return what may be shared of an analysis, and notes on what was withheld."""
+    shared = shareable(run)
+    for notice in shared.notices():
+        inform(notice)
+    inform("Drawing the figures and writing the report.")
+    return Content.of(shared.run), shared.notes()
