@@ -32,7 +32,11 @@ getFindings <- function(x) {
 #' @param time The annotation with each sample's time, for a time course.
 #' @param exclude Samples to leave out.
 #' @param keep_failed Keep the samples that fail quality control.
-#' @param gene_sets A GMT file, whose sets name the markers and gene clusters.
+#' @param organism Whose genes these are: human, mouse, rat, zebrafish, fly,
+#'   worm or yeast. auto tells it from their ids, and none is for any other
+#'   organism.
+#' @param gene_sets The sets that name the markers and gene clusters: hallmark,
+#'   reactome, go or a GMT file.
 #' @param show Annotations to put in the report although they look like
 #'   identifiers or dates.
 #' @param assay.type The name or number of the assay with the values. By default
@@ -72,8 +76,8 @@ getFindings <- function(x) {
 #' getPurity(x, part = "summary")
 #' @export
 runAnalysis <- function(x, label = character(), block = NULL, batch = NULL,
-    time = NULL, exclude = character(), keep_failed = FALSE, gene_sets = NULL,
-    show = character(), assay.type = NULL, transform = "auto",
+    time = NULL, exclude = character(), keep_failed = FALSE, organism = "auto",
+    gene_sets = NULL, show = character(), assay.type = NULL, transform = "auto",
     size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
     center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
     n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {

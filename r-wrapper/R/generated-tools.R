@@ -444,9 +444,10 @@ calculateDuplicates <- function(x, label = NULL, metric = "spearman",
 #'   the groups themselves.
 #' @param label The column with the labels, or with another grouping. Or the
 #'   labels themselves.
-#' @param gene_sets In place of `label`: the path of a GMT file, lists of genes
-#'   by name, or a table with the columns `source` (the set) and `target` (the
-#'   gene). Genes are matched by name or symbol.
+#' @param gene_sets In place of `label`: `"hallmark"`, `"reactome"` or `"go"`,
+#'   the path of a GMT file, lists of genes by name, or a table with the columns
+#'   `source` (the set) and `target` (the gene). Genes are matched by name or
+#'   symbol.
 #' @param gene_symbols The column of `rowData` with the symbols; `"symbol"` if
 #'   there is one. Of several probes of one gene, only the most variable counts.
 #' @param block The columns within which labels are compared, such as the donor

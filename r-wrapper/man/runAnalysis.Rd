@@ -17,6 +17,7 @@ runAnalysis(
   time = NULL,
   exclude = character(),
   keep_failed = FALSE,
+  organism = "auto",
   gene_sets = NULL,
   show = character(),
   assay.type = NULL,
@@ -54,7 +55,12 @@ compared. By default it is read from the sheet, and none uses no blocks.}
 
 \item{keep_failed}{Keep the samples that fail quality control.}
 
-\item{gene_sets}{A GMT file, whose sets name the markers and gene clusters.}
+\item{organism}{Whose genes these are: human, mouse, rat, zebrafish, fly,
+worm or yeast. auto tells it from their ids, and none is for any other
+organism.}
+
+\item{gene_sets}{The sets that name the markers and gene clusters: hallmark,
+reactome, go or a GMT file.}
 
 \item{show}{Annotations to put in the report although they look like
 identifiers or dates.}

@@ -62,9 +62,10 @@ the groups themselves.}
 \item{label}{The column with the labels, or with another grouping. Or the
 labels themselves.}
 
-\item{gene_sets}{In place of \code{label}: the path of a GMT file, lists of genes
-by name, or a table with the columns \code{source} (the set) and \code{target} (the
-gene). Genes are matched by name or symbol.}
+\item{gene_sets}{In place of \code{label}: \code{"hallmark"}, \code{"reactome"} or \code{"go"},
+the path of a GMT file, lists of genes by name, or a table with the columns
+\code{source} (the set) and \code{target} (the gene). Genes are matched by name or
+symbol.}
 
 \item{gene_symbols}{The column of \code{rowData} with the symbols; \code{"symbol"} if
 there is one. Of several probes of one gene, only the most variable counts.}

@@ -23,6 +23,8 @@ CASES = [
 ]
 # These exist to change the matrix, and have tests of their own.
 TRANSFORMS = {"log2", "center", "collapse_probes", "normalize", "remove_batch"}
+# This reads no values, so it never goes stale. It has tests of its own too.
+READ_NAMES_ONLY = {"annotate_genes"}
 # What these record is tested by its effects.
 BOOKKEEPING = {"provenance", "exprmap_id", "maps", "leaf"}
 
@@ -104,7 +106,7 @@ def without(found, *names):
 
 def test_every_tool_has_joined():
     public = set(em.tl.__all__) | set(em.pp.__all__)
-    assert public - TRANSFORMS == {case.tool.__name__ for case in CASES}
+    assert public - TRANSFORMS - READ_NAMES_ONLY == {case.tool.__name__ for case in CASES}
 
 
 @for_each()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,10 +19,16 @@ if TYPE_CHECKING:
 # Our readers' column, then those of scanpy, CELLxGENE, GTF files and Bioconductor.
 _COLUMNS = ("symbol", "gene_symbols", "gene_symbol", "feature_name", "gene_name", "SYMBOL")
 # What array makers write for a probe without a gene.
-_NO_SYMBOL = ("", "---", "-", "NA")
+_NO_SYMBOL = ("", "---", "-", "NA", "?")
 # Between the genes of one probe, as GEO writes them, or of one protein group.
 # A plant's PIP2;1 is one gene.
 SEVERAL_GENES = re.compile(r"///|;(?!\d+[a-z]?\b)")
+_ID = r"(?:ENS[A-Z]*\d{11}(?:\.\d+)?|FBgn\d{7}|WBGene\d{8}|M?STRG\.\d+|XLOC_\d+)"
+_SYMBOL = rf"(?!{_ID}|PAR_Y|\d+\b)([^|\s]+?)"
+# As in ENSG00000096060.15_FKBP5 or MSTRG.9|Actb; then TP53|7157, TP53 (7157) or Actb_ENSMUSG...
+_JOINED = re.compile(
+    rf"(?:{_ID}[-|_: ]+|\d+\|){_SYMBOL}|{_SYMBOL}(?:[-|_: (]+{_ID}|(?:\|| \()\d+)\)?"
+)
 
 
 def symbol_column(adata: AnnData) -> str | None:
@@ -32,21 +38,35 @@ def symbol_column(adata: AnnData) -> str | None:
 
 def split_symbols(column: pd.Series | None) -> pd.Series:
     """Return every symbol, indexed by its row."""
-    cells: Iterable[object] = [] if column is None else np.asarray(as_labels(column), object)
-    parts = [
-        (row, symbol.strip())
-        for row, cell in enumerate(cells)
-        if isinstance(cell, str)
-        for symbol in SEVERAL_GENES.split(cell)
+    labels = as_labels([] if column is None else column)
+    cells = labels.categories.to_numpy(object)
+    # Symbols are asked for often, so the usual case of one in each cell is kept fast.
+    if not re.search(r"///|[;\s]", "".join(cells)):
+        rows = np.flatnonzero(np.append(~labels.categories.isin(_NO_SYMBOL), False)[labels.codes])
+        return pd.Series(cells[labels.codes[rows]], rows, dtype=object)
+    parts = [dict.fromkeys(map(str.strip, SEVERAL_GENES.split(cell))) for cell in cells]
+    pairs = [
+        (row, symbol)
+        for row, code in enumerate(labels.codes.tolist())
+        for symbol in (parts[code] if code >= 0 else ())
+        if symbol not in _NO_SYMBOL
     ]
-    pairs = [pair for pair in dict.fromkeys(parts) if pair[1] not in _NO_SYMBOL]
-    rows = pd.Index([row for row, _ in pairs], dtype=np.int64)
+    rows = np.array([row for row, _ in pairs], np.int64)
     return pd.Series([symbol for _, symbol in pairs], rows, dtype=object)
+
+
+def joined_symbols(names: pd.Index) -> pd.Series | None:
+    """Return the symbol in each name, where the names join an id and a symbol."""
+    # Most tables have none, which a few rows show.
+    if not any(_JOINED.fullmatch(str(name)) for name in names[:: 1 + len(names) // 200]):
+        return None
+    hits = (_JOINED.fullmatch(str(name)) for name in names)
+    return pd.Series([hit and (hit[1] or hit[2]) for hit in hits], dtype=object)
 
 
 def _symbols(adata: AnnData) -> pd.Series:
     column = symbol_column(adata)
-    return split_symbols(None if column is None else adata.var[column])
+    return split_symbols(joined_symbols(adata.var_names) if column is None else adata.var[column])
 
 
 def gene_symbols(adata: AnnData) -> pd.Series:
@@ -73,7 +93,8 @@ def match_genes(adata: AnnData, names: Sequence[str]) -> list[np.ndarray]:
     """
     wanted = pd.Series([str(name).strip() for name in names], dtype=object)
     found = [np.empty(0, int)] * len(wanted)
-    known = pd.Series(adata.var_names, dtype=object), _symbols(adata)
+    approved = split_symbols(adata.var.get("approved_symbol"))
+    known = pd.Series(adata.var_names, dtype=object), _symbols(adata), approved
     for spell in (lambda text: text, loosely):
         for ours in known:
             if all(map(len, found)):

@@ -1,4 +1,4 @@
-"""The cohorts that ship with the package."""
+"""The cohorts and gene sets that ship with the package."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+
+from exprmap._lookup.gene_tables import COLLECTIONS, ORGANISMS, bundled_sets
+from exprmap._utils.checks import one_of
 
 _FOLDER = Path(__file__).parent / "files"
 
@@ -40,6 +43,28 @@ def tissues() -> AnnData:
         Samples x genes, with ``obs["tissue"]``. Genes are named by symbol.
     """
     return _load("tissues")
+
+
+def gene_sets(name: str, organism: str = "human") -> pd.DataFrame:
+    """Load a collection of gene sets from MSigDB 7.5.1, which is under CC BY 4.0.
+
+    The sets are human. For other organisms they hold the orthologues on which at least three
+    databases agree, from babelgene 22.9.
+
+    Parameters
+    ----------
+    name
+        ``"hallmark"`` (50 sets), ``"reactome"`` (1,615 pathways) or ``"go"`` (7,658 biological
+        processes of the Gene Ontology).
+    organism
+        ``"human"``, ``"mouse"``, ``"rat"``, ``"zebrafish"``, ``"fly"``, ``"worm"`` or ``"yeast"``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each member of a set: ``source`` is the set, and ``target`` the gene's symbol.
+    """
+    return bundled_sets(one_of("name", name, COLLECTIONS), one_of("organism", organism, ORGANISMS))
 
 
 def _load(name: str) -> AnnData:

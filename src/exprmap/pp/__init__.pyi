@@ -1,3 +1,4 @@
+from ._annotate_genes import annotate_genes as annotate_genes
 from ._center import center as center
 from ._collapse_probes import collapse_probes as collapse_probes
 from ._log2 import log2 as log2

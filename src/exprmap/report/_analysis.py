@@ -16,6 +16,7 @@ import numpy as np
 
 from exprmap._axis import make_writable, seed_from, select, stored_params, tool
 from exprmap._axis.columns import column_kind
+from exprmap._lookup.gene_tables import COLLECTIONS
 from exprmap._provenance import result_behind
 from exprmap._provenance.lookup import with_present_names
 from exprmap._utils.messages import counted, inform, suggestion, warn
@@ -195,7 +196,7 @@ def _options_now(adata: AnnData) -> dict[str, Any]:
     options = _record.recorded_options(adata)
     excluded = np.atleast_1d(with_present_names(adata, "report").get("excluded", []))
     options["exclude"] = [name for name in excluded if name in adata.obs_names]
-    if (sets := options.get("gene_sets")) and not Path(sets).is_file():
+    if (sets := options.get("gene_sets")) not in (None, *COLLECTIONS) and not Path(sets).is_file():
         warn(f"There is no file '{options.pop('gene_sets')}' here, so gene sets are left out.")
     if layer := _record.edited_layer(adata):
         inform(f"The layer '{layer}' was changed, so it is analysed as it is.")

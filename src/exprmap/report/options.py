@@ -44,11 +44,23 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names)))
 
 
+def _organism(name: str, value: Any) -> str:
+    from exprmap._lookup.gene_tables import ORGANISMS
+
+    return one_of(name, value, ("auto", *ORGANISMS, "none"))
+
+
 def _gene_sets(name: str, value: Any) -> str:
+    from exprmap._lookup.gene_tables import COLLECTIONS
+
+    if isinstance(value, str) and value in COLLECTIONS:
+        return value
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"`{name}` must be the path of a file, not a {type(value).__name__}.")
     if not (path := Path(value).expanduser()).is_file():
-        raise FileNotFoundError(f"There is no file '{value}' for `{name}`.")
+        raise FileNotFoundError(
+            f"There is no file '{value}' for `{name}`. Bundled are {', '.join(COLLECTIONS)}."
+        )
     from exprmap.io.internal import read_gene_sets
 
     # A wrong file should be refused before the long work.
@@ -95,11 +107,18 @@ class Options:
     keep_failed: bool = _option(
         False, "Keep the samples that fail quality control.", lambda _, value: bool(value)
     )
+    organism: str = _option(
+        "auto",
+        "Whose genes these are: human, mouse, rat, zebrafish, fly, worm or yeast. "
+        "auto tells it from their ids, and none is for any other organism.",
+        _organism,
+        metavar="NAME",
+    )
     gene_sets: str | None = _option(
         None,
-        "A GMT file, whose sets name the markers and gene clusters.",
+        "The sets that name the markers and gene clusters: hallmark, reactome, go or a GMT file.",
         _gene_sets,
-        metavar="FILE",
+        metavar="NAME|FILE",
     )
     show: Sequence[str] = _option(
         (),

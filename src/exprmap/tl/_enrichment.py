@@ -63,8 +63,9 @@ def enrichment(
     label
         The column with the labels, or with another grouping.
     gene_sets
-        In place of ``label``: the path of a GMT file, lists of genes by name, or a table with the
-        columns ``source`` (the set) and ``target`` (the gene). Genes are matched by name or symbol.
+        In place of ``label``: ``"hallmark"``, ``"reactome"`` or ``"go"``, the path of a GMT file,
+        lists of genes by name, or a table with the columns ``source`` (the set) and ``target`` (the
+        gene). Genes are matched by name or symbol.
     gene_symbols
         The column of ``var`` with the symbols; ``"symbol"`` if there is one. Of several probes
         of one gene, only the most variable counts.

@@ -20,8 +20,6 @@ _N_NAMED = _MAX_BARS = 3
 _MAX_IN_TABLE, _MAX_OF_GROUP = 1000, 100
 _MAX_STORED, _MIN_STORED = 10_000, 200
 _N_EXPLORED = 25
-# Ensembl, Entrez and Affymetrix.
-_BARE_ID = r"ENS[A-Z]*\d+(\.\d+)?|\d+|.+_at"
 _HEADINGS = {"log2_fold_change": "log2 fold change", "auc": "AUC", "score": None, "is_marker": None}
 
 
@@ -47,7 +45,7 @@ def _steps(run: Run) -> None:
 
 
 def _advice(run: Run, key: str) -> str:
-    """Say how the label's genes are properly tested, or how to see symbols in place of ids."""
+    """Say how the label's genes are properly tested."""
     used, advice = run[key]["params"], ""
     if not run[key]["p_value_note"]:
         is_counts = run.state.kind == "counts" or run.state.notes.get("were_counts")
@@ -55,8 +53,6 @@ def _advice(run: Run, key: str) -> str:
         advice = f"For a paper, test {test}"
         advice += f", with {named(used['blocks'])} in the model" * bool(len(used["blocks"]))
         advice += f", counting each '{used['unit']}' once. " if used["unit"] else ". "
-    if run[key]["table"]["symbol"].astype(str).str.fullmatch(_BARE_ID).all():
-        advice += "To see gene names, read a sheet that has a column 'symbol' with `genes`."
     return advice.strip()
 
 

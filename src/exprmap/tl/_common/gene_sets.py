@@ -12,7 +12,15 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis import Items, as_labels
-from exprmap._lookup.symbols import loosely, split_symbols, symbol_column
+from exprmap._lookup.gene_ids import gene_facts
+from exprmap._lookup.gene_tables import COLLECTIONS, bundled_sets
+from exprmap._lookup.symbols import (
+    item_labels,
+    joined_symbols,
+    loosely,
+    split_symbols,
+    symbol_column,
+)
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.preprocess.variance import feature_variances
@@ -37,10 +45,12 @@ def match_gene_sets(items: Items, gene_sets: Any, gene_symbols: str | None) -> M
 
     A probe of several genes goes by those that are in a set, and counts once: it is one value.
     """
+    if isinstance(gene_sets, str) and gene_sets in COLLECTIONS:
+        return _match_bundled(items, gene_sets)
     pairs = _as_pairs(gene_sets)
     column = gene_symbols or symbol_column(items.adata)
     names = pd.Series(items.names, dtype=object)
-    symbols = split_symbols(None if column is None else items.column(column))
+    symbols = split_symbols(joined_symbols(items.names) if column is None else items.column(column))
     pairs["target"] = _respelled(pairs["target"], pd.concat([names, symbols], ignore_index=True))
     by_name = names.isin(pairs["target"])
     in_set = symbols.isin(pairs["target"]).to_numpy()
@@ -77,6 +87,34 @@ def match_gene_sets(items: Items, gene_sets: Any, gene_symbols: str | None) -> M
     return MatchedSets(shown.to_numpy(object), shown.index.to_numpy(), sets, members)
 
 
+def _match_bundled(items: Items, collection: str) -> MatchedSets:
+    """Match by approved symbol. The background is the coding genes, as the sets hold few others."""
+    organism, facts = gene_facts(items.adata)
+    if organism is None:
+        raise UnsuitableDataError(
+            f"The sets '{collection}' need a known organism, and no gene such as "
+            f"{listed(items.names, 3)} was recognised. Read their symbols with `genes`, or pass "
+            "a GMT file."
+        )
+    pairs, facts = bundled_sets(collection, organism), facts.iloc[items.rows]
+    symbols = facts["approved_symbol"].reset_index(drop=True)
+    is_coding = facts["biotype"].isin(["protein_coding"]).to_numpy()
+    symbols = symbols[is_coding | symbols.isin(pairs["target"])]
+    if (is_repeated := symbols.duplicated(keep=False)).any():
+        repeated = symbols.index[is_repeated]
+        variances = feature_variances(items.keep(repeated).matrix(keep_sparse=True).T)[0]
+        ranked = symbols[repeated[np.lexsort((items.names[repeated], -variances))]]
+        symbols = symbols.drop(ranked.index[ranked.duplicated()])
+    places = pd.Index(symbols).get_indexer(pairs["target"])
+    codes, sets = pd.factorize(pairs["source"][places >= 0])
+    if sets.empty:
+        raise UnsuitableDataError(f"No gene of the sets '{collection}' is in the data.")
+    cells = np.ones(len(codes), int), (places[places >= 0], codes)
+    members = sparse.csc_array(cells, shape=(len(symbols), len(sets)))
+    rows = symbols.index.to_numpy()
+    return MatchedSets(item_labels(items)[rows], rows, sets, members)
+
+
 def _text(values: Any) -> pd.Series:
     return pd.Series(np.asarray(as_labels(values), object), dtype=object).str.strip()
 
@@ -105,8 +143,8 @@ def _as_pairs(gene_sets: Any) -> pd.DataFrame:
         gene_sets = pd.DataFrame(listed_sets, columns=["source", "target"])
     if not isinstance(gene_sets, pd.DataFrame) or not {"source", "target"} <= set(gene_sets):
         raise ValueError(
-            "`gene_sets` must be the path of a GMT file, lists of genes by name, or a table with "
-            "the columns 'source' (the set) and 'target' (the gene)."
+            "`gene_sets` must be 'hallmark', 'reactome', 'go', the path of a GMT file, lists of "
+            "genes by name, or a table with the columns 'source' (the set) and 'target' (the gene)."
         )
     pairs = pd.DataFrame({name: _text(gene_sets[name]) for name in ("source", "target")}).dropna()
     if pairs.empty:

@@ -1,0 +1,62 @@
+"""Reads the bundled genes and gene sets, a column at a time. data/build_genes.py makes them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+
+ORGANISMS = ("human", "mouse", "rat", "zebrafish", "fly", "worm", "yeast")
+COLLECTIONS = ("hallmark", "reactome", "go")
+GENE_RELEASES = dict.fromkeys(ORGANISMS, "Ensembl 114") | {
+    "human": "GENCODE 48, HGNC (June 2026) and NCBI Gene (September 2022)",
+    "mouse": "GENCODE M37, MGI (June 2026) and Ensembl 100",
+    "yeast": "babelgene 22.9",
+}
+SET_RELEASE, ORTHOLOGUE_RELEASE = "MSigDB 7.5.1", "babelgene 22.9"
+_FOLDER = Path(__file__).parents[1] / "datasets/files"
+
+
+def _text(archive: str, member: str) -> str:
+    with ZipFile(_FOLDER / archive) as members:
+        return members.read(member).decode() if member in members.namelist() else ""
+
+
+def gene_column(organism: str, field: str) -> list[str]:
+    """Return a field's text for each gene, or no list at all if the organism lacks the field."""
+    text = _text("genes.zip", f"{organism}/{field}")
+    return text.split("\n") if text else []
+
+
+def known_names(organism: str, field: str, names: set[str]) -> set[str]:
+    """Return those of the names that some gene has in this field."""
+    return names.intersection(_text("genes.zip", f"{organism}/{field}").split())
+
+
+def rows_by_name(organism: str, field: str) -> dict[str, int]:
+    """Map each name in a field to the first gene that has it."""
+    cells = gene_column(organism, field)
+    if field in ("ensembl", "symbol"):
+        # These have one name for each gene, which is three times as fast.
+        return dict(zip(cells[::-1], range(len(cells))[::-1], strict=True)) | {"": -1}
+    return {name: row for row, cell in enumerate(cells) if cell for name in cell.split()}
+
+
+def bundled_sets(name: str, organism: str) -> pd.DataFrame:
+    """Return a collection as ``source`` and ``target``, in the organism's approved symbols."""
+    lines = [line.partition(" ") for line in _text("gene_sets.zip", name).split("\n")]
+    rows = [np.array(steps.split(), int).cumsum() for _, _, steps in lines]
+    sets = np.repeat(np.arange(len(lines)), [len(each) for each in rows])
+    pairs = pd.DataFrame({"set": sets, "row": np.concatenate(rows)})
+    if organism != "human":
+        cells = enumerate(gene_column(organism, "human"))
+        links = [(int(human), own) for own, cell in cells if cell for human in cell.split()]
+        pairs = pairs.merge(pd.DataFrame(links, columns=["row", "own"]))
+        pairs["row"] = pairs.pop("own")
+    codes, symbols = pd.factorize(np.array(gene_column(organism, "symbol"), object))
+    pairs = pairs.assign(row=codes[pairs["row"]]).drop_duplicates()
+    pairs = pairs[(symbols != "")[pairs["row"]]]
+    names = np.array([line[0] for line in lines], object)
+    return pd.DataFrame({"source": names[pairs["set"]], "target": symbols[pairs["row"]]})

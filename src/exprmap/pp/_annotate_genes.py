@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from exprmap._axis import Results, make_writable, select, tool
+from exprmap._axis.replacing import forget
+from exprmap._lookup.gene_ids import recognize
+from exprmap._lookup.gene_tables import GENE_RELEASES, ORGANISMS
+from exprmap._utils.checks import one_of
+from exprmap._utils.messages import counted, inform, listed, warn
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_KEY = "annotate_genes"
+
+
+@tool
+def annotate_genes(adata: AnnData, organism: str = "auto", *, copy: bool = False) -> AnnData | None:
+    """Look up each gene's symbol, biotype, chromosome and length, offline.
+
+    Genes may be named by Ensembl, FlyBase, WormBase, Entrez or UniProt ids, by present or earlier
+    symbols, or by an id joined to a symbol. Columns of ``var`` with such ids serve as well.
+    No gene is renamed, and columns that ``var`` has already are kept as they are.
+
+    Parameters
+    ----------
+    {adata}
+    organism
+        ``"human"``, ``"mouse"``, ``"rat"``, ``"zebrafish"``, ``"fly"``, ``"worm"`` or ``"yeast"``.
+        ``"auto"`` tells it from the ids, and ``"none"`` is for any other organism.
+    {copy}
+
+    Returns
+    -------
+    AnnData or None
+        Writes ``var["symbol"]``, ``["approved_symbol"]`` (which differs where the table has an
+        earlier name), ``["biotype"]``, ``["chromosome"]`` and ``["length"]`` (the median of the
+        transcripts), as far as known. ``uns["annotate_genes"]["params"]`` has the ``organism`` and
+        the ``id_type``, unless no gene was recognised.
+    """
+    one_of("organism", organism, ("auto", *ORGANISMS, "none"))
+    layer = next(iter(adata.layers), None) if getattr(adata, "X", 0) is None else None
+    select(adata, layer=layer)
+    adata = make_writable(adata, copy)
+    forget(adata, _KEY)
+    found = recognize(adata, organism)
+    n_known = int(found.facts.drop(columns="symbol", errors="ignore").notna().any(axis=1).sum())
+    results = Results(
+        select(adata, layer=layer),
+        _KEY,
+        "annotate_genes",
+        organism=found.organism,
+        id_type=found.id_type,
+        rival=found.rival,
+        source=GENE_RELEASES[found.organism] if found.organism and n_known else None,
+    )
+    for name, values in found.facts.items():
+        if name not in adata.var:
+            # Categories in order of appearance spare sorting all the symbols.
+            column = values if name == "length" else pd.Categorical.from_codes(*values.factorize())
+            results.column(str(name), column, of_features=True)
+    results.summary(n_known=n_known)
+    results.commit(copy=False)
+
+    examples = listed(adata.var_names, 3)
+    if found.rival:
+        inform(
+            f"The genes were taken for {found.organism}, but may be {found.rival}. Set `organism`."
+        )
+    elif n_known:
+        inform(f"Recognised {n_known:,} of {counted(adata.n_vars, 'gene')} as {found.organism}.")
+    elif found.organism:
+        warn(f"No {found.organism} gene has a name such as {examples}. Check `organism`.")
+    elif organism == "auto":
+        inform(f"No bundled gene has a name such as {examples}. Read a sheet or GTF with `genes`.")
+    return adata if copy else None
