@@ -193,3 +193,17 @@ def test_rna_seq_series_gets_ncbis_counts(server):
     }
     assert adata.obs["title"].tolist() == ["a", "c"]
     assert adata.var["symbol"].tolist() == ["TP53", "MYC"]
+
+
+def test_counts_are_sought_on_the_file_server_and_not_behind_the_captcha(server):
+    name = COUNTS_URL.rpartition("=")[2]
+    server.files[SERIES_URL] = RNA_SEQ
+    server.files[COUNTS_URL.replace("?", "?type=rnaseq_counts&")] = CAPTCHA
+    with pytest.warns(em.ExprmapWarning, match="has made no counts"):
+        em.datasets.geo("GSE19804")
+    counts = gzip.compress(b"GeneID\tGSM3\tGSM1\n7157\t3\t1\n4609\t30\t10\n")
+    server.files[f"/geo/rnaseq_counts/GSE19nnn/{name}"] = counts
+    with pytest.warns(em.ExprmapWarning, match="no counts for 'GSM2'"):
+        source = em.datasets.geo("GSE19804", symbols=False).uns["source"]
+    assert source["kind"] == "counts"
+    assert "'GSM2'" in source["warnings"]

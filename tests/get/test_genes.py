@@ -42,6 +42,8 @@ def test_a_gene_is_found_as_people_type_it():
     [
         ([0, 15, 120], [0, 15, 120], "when"),
         (["Day0", "Day2", "Day10"], [0, 2, 10], "when (days)"),
+        (["Day-7", "Day0", "Day7"], [-7, 0, 7], "when (days)"),
+        (["Day-1", "Day-3", "Day-7"], [1, 3, 7], "when (days)"),
         (["0", "30 min", "2h"], [0, 30, 120], "when (minutes)"),
         (["-1 h", "0,5 h", "6 h"], [-1, 0.5, 6], "when (hours)"),
         (["T-1", "T-2", "T-10"], [1, 2, 10], "when"),
@@ -60,6 +62,11 @@ def test_time_courses_average_replicates_at_real_times(times, places, title):
     assert list(line["time"]) == places
     np.testing.assert_allclose(line["mean"], levels.mean(axis=1))
     np.testing.assert_allclose(line["sd"], levels.std(axis=1, ddof=1))
+
+
+def test_a_baseline_comes_before_the_stages_that_have_a_time():
+    table = em.get.profiles(course(["12h", "6h", "baseline"]), "module", time="when")
+    assert list(table.attrs["stages"]) == ["baseline", "6h", "12h"]
 
 
 def test_pooled_courses_single_genes_and_missing_times():

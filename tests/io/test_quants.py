@@ -237,3 +237,73 @@ def test_numbers_are_read_exactly(tmp_path):
         (tmp_path / "b.sf").write_text(text.replace("\t-1.5", f"\t{spoilt}"))
         with pytest.raises(ValueError, match=f"'b.sf', line 5003: .*'{spoilt}'"):
             em.read(tmp_path)
+
+
+def test_a_numbered_isoform_is_not_taken_for_a_version(inputs):
+    folder = inputs / "reading"
+    with pytest.warns(em.ExprmapWarning, match="Left out 4 transcripts"):
+        adata = em.read(folder / "dotted", tx2gene=folder / "dotted_tx2gene.tsv")
+    assert adata["a", "WG0000"].X.item() == pytest.approx(100)
+
+
+def test_genes_may_come_before_transcripts_that_are_named_after_them(saved_as):
+    counts = {"AT1G01.1": 1, "AT1G01.2": 2, "AT1G02.1": 4}
+    table = pd.DataFrame(
+        {"Gene stable ID": [name[:-2] for name in counts], "Transcript": [*counts]}
+    )
+    paths = saved_as(SALMON, {"a": counts, "b": counts})
+    adata = em.read(paths, tx2gene=table, length_correction=False)
+    assert adata.to_df().loc["a"].to_dict() == {"AT1G01": 3, "AT1G02": 4}
+    assert adata.uns["source"]["summed_as"] == "counts"
+
+
+@pytest.mark.parametrize(
+    ("gene", "transcript"),
+    [
+        ("ID={g};Name=abc", "ID={t};Parent={g};Name=abc-RA"),
+        ("ID=gene-{g};Name=abc", "ID=rna-{t};Parent=gene-{g};gene=abc;transcript_id={t}"),
+        ("ID=Gene:{g};Name=abc", "ID=Transcript:{t};Parent=Gene:{g}"),
+    ],
+)
+def test_plain_gff3(saved_as, saved, gene, transcript):
+    lines = ["##gff-version 3"]
+    for g, t in [("g1", "001"), ("g1", "NA"), ("g2", "t3")]:
+        features = {"gene": gene, "mRNA": transcript, "exon": "Parent={t}"}
+        lines += [f"1\tx\t{k}\t1\t9\t.\t+\t.\t{v.format(g=g, t=t)}" for k, v in features.items()]
+    path = saved("\n".join(lines), "genes.gff3")
+    adata = em.read(saved_as(SALMON), tx2gene=path, length_correction=False)
+    assert adata.to_df().loc["s2"].to_dict() == {"g1": 11, "g2": 7}
+    assert adata.var["symbol"].tolist() == ["abc", "abc"]
+
+
+def test_a_plexset_file_holds_several_samples(saved):
+    rows = [
+        f"Endogenous{n}s,{gene},NM_1,{n * k}\n" for n in (1, 2) for k, gene in enumerate("AB", 1)
+    ]
+    text = TOOLS["{}.RCC"][0] + "".join(rows) + FOOTERS["{}.RCC"]
+    paths = [saved(text, "p1.RCC"), saved(text, "p2.RCC")]
+    expected = {"p1_S1": {"A": 1, "B": 2}, "p1_S2": {"A": 2, "B": 4}}
+    assert em.read(paths[0]).to_df().to_dict("index") == expected
+    assert em.read(paths, keep_controls=True).shape == (4, 3)
+
+
+def test_stringtie_folders_give_their_genes(saved_as, tmp_path):
+    for path in saved_as("{}.tab"):
+        (folder := path.with_suffix("")).mkdir()
+        path.rename(folder / "abundance.tab")
+        (folder / "t_data.ctab").write_text("t_id\tt_name\tcov\tFPKM\n1\tt1\t2\t3\n")
+    assert em.read(tmp_path / "quants").to_df().to_dict("index") == COUNTS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Geneid\tChr\tStrand\tLength\tgene_name\ttype\ta.bam\ng1\t1\t+\t9\tMYC\tcoding\t500\n",
+        "g1\tMYC\tcoding\t1\t500\n__no_feature\t\t\t\t7\n",
+    ],
+)
+def test_extra_attributes_are_annotation(saved, text):
+    adata = em.read([saved(text, "a.txt"), saved(text, "b.txt")])
+    assert adata.X.tolist() == [[500], [500]]
+    assert adata.var["symbol"].tolist() == ["MYC"]
+    assert adata.uns["source"]["kind"] == "counts"

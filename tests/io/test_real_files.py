@@ -73,7 +73,7 @@ def test_rna_seq_series_has_samples_and_says_where_its_values_are(reference_data
     ("name", "n_genes", "n_samples"),
     [
         ("fragpipe_combined_protein.tsv.gz", 7687, 6),
-        ("maxquant_proteinGroups.txt", 271, 2),
+        ("maxquant_proteinGroups.txt", 248, 2),
         ("cuffdiff.fpkm_tracking", 400, 3),
         ("depmap_expression.csv", 12, 16),
         ("loompy_test.loom", 20, 200),

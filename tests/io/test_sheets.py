@@ -78,7 +78,7 @@ def test_sample_without_a_row_is_named(join):
 
 
 def test_word_among_numbers_is_named(join):
-    with pytest.warns(ExprmapWarning, match="line 4: 'about 5' is no number"):
+    with pytest.warns(ExprmapWarning, match="line 4: a cell is no number.*'about 5'"):
         join("sample,age\na,1\nb,2\nc,about 5\nd,4\n", data="gene,a,b,c,d\nA,1,2,3,4\n")
 
 

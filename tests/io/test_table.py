@@ -320,7 +320,7 @@ def test_headings_that_could_be_samples_are_pointed_out(saved):
 
 
 def test_numeric_facts_about_samples_are_no_genes(saved):
-    with pytest.warns(ExprmapWarning, match="'batch 1 2' holds no measurements"):
+    with pytest.warns(ExprmapWarning, match="holds no measurements.*'batch 1 2'"):
         adata = em.read(saved("gene,a,b\nbatch,1,2\nage-1,3,4\nB,5,6\n"))
     assert (list(adata.var_names), adata.obs["batch"].tolist()) == (["age-1", "B"], [1, 2])
 

@@ -15,7 +15,7 @@ from anndata import AnnData
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.datasets._download import cached_first, fetch, listing
 from exprmap.io import read
-from exprmap.io.internal import PathLike, annotate
+from exprmap.io.internal import PathLike, annotate, kept_warnings, store_warnings, warn_and_keep
 
 ACCESSION = re.compile(r"(GDS|GSE)[1-9][0-9]*", re.IGNORECASE)
 
@@ -89,19 +89,24 @@ def geo(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*its table is empty")
         adata = read(path, platform=platform, **options)
-    if not adata.n_vars:
-        adata = _with_counts(adata, cache, accession, symbols)
-    elif symbols:
-        _add_platform(adata, cache)
-    sheet_options = {key: options.get(key) for key in ("encoding", "decimal")}
-    annotate(adata, samples=samples, genes=genes, **sheet_options)
+    with kept_warnings() as kept:
+        if not adata.n_vars:
+            adata = _with_counts(adata, cache, accession, symbols)
+        elif symbols:
+            _add_platform(adata, cache)
+        sheet_options = {key: options.get(key) for key in ("encoding", "decimal")}
+        annotate(adata, samples=samples, genes=genes, **sheet_options)
+    store_warnings(adata, kept)
     return adata
 
 
-def _folder(accession: str) -> str:
+def _group(accession: str) -> str:
     """GEO files each record under its accession with the last three digits as ``nnn``."""
-    group = re.sub(r"\d{1,3}$", "nnn", accession)
-    return f"{_FILES}/{_FOLDERS[accession[:3]]}/{group}/{accession}"
+    return re.sub(r"\d{1,3}$", "nnn", accession)
+
+
+def _folder(accession: str) -> str:
+    return f"{_FILES}/{_FOLDERS[accession[:3]]}/{_group(accession)}/{accession}"
 
 
 def _fetch_series(cache: Path, accession: str, platform: str | None) -> Path | None:
@@ -123,18 +128,23 @@ def _with_counts(series: AnnData, cache: Path, accession: str, symbols: bool) ->
     """Add to an RNA-seq series the counts that NCBI has made from its reads, if there are any."""
     species = series.uns["source"].get("sample_taxid", "").split()
     for build, annotation in (_GENOMES[taxid] for taxid in species if taxid in _GENOMES):
-        query = f"acc={accession}&format=file&file={accession}_raw_counts_{build}_NCBI.tsv.gz"
-        # NCBI has freed the first form from its captcha; its own pages link to the second.
-        path = fetch(cache, f"{_DOWNLOADS}?{query}", f"{_DOWNLOADS}?type=rnaseq_counts&{query}")
+        name = f"{accession}_raw_counts_{build}_NCBI.tsv.gz"
+        # NCBI has freed this form of its download address from its captcha, and no other.
+        on_web = f"{_DOWNLOADS}?acc={accession}&format=file&file={name}"
+        path = fetch(cache, on_web, f"{_FILES}/rnaseq_counts/{_group(accession)}/{name}")
         counts = read(path, value_columns="GSM*") if path else AnnData()
         has_counts = series.obs_names.isin(counts.obs_names)
         if not has_counts.any():
             continue
         if not has_counts.all():
-            warn(f"NCBI has no counts for {listed(series.obs_names[~has_counts])}, now left out.")
+            warn_and_keep(
+                f"NCBI has no counts for {listed(series.obs_names[~has_counts])}, now left out."
+            )
         obs = series.obs[has_counts].copy()
         adata = AnnData(counts[obs.index].X.copy(), obs=obs, var=counts.var, uns=series.uns)
-        adata.uns["source"].update(file=counts.uns["source"]["file"], value_type="count")
+        adata.uns["source"].update(
+            file=counts.uns["source"]["file"], value_type="count", program="NCBI", kind="counts"
+        )
         inform(f"The values are NCBI's counts of the reads, on {build}, and not the submitter's.")
         if symbols:
             on_web = f"{_DOWNLOADS}?format=file&type=rnaseq_counts&file={annotation}"
@@ -174,7 +184,9 @@ def _add_genes(adata: AnnData, cache: Path, title: str, *urls: str) -> None:
             problems.append(str(error))
     else:
         if problems:
+            # The causes name the cache's folder, which the report must not.
             warn(f"The genes lack the annotation of '{title}'. {' '.join(problems)}")
+            store_warnings(adata, [("warnings", f"The genes lack the annotation of '{title}'.")])
             return
     if "symbol" not in adata.var:
         inform(f"GEO gives no gene symbols for '{title}'. Supply them as `genes`.")

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import counted, inform, listed, warn
+from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._text.annotation import labels
 from exprmap.io._text.names import ORIGINAL_ID, add_symbols, made_unique, repeated
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 _MONTH = "(jan|feb|mar|mrz|mär|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)"
 _DATE = re.compile(
@@ -31,12 +31,14 @@ def assemble(
     _warn_of_dates(source, var)
     obs, var = with_unique_names(source, obs, "sample"), with_unique_names(source, var, "gene")
     if (infinite := np.isinf(values).any(axis=0)).any():
-        warn(
+        warn_and_keep(
             f"{source.at(None)} has infinite values, which no analysis accepts, in "
             f"{counted(infinite.sum(), 'gene')}: {listed(var.index[infinite])}."
         )
     if values.size and (blank := np.isnan(values).all(axis=1)).any():
-        warn(f"{source.at(None)} has no values for the samples {listed(obs.index[blank])}.")
+        warn_and_keep(
+            f"{source.at(None)} has no values for the samples {listed(obs.index[blank])}."
+        )
     return AnnData(values, obs=obs, var=var, uns={"source": about})
 
 
@@ -46,10 +48,12 @@ def with_unique_names(source: Source, table: pd.DataFrame, noun: str) -> pd.Data
     if table.index.is_unique and "" not in table.index:
         return table
     if n_blank := names.count(""):
-        warn(f"{source.at(None)} has {counted(n_blank, noun)} without a name, now 'unnamed'.")
+        warn_and_keep(
+            f"{source.at(None)} has {counted(n_blank, noun)} without a name, now 'unnamed'."
+        )
     if repeats := repeated(filter(None, names)):
         # Repeated gene ids are everyday; repeated samples may be a slip.
-        (inform if noun == "gene" else warn)(
+        (inform if noun == "gene" else warn_and_keep)(
             f"{source.at(None)} repeats {counted(len(repeats), f'{noun} name')}: "
             f"{listed(repeats)}. All are kept and numbered, with the originals in '{ORIGINAL_ID}'."
         )
@@ -65,9 +69,10 @@ def _warn_of_dates(source: Source, var: pd.DataFrame) -> None:
         are_words = 4 * sum(map(str.isdecimal, names)) <= len(names)
         dates |= {n: None for n in names if _DATE.fullmatch(n) or (are_words and _is_day_count(n))}
     if dates:
-        warn(
+        warn_and_keep(
             f"{source.at(None)} has gene names that a spreadsheet has turned into dates: "
-            f"{listed(dates)}. They are kept as they are; restore them from the original file."
+            f"{listed(dates)}. They are kept as they are; restore them from the original file.",
+            key="notes",
         )
 
 

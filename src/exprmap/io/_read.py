@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -28,13 +29,13 @@ from exprmap.io._formats.series_matrix import read_series_matrix
 from exprmap.io._formats.soft import read_soft
 from exprmap.io._formats.tenx import read_10x
 from exprmap.io._quants.reader import read_samples
-from exprmap.io._quants.tools import PLAIN, layout_of, one_sample_error
+from exprmap.io._quants.tools import NANOSTRING, PLAIN, layout_of, one_sample_error
 from exprmap.io._sheets.join import add_columns, join_sheet
 from exprmap.io._sheets.sheet import read_sheet, sheet_of_frame
 from exprmap.io._table.reader import read_table
 from exprmap.io._text.cells import delimited_rows
 from exprmap.io._text.lines import TextFile
-from exprmap.io._text.source import PathLike, Source, existing_path
+from exprmap.io._text.source import PathLike, Source, existing_path, kept_warnings, store_warnings
 
 _TEXT_READERS: dict[str, Callable[[TextFile], AnnData]] = {
     "table": lambda text: read_table(text.source, delimited_rows(text)),
@@ -75,6 +76,7 @@ def read(
     samples: PathLike | pd.DataFrame | None = None,
     genes: PathLike | pd.DataFrame | None = None,
     tx2gene: PathLike | pd.DataFrame | None = None,
+    length_correction: bool = True,
     genes_in: Literal["rows", "columns"] = "rows",
     annotation: str | Iterable[str] = (),
     value_columns: str | Iterable[str] = (),
@@ -85,6 +87,7 @@ def read(
     encoding: str | None = None,
     worksheet: str | None = None,
     platform: str | None = None,
+    keep_controls: bool = False,
     positions: bool = False,
 ) -> AnnData:
     """Read expression data, with its annotation, from a file of any supported format.
@@ -107,7 +110,11 @@ def read(
         A sheet with a row for each gene, joined by name, or a GEO platform file.
     tx2gene
         The gene of each transcript of salmon, kallisto or RSEM: a table, a ``DataFrame`` or a GTF
-        file. Transcripts are then summed to genes, as tximport's ``lengthScaledTPM`` counts.
+        or GFF3 file. Transcripts are then summed to genes.
+    length_correction
+        Whether those sums are corrected for the transcripts' lengths, as tximport's
+        ``lengthScaledTPM``. Turn it off for 3'-tag libraries, such as QuantSeq, whose counts do
+        not grow with length.
     genes_in
         Whether the genes of a table are its ``"rows"`` or its ``"columns"``.
     annotation
@@ -130,6 +137,9 @@ def read(
         The name of the worksheet, if a workbook holds several tables.
     platform
         The platform, such as ``"GPL570"``, if a GEO file holds several.
+    keep_controls
+        Whether to keep NanoString's control probes, and the proteins that MaxQuant flags as
+        decoys, contaminants or identified only by site.
     positions
         Whether to record each gene's and sample's position in the file as ``file_index``, which
         SelTag selections need. SelTag files always have it.
@@ -139,7 +149,8 @@ def read(
     AnnData
         Samples x genes. Values from text are float64, and NaN if missing. Gene symbols, where
         known, are in ``var["symbol"]``. Repeated names are numbered, with the originals in
-        ``original_id``. ``uns["source"]`` holds the ``file``'s name and its ``format``.
+        ``original_id``. ``uns["source"]`` holds the ``file``'s name and its ``format``; the
+        ``program`` and the ``kind`` of values, where known; and any ``warnings``.
     """
     if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
         raise ValueError(f"`sep` must be one character between cells, not {sep!r}.")
@@ -160,11 +171,37 @@ def read(
         encoding=encoding,
         worksheet=worksheet,
         platform=platform and platform.strip().upper(),
+        keep_controls=keep_controls,
+        length_correction=length_correction,
     )
+    if tx2gene is None and not length_correction:
+        raise ValueError("`length_correction` applies only where `tx2gene` sums transcripts.")
+    with kept_warnings() as kept:
+        adata, name = _read_values(source, paths, tx2gene, (samples, genes))
+        annotate(adata, samples=samples, genes=genes, encoding=encoding, decimal=decimal)
+    store_warnings(adata, kept)
+    if positions:
+        record_positions(adata, name)
+    return adata
+
+
+def _read_values(
+    source: Source,
+    paths: list[Path],
+    tx2gene: PathLike | pd.DataFrame | None,
+    sheets: tuple[object, ...],
+) -> tuple[AnnData, str]:
+    """Return the data, and what to call their file."""
     kind, text = (PER_SAMPLE, None) if len(paths) > 1 else _recognise(source)
-    _check_options(source, kind, text)
+    is_table = kind == "table" and not source.value_columns and source.header is None
+    if text and is_table and (layout := layout_of(text)) and layout.tool is not PLAIN:
+        if layout.tool is not NANOSTRING:
+            raise one_sample_error(source, layout.start, layout.tool)
+        # A PlexSet file holds several samples.
+        kind = PER_SAMPLE
+    _check_options(source, kind)
     if kind == PER_SAMPLE:
-        adata = read_samples(source, paths, tx2gene, (samples, genes))
+        adata = read_samples(source, paths, tx2gene, sheets)
         name, kind = (adata.uns["source"][key] for key in ("file", "format"))
     elif tx2gene is not None:
         raise source.error(None, f"`tx2gene` applies only to {PER_SAMPLE}, and not to a {kind}.")
@@ -173,12 +210,8 @@ def read(
         name = source.path.absolute().name
         if kind not in ("h5ad", "zarr", "R"):
             adata.uns.setdefault("source", {}).update(file=name, format=kind)
-    del text
     _tell_of(adata, name, kind)
-    annotate(adata, samples=samples, genes=genes, encoding=encoding, decimal=decimal)
-    if positions:
-        record_positions(adata, name)
-    return adata
+    return adata, name
 
 
 def annotate(
@@ -190,7 +223,7 @@ def annotate(
     decimal: str | None = None,
 ) -> None:
     """Join sheets to data that has been read."""
-    for noun, given in (("sample", samples), ("gene", genes)):
+    for noun, given, table in (("sample", samples, adata.obs), ("gene", genes, adata.var)):
         if given is None:
             continue
         with warnings.catch_warnings():
@@ -198,7 +231,12 @@ def annotate(
             if isinstance(given, pd.DataFrame):
                 join_sheet(adata, sheet_of_frame(f"`{noun}s`", given), noun)
                 continue
-            source = Source(existing_path(given), encoding=encoding, decimal=decimal)
+            source = Source(
+                existing_path(given),
+                encoding=encoding,
+                decimal=decimal,
+                describes=frozenset(table.index),
+            )
             kind, text = _recognise(source)
             if text is not None and kind == "CLS" and noun == "sample":
                 add_columns(adata.obs, read_cls(text, adata.n_obs))
@@ -221,10 +259,7 @@ def _recognise(source: Source) -> tuple[str, TextFile | None]:
     return text_format(text), text
 
 
-def _check_options(source: Source, kind: str, text: TextFile | None) -> None:
-    is_table = kind == "table" and not source.value_columns and source.header is None
-    if text and is_table and (layout := layout_of(text)) and layout.tool is not PLAIN:
-        raise one_sample_error(source, layout.start, layout.tool)
+def _check_options(source: Source, kind: str) -> None:
     if kind in _READ_OTHERWISE:
         raise source.error(1, _READ_OTHERWISE[kind])
     for option in fields(source):

@@ -4,7 +4,14 @@ from exprmap.io._formats.gmt import read_gene_sets
 from exprmap.io._formats.selection import OtherFileError
 from exprmap.io._read import annotate
 from exprmap.io._text.lines import TextFile
-from exprmap.io._text.source import FileError, PathLike, Source
+from exprmap.io._text.source import (
+    FileError,
+    PathLike,
+    Source,
+    kept_warnings,
+    store_warnings,
+    warn_and_keep,
+)
 from exprmap.io._write import output_format
 
 __all__ = [
@@ -14,6 +21,9 @@ __all__ = [
     "Source",
     "TextFile",
     "annotate",
+    "kept_warnings",
     "output_format",
     "read_gene_sets",
+    "store_warnings",
+    "warn_and_keep",
 ]

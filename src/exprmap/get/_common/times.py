@@ -12,6 +12,7 @@ from exprmap._axis.items import Items
 from exprmap._utils.errors import UnsuitableDataError
 
 _NUMBERED = re.compile(r"(.*?)((?:(?<![^\s=:(])-)?\d+(?:[.,]\d+)?)(\D*)")
+_BEFORE = re.compile(r"base|pre|before|start|control|ctrl|mock|naive|un", re.IGNORECASE)
 # The spellings of each unit, and its length in minutes.
 _UNITS = {
     "seconds": (r"s|secs?|seconds?", 1 / 60),
@@ -49,7 +50,7 @@ def sample_times(samples: Items, name: str) -> Times:
         if (parsed := _parse(labels.categories.tolist())) is None:
             # An alphabetical order is pandas' own, and says less than the order of the samples.
             if not getattr(column.dtype, "ordered", False) and _is_alphabetical(labels.categories):
-                labels = labels.reorder_categories(list(labels.dropna().unique()))
+                labels = labels.reorder_categories(_in_order(list(labels.dropna().unique())))
             stages = labels.categories.tolist()
         numbers, unit = parsed or (np.arange(len(stages)), "")
         values = np.append(numbers, np.nan)[labels.codes]
@@ -59,6 +60,15 @@ def sample_times(samples: Items, name: str) -> Times:
     if own := _unit_of(name):
         return Times(values, f"Time ({unit or own})", stages)
     return Times(values, ("Time" if name == "time" else name) + f" ({unit})" * bool(unit), stages)
+
+
+def _in_order(stages: list[str]) -> list[str]:
+    """Sort the stages that have a time, after any baseline and before the other stages."""
+    timed = [stage for stage in stages if _NUMBERED.fullmatch(stage)]
+    if len(timed) < 2 or (parsed := _parse(timed)) is None:
+        return stages
+    times = dict(zip(timed, parsed[0], strict=True))
+    return sorted(stages, key=lambda s: times.get(s, -np.inf if _BEFORE.match(s) else np.inf))
 
 
 def _is_alphabetical(names: pd.Index) -> bool:
@@ -71,6 +81,10 @@ def _parse(names: list[str]) -> tuple[np.ndarray, str] | None:
     if len(matches) < len(names):
         return None
     numbers = np.array([float(match[2].replace(",", ".")) for match in matches])
+    # The dash of 'Day-7' is a minus beside 'Day7', and a hyphen if all the names have one.
+    has_dash = np.array([match[1].endswith("-") for match in matches])
+    if not has_dash.all():
+        numbers[has_dash] *= -1
     words = [" ".join(re.findall(r"[^\W\d_]+", f"{m[1]} {m[3]}".lower())) for m in matches]
     units = [_unit_of(text) for text in words]
     # 0 needs no unit.

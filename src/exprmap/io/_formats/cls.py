@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from exprmap._utils.messages import counted, listed, warn
+from exprmap._utils.messages import counted, listed
 from exprmap.io._text.annotation import typed
 from exprmap.io._text.lines import Line, TextFile
 from exprmap.io._text.names import repeated
 from exprmap.io._text.numbers import parse_count
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 
 def read_cls(text: TextFile, n_samples: int) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def _class_names(source: Source, line: int, codes: list[str], names: list[str]) 
     by_number = {str(number): name for number, name in enumerate(names)}
     if set(seen) <= set(by_number):
         if seen != sorted(seen, key=int):
-            warn(
+            warn_and_keep(
                 f"{source.at(line)}: the labels do not start with 0. Here 0 means '{names[0]}', as "
                 f"in GenePattern; GSEA would give that name to the first label, {seen[0]}."
             )

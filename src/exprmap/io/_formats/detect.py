@@ -21,7 +21,14 @@ _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HDF5_MAGIC = b"\x89HDF"
 _HDF5_KEYS = {"obs": "h5ad", "row_attrs": "loom", "0/DATA": "GCTX", "matrix/barcodes": "10x"}
 _HDF5_SUFFIXES = {".h5ad": "h5ad", ".loom": "loom", ".gctx": "GCTX", ".h5": "10x", ".hdf5": "10x"}
-_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|selection)", re.IGNORECASE)
+_EXPORT = "which is not read. Export the values as a table, and the annotation as a sheet."
+# By how the first line starts.
+_NO_TABLES = {
+    r"\s*<(\?xml|!doctype|html|selection)": "this is a web page or XML, and no table. A failed "
+    "download leaves such a file; a SelTag selection is read by `read_selection`.",
+    r"\^HEADER|!Checksum": f"this is SomaScan's ADAT format, {_EXPORT}",
+    r"#METABOLOMICS WORKBENCH": f"this is the mwTab format, {_EXPORT}",
+}
 _SERIES_LINE = re.compile(r'"?!(series|sample)_', re.IGNORECASE)
 _BY_SUFFIX = {".gct": "GCT", ".res": "RES", ".cls": "CLS", ".gmt": "GMT", ".soft": "SOFT"}
 
@@ -72,15 +79,12 @@ def table_rows(source: Source) -> Iterator[Row]:
 def text_format(text: TextFile) -> str:
     """Return the format of a text file."""
     head = [line[:1000] for line in text.head(200)]
-    if _MARKUP.match(head[0]):
-        raise text.source.error(
-            1,
-            "this is a web page or XML, and no table. A failed download leaves such a file; "
-            "a SelTag selection is read by `read_selection`.",
-        )
+    for start, problem in _NO_TABLES.items():
+        if re.match(start, head[0], re.IGNORECASE):
+            raise text.source.error(1, problem)
     if _gct.VERSION_LINE.match(head[0]):
         return "GCT"
-    if head[0].startswith("^"):
+    if re.match(r"\^\w+\s*(=|$)", head[0]):
         return "SOFT"
     if _SERIES_LINE.match(head[0]):
         return "series matrix"

@@ -67,13 +67,17 @@ def _choose_worksheet(source: Source, book: calamine.CalamineWorkbook) -> calami
     if not filled:
         raise source.error(1, "the workbook is empty.")
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled[:1]
-    tables = [sheet for sheet in tables if _has_numbers(sheet)] or tables
     if len(tables) > 1:
-        raise source.error(
-            None,
-            f"several worksheets hold tables: {listed((sheet.name for sheet in tables), 20)}. "
-            "Choose one with `worksheet`, or save it as a file of its own.",
+        merits = [(_n_described(source, sheet), _has_numbers(sheet)) for sheet in tables]
+        tables = [sheet for sheet, own in zip(tables, merits, strict=True) if own == max(merits)]
+    if len(tables) > 1:
+        remedy = (
+            "Save the right one as a file of its own"
+            if source.describes
+            else "Choose one with `worksheet`"
         )
+        titles = listed((sheet.name for sheet in tables), 20)
+        raise source.error(None, f"several worksheets hold tables: {titles}. {remedy}.")
     if len(filled) > 1:
         inform(f"Reading the worksheet '{tables[0].name}' of {source.at(None)}.")
     return tables[0]
@@ -85,6 +89,12 @@ def _fill_merged(cells: list[list[Any]], ranges: list[Any]) -> None:
         if top < len(cells) and sum(cell != "" for cell in cells[top]) > 1:
             for row in cells[top : bottom + 1]:
                 row[left : right + 1] = cells[top][left : left + 1] * len(row[left : right + 1])
+
+
+def _n_described(source: Source, sheet: calamine.CalamineSheet) -> int:
+    """Count the rows that name one of the samples or genes that a sheet is wanted for."""
+    rows = islice(sheet.iter_rows(), 200)
+    return sum(not source.describes.isdisjoint(map(_as_text, row)) for row in rows)
 
 
 def _has_numbers(sheet: calamine.CalamineSheet) -> bool:

@@ -76,10 +76,7 @@ def next_row(source: Source, rows: Iterator[Row], previous_line: int, what: str)
 def check_gene_count(source: Source, line: int, declared: int, body: Body) -> None:
     """Refuse a body with more or fewer rows than ``line`` declares, or with no values."""
     if len(body.ids) != declared:
-        cause = " The file may be cut short." if len(body.ids) < declared else ""
-        raise source.error(
-            line, f"{counted(declared, 'gene')} declared, {len(body.ids):,} found.{cause}"
-        )
+        raise source.error(line, f"{counted(declared, 'gene')} declared, {len(body.ids):,} found.")
     if not body.values.size:
         raise source.error(line, "the file declares no values.")
 

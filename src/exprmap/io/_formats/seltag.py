@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import inform, listed, warn
+from exprmap._utils.messages import inform, listed
 from exprmap.io._assemble import assemble
 from exprmap.io._text.annotation import frame, labels, typed
 from exprmap.io._text.body import Body, read_body
@@ -22,7 +22,7 @@ from exprmap.io._text.lines import Line, TextFile
 from exprmap.io._text.names import POSITION, clean, made_unique, repeated
 from exprmap.io._text.numbers import is_missing, is_number
 from exprmap.io._text.rows_out import annotation_cells, gene_rows, text_cell, write_rows
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 DECLARATION = re.compile(
     r'(?P<name>.*?\S)[\s;,|]+"?(?P<type>IVALUE|FVALUE|WORD|STRING)"?(\s*;.*|[\s;,|]*)',
@@ -68,7 +68,7 @@ def read_seltag(text: TextFile) -> AnnData:
     else:
         body = read_body(source, rows, names, columns, id_column=id_column)
     if not body.ids:
-        raise source.error(declared.data_line, "no genes follow 'DATA'. The file may be cut short.")
+        raise source.error(declared.data_line, "no genes follow 'DATA'.")
 
     var = frame(
         body.ids, ((names[i], _field(source, names[i], types[i], body, i)) for i in body.text)
@@ -178,7 +178,9 @@ def _group_masks(
             elif member in declared.types:
                 inform(f"{source.at(line)}: '{member}', in the group '{group}', is no sample.")
             else:
-                warn(f"{source.at(line)}: the group '{group}' lists the undeclared '{member}'.")
+                warn_and_keep(
+                    f"{source.at(line)}: the group '{group}' lists the undeclared '{member}'."
+                )
         yield group, mask
 
 

@@ -36,7 +36,7 @@ def read_series_matrix(text: TextFile) -> AnnData:
         elif key.startswith("!series_"):
             series[key.removeprefix("!series_")] += trimmed(row.cells[1:])
     else:
-        raise source.error(line, "the file ends before its table. It may be cut short.")
+        raise source.error(line, "the file ends before its table.")
 
     table = _until_end(source, rows, line)
     header = next(table, None)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import counted, inform, listed, warn
+from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._assemble import assemble
 from exprmap.io._formats import geo_metadata as geo
 from exprmap.io._formats.soft_records import Record, records
@@ -20,7 +20,7 @@ from exprmap.io._text.body import read_body
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import may_be_symbol, repeated, symbol_heading
 from exprmap.io._text.numbers import parse_count
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 _SAMPLE = re.compile(r"GSM\d+")
 
@@ -72,14 +72,14 @@ def _read_dataset(text: TextFile) -> AnnData:
                 columns = [i for i, name in enumerate(table.headings) if _SAMPLE.fullmatch(name)]
                 body = read_body(source, table.rows, table.headings, columns)
     if body is None or not body.values.size:
-        raise source.error(last_line, "the file ends without any values. It may be cut short.")
+        raise source.error(last_line, "the file ends without any values.")
     names = [table.headings[column] for column in columns]
     _check_count(source, table.line, about.first("sample_count"), len(names), "sample")
     declared = about.first("feature_count") or about.first("maximum_probes")
     if not table.has_table_marks:
         _check_count(source, body.lines[-1], declared, len(body.ids), "probe")
     elif parse_count(declared) not in (None, len(body.ids)):
-        warn(f"{source.at(None)} declares {declared} probes, and holds {len(body.ids)}.")
+        warn_and_keep(f"{source.at(None)} declares {declared} probes, and holds {len(body.ids)}.")
     geo.on_one_platform(source, [about.first("platform")] * len(names))
 
     facts = _subset_columns(source, names, subsets)
@@ -119,7 +119,9 @@ def _subset_columns(
     for subset in subsets:
         members = re.findall(r"[^,\s]+", ",".join(subset.attributes["sample_id"]))
         if strangers := [member for member in members if member not in names]:
-            warn(f"{source.at(subset.line)}: the table lacks the subset's {listed(strangers)}.")
+            warn_and_keep(
+                f"{source.at(subset.line)}: the table lacks the subset's {listed(strangers)}."
+            )
         for member in set(members) - set(strangers):
             by_type[subset.first("type") or "subset"][member].append(subset.first("description"))
     return [
@@ -147,10 +149,10 @@ def _read_family(text: TextFile) -> AnnData:
     absent = set(series.attributes["sample_id"]) - {sample.name for sample in samples}
     if absent or not samples:
         lacking = f"the samples {listed(sorted(absent))}" if absent else "any sample"
-        raise source.error(last_line, f"the file ends without {lacking}. It may be cut short.")
+        raise source.error(last_line, f"the file ends without {lacking}.")
     last = samples[-1]
     if not last.headings and last.first("data_row_count") != "0":
-        raise source.error(last.line, f"'{last.name}' has no table. The file may be cut short.")
+        raise source.error(last.line, f"'{last.name}' has no table.")
     kept = geo.on_one_platform(source, [sample.first("platform_id") for sample in samples])
     samples = list(compress(samples, kept))
 

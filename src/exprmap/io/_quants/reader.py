@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,25 +13,26 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import counted, inform, listed, warn
+from exprmap._utils.messages import counted, inform, listed
 from exprmap._utils.parallel import run_tasks
 from exprmap.io._assemble import assemble
 from exprmap.io._quants import files
 from exprmap.io._quants.tools import (
     HTSEQ,
-    NANOSTRING,
     PLAIN,
     STRANDS,
     Quant,
     layout_of,
     one_sample_error,
     read_quant,
+    samples_in,
 )
 from exprmap.io._quants.transcripts import read_tx2gene, summed_to_genes
+from exprmap.io._table.programs import about_values, without_controls
 from exprmap.io._text.annotation import frame, labels, typed_frame
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import clean, is_read_counter, repeated
-from exprmap.io._text.source import FileError, PathLike, Source
+from exprmap.io._text.source import FileError, PathLike, Source, warn_and_keep
 
 # A stranded library has nearly all its reads on one strand, and another has half.
 _MIN_STRANDED_SHARE = 0.8
@@ -45,7 +47,7 @@ def read_samples(
 ) -> AnnData:
     """Read the files at ``paths``, and those below any folders there. ``sheets`` are no samples."""
     root = Path(os.path.commonpath([os.path.abspath(path) for path in paths]))  # noqa: PTH100
-    source = replace(source, path=root, title=None)
+    source = replace(source, path=root if root.is_dir() else root.parent, title=None)
     columns = None if tx2gene is None else read_tx2gene(tx2gene, source.encoding)
     others = {
         Path(p).expanduser().resolve()
@@ -60,11 +62,14 @@ def read_samples(
     }
     quants = _read_files(source, found)
     # The folder above a list of files may be the user's home, and is nobody's business.
-    title = root.name if len(paths) == 1 else counted(len(quants), "file")
+    title = root.name if len(paths) == 1 else counted(len(found), "file")
     tool = quants[0].tool
     ids, values, facts = _aligned(quants)
     paths = [quant.source.path for quant in quants]
-    names = files.sample_names(paths)
+    distinct = list(dict.fromkeys(paths))
+    name_of = dict(zip(distinct, files.sample_names(distinct), strict=True))
+    names = [name_of[quant.source.path] + quant.suffix for quant in quants]
+    about = {"file": title, "format": tool.name}
     if columns is not None:
         if not tool.has_transcripts or source.value_columns:
             raise source.error(
@@ -76,7 +81,8 @@ def read_samples(
             raise quant.source.error(
                 None, "it has missing values, so its transcripts cannot be summed. Get it again."
             )
-        matrix, var = summed_to_genes(ids, values, columns)
+        matrix, var = summed_to_genes(ids, values, columns, source.length_correction)
+        about["summed_as"] = "lengthScaledTPM" if source.length_correction else "counts"
     else:
         if tool.has_transcripts and not paths[0].name.startswith("quant.genes"):
             inform("The rows are transcripts. To sum them to genes, pass `tx2gene`.")
@@ -84,17 +90,18 @@ def read_samples(
         column = _strand(np.array(values), names) if is_stranded else 0
         matrix = np.array([sample[column] for sample in values])
         var = typed_frame(ids, facts.items())
-    if tool is NANOSTRING and (probes := var["CodeClass"].isin(["Positive", "Negative"])).any():
-        inform(f"Left out {counted(probes.sum(), 'control probe')}, which measure no genes.")
-        matrix, var = matrix[:, ~probes], var[~probes].copy()
+    if tool is not PLAIN:
+        kind = tool.kind if set(source.value_columns) <= {*tool.values[:1], *STRANDS} else ""
+        about |= about_values(tool.name, kind, matrix)
+    matrix, var = without_controls(source, matrix, var)
     # The GDC's sheet knows a sample by the name of its file.
     in_files = [path.name for path in paths]
     is_told = tool.name == "GDC" and not repeated(in_files)
     obs = frame(names, [("file", labels(in_files))] if is_told else [])
-    return assemble(source, matrix, obs, var, file=title, format=tool.name)
+    return assemble(replace(source, title=title), matrix, obs, var, **about)
 
 
-def _read_file(_: None, source: Source) -> Quant | FileError | None:
+def _read_file(source: Source) -> list[Quant] | FileError | None:
     try:
         text = TextFile(source)
         layout = layout_of(text)
@@ -106,14 +113,7 @@ def _read_file(_: None, source: Source) -> Quant | FileError | None:
         if layout and layout.tool is PLAIN:
             return error
         raise
-    return _with_whole_genes(quant) if quant and quant.tool.splits_genes else quant
-
-
-def _with_whole_genes(quant: Quant) -> Quant:
-    ids, first, codes = np.unique(quant.ids, return_index=True, return_inverse=True)
-    facts = {name: [cells[row] for row in first] for name, cells in quant.facts.items()}
-    values = np.bincount(codes, quant.values[0])[None]
-    return replace(quant, ids=ids.tolist(), values=values, facts=facts)
+    return samples_in(quant) if quant else None
 
 
 def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
@@ -124,14 +124,23 @@ def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
     ]
     quants: list[Quant] = []
     unread: dict[Source, FileError | None] = {}
-    results = run_tasks(_read_file, None, sources, description="Reading samples")
+    # Each thread needs this one's context, where warnings are kept.
+    results = run_tasks(
+        lambda context, own: context.copy().run(_read_file, own),
+        copy_context(),
+        sources,
+        description="Reading samples",
+    )
     for own, result in zip(sources, results, strict=True):
-        if not isinstance(result, Quant):
+        if not isinstance(result, list):
             unread[own] = result
-        elif quants and result.ids == quants[-1].ids and result.tool is quants[-1].tool:
-            quants.append(replace(result, ids=quants[-1].ids, facts=quants[-1].facts))
-        else:
-            quants.append(result)
+            continue
+        for quant in result:
+            # Samples mostly list the same ids, and can share one copy.
+            is_same = quants and quant.ids == quants[-1].ids and quant.tool is quants[-1].tool
+            quants.append(
+                replace(quant, ids=quants[-1].ids, facts=quants[-1].facts) if is_same else quant
+            )
     quants = _of_one_tool(quants, unread, is_named)
     ending = files.shared_ending([quant.source.path for quant in quants])
     for own, error in unread.items():
@@ -141,8 +150,8 @@ def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
             model = quants[0].source.at(None) if quants else "any file of one sample that is known"
             raise error or own.error(
                 None,
-                f"it lacks the headings, columns or rows of {model}. If it is cut short, get it "
-                "again; if it has more columns, name one in `value_columns`; else leave it out. "
+                f"it lacks the headings, columns or rows of {model}. If it has more columns, "
+                "name one in `value_columns`; else replace it or leave it out. "
                 "Several files must hold one sample each: a sample sheet goes in `samples`.",
             )
     if not quants:
@@ -164,8 +173,11 @@ def _of_one_tool(
 ) -> list[Quant]:
     """Refuse a mix of tools. Plain tables of two columns count only if nothing else does."""
     known = [quant for quant in quants if quant.tool is not PLAIN]
-    kept = []
+    names, kept = {quant.tool.name for quant in known}, []
     for quant in quants:
+        # StringTie writes a table of transcripts beside that of genes.
+        if quant.tool.name == "StringTie transcripts" and "StringTie" in names:
+            continue
         # Only its last rows show that a file is HTSeq's.
         if (
             known
@@ -193,7 +205,7 @@ def _tell_of_the_rest(
 ) -> None:
     if passed_over:
         titles = listed(own.title for own in passed_over)
-        warn(f"Passed over {titles}, whose columns are not those of the samples' files.")
+        warn_and_keep(f"Passed over {titles}, whose columns are not those of the samples' files.")
     folders = {quant.source.path.parent for quant in quants}
     if is_folder and {folder.parent for folder in folders} == {source.path}:
         # A run that failed leaves its folder, with the log that the others have too.
@@ -201,10 +213,14 @@ def _tell_of_the_rest(
         usual -= {quant.source.path.name for quant in quants}
         rest = sorted(set(filter(Path.is_dir, source.path.iterdir())) - folders)
         if failed := [folder.name for folder in rest if _content(folder) <= usual]:
-            warn(f"The folders {listed(failed)} hold no sample's file. Their runs may have failed.")
+            warn_and_keep(
+                f"The folders {listed(failed)} hold no sample's file. Their runs may have failed."
+            )
     cut = [quant.source.title for quant in quants if not quant.ends_in_a_line]
     if 0 < len(cut) < len(quants):
-        warn(f"The last line of {listed(cut)} has no end, so its last number may be cut short.")
+        warn_and_keep(
+            f"The last line of {listed(cut)} has no end, so its last number may be cut short."
+        )
 
 
 def _content(folder: Path) -> set[str]:
@@ -270,7 +286,7 @@ def _strand(values: np.ndarray, names: list[str]) -> int:
     has_say = first + second >= min(_MIN_READS_FOR_STRAND, np.median(first + second))
     usual = int(np.bincount(votes[has_say]).argmax())
     if (is_odd := has_say & (votes != usual)).any():
-        warn(
+        warn_and_keep(
             f"The strand of {listed(np.array(names)[is_odd])} differs from the other samples', so "
             "the 'unstranded' counts are read for all. `value_columns` takes another column."
         )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import dropwhile, islice, pairwise, takewhile
 
@@ -16,12 +17,16 @@ from exprmap.io._table.rows import is_summary, without_notes, without_summaries
 from exprmap.io._text.body import read_body
 from exprmap.io._text.cells import Row, delimited_rows, trimmed
 from exprmap.io._text.lines import TextFile, unpacked
-from exprmap.io._text.names import clean, is_read_counter
+from exprmap.io._text.names import clean, heads_annotation, is_read_counter
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import FileError, Source
 
 STRANDS = ("unstranded", "stranded_first", "stranded_second")
 _MAX_COLUMNS = 100
+# With one number: a table of several samples has more.
+_HTSEQ_COUNTER = re.compile(r'no_feature[\s,;"]+\d+[\t ,;"]*$', re.MULTILINE)
+# The class of a PlexSet's probe ends in the number of its sample.
+_PLEX = re.compile(r"(\D+)(\d)s")
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,12 @@ class Tool:
     has_transcripts: bool = False
     # It writes a gene that lies in several loci once for each.
     splits_genes: bool = False
+    kind: str = "counts"
 
 
 STAR = Tool("STAR", "gene", STRANDS)
-HTSEQ = Tool("HTSeq", "gene", ("count",), facts=("gene_name",))
-PLAIN = Tool("two-column table", "gene", ("value",))
+HTSEQ = Tool("HTSeq", "gene", ("count",))
+PLAIN = Tool("two-column table", "gene", ("value",), kind="")
 NANOSTRING = Tool("NanoString", "Name", ("Count",), ("CodeClass",), ("CodeClass", "Accession"))
 _FEATURE_COUNTS = Tool("featureCounts", "Geneid", (), ("Chr", "Strand", "Length"), ("Length",))
 _COUNTING = (STAR, HTSEQ, PLAIN, _FEATURE_COUNTS)
@@ -56,8 +62,23 @@ _HEADED = (
     ),
     Tool("RSEM", "gene_id", ("expected_count",), ("TPM",)),
     Tool("GDC", "gene_id", STRANDS, facts=("gene_name", "gene_type")),
-    Tool("StringTie", "Gene ID", ("TPM",), ("Coverage",), ("Gene Name",), splits_genes=True),
-    Tool("StringTie transcripts", "t_name", ("FPKM",), ("cov",), ("gene_id", "gene_name")),
+    Tool(
+        "StringTie",
+        "Gene ID",
+        ("TPM",),
+        ("Coverage",),
+        ("Gene Name",),
+        splits_genes=True,
+        kind="linear",
+    ),
+    Tool(
+        "StringTie transcripts",
+        "t_name",
+        ("FPKM",),
+        ("cov",),
+        ("gene_id", "gene_name"),
+        kind="linear",
+    ),
     Tool(
         "Cufflinks",
         "tracking_id",
@@ -65,6 +86,7 @@ _HEADED = (
         ("FPKM_conf_lo",),
         ("gene_short_name",),
         splits_genes=True,
+        kind="linear",
     ),
     NANOSTRING,
     _FEATURE_COUNTS,
@@ -79,6 +101,8 @@ class Layout:
     headings: list[str]
     start: int
     values: tuple[str, ...]
+    # Annotation that the program was asked to add.
+    attributes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +115,8 @@ class Quant:
     values: np.ndarray
     facts: dict[str, list[str]]
     ends_in_a_line: bool
+    # Added to the sample's name, where a file holds several.
+    suffix: str = ""
 
 
 def layout_of(text: TextFile) -> Layout | None:
@@ -106,9 +132,9 @@ def layout_of(text: TextFile) -> Layout | None:
             own = {_letters(name): name for name in (tool.id, *tool.values, *tool.marks)}
             if own.keys() <= spelt:
                 headings = [own.get(_letters(heading), heading) for heading in headings]
-                values = tool.values or tuple(headings[headings.index("Length") + 1 :])
-                is_one = len(values) == len(tool.values or "1")
-                return Layout(tool, headings, first.line, values) if is_one else None
+                if tool is _FEATURE_COUNTS:
+                    return _feature_counts_layout(headings, first)
+                return Layout(tool, headings, first.line, tool.values)
         patterns = text.source.value_columns
         if any(fnmatchcase(heading, pattern) for heading in headings[1:] for pattern in patterns):
             return Layout(PLAIN, [PLAIN.id, *headings[1:]], first.line, ())
@@ -117,12 +143,20 @@ def layout_of(text: TextFile) -> Layout | None:
     widths = {len(trimmed(row.cells)) for row in data[:4]}
     if widths == {4} and data[0] is rows[0] and data[0].cells[0].strip() == "N_unmapped":
         return Layout(STAR, ["gene", *STRANDS], data[0].line, STRANDS)
-    if widths in ({2}, {3}) and data[0] is rows[0] and _ends_as_htseq(text):
-        headings = ["gene", "gene_name", "count"] if widths == {3} else ["gene", "count"]
-        # With several samples, the middle column is one of them.
-        if widths == {2} or not is_number(data[0].cells[1]):
-            return Layout(HTSEQ, headings, data[0].line, HTSEQ.values)
+    if len(widths) == 1 and data[0] is rows[0] and _ends_as_htseq(text):
+        n_attributes = min(widths) - 2
+        added = ("gene_name", *(f"attribute {n + 2}" for n in range(n_attributes)))[:n_attributes]
+        return Layout(HTSEQ, ["gene", *added, "count"], data[0].line, HTSEQ.values, added)
     return Layout(PLAIN, ["gene", "value"], data[0].line, PLAIN.values) if widths == {2} else None
+
+
+def _feature_counts_layout(headings: list[str], first: Row) -> Layout | None:
+    """Tell the attributes after 'Length' from the samples, of which there must be one."""
+    added = list(zip(headings, first.cells, strict=False))[headings.index("Length") + 1 : -1]
+    if any(is_number(cell) and not heads_annotation(name, "gene") for name, cell in added):
+        return None
+    attributes = tuple(name for name, _ in added)
+    return Layout(_FEATURE_COUNTS, headings, first.line, (headings[-1],), attributes)
 
 
 def _letters(heading: str) -> str:
@@ -130,7 +164,7 @@ def _letters(heading: str) -> str:
 
 
 def _ends_as_htseq(text: TextFile) -> bool:
-    return any("no_feature" in block for _, block in deque(text.blocks(), 2))
+    return any(_HTSEQ_COUNTER.search(block) for _, block in deque(text.blocks(), 2))
 
 
 def _is_rcc(text: TextFile) -> bool:
@@ -154,22 +188,23 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
     if len(chosen) > 1:
         raise source.error(None, f"`value_columns` must name one column, not {listed(chosen)}.")
     columns = [headings.index(name) for name in chosen or layout.values]
-    facts = {name: headings.index(name) for name in tool.facts if name in headings}
+    facts = {h: i for i, h in enumerate(headings) if h in (*tool.facts, *layout.attributes)}
     id_column, has_points = headings.index(tool.id), tool not in _COUNTING
     with unpacked(source) as stream:
         content = stream.read()
     is_whole = content.endswith((b"\n", b"\r", b"\0"))
-    texts = {id_column, *facts.values()}
-    is_as_written = not (source.missing or source.decimal or texts.intersection(columns))
-    if is_as_written and tool not in (PLAIN, NANOSTRING):
-        # It loads numba, which reading one table does not need.
-        from exprmap.io._quants.columns import plain_columns
-
-        below = content.replace(b"\r", b"").split(b"\n", layout.start - 1)[-1]
-        if found := plain_columns(below, len(headings), list(texts), columns, has_points):
-            cells, values = found
-            if (ids := cells[id_column])[-1] and not is_summary(ids[-1]):
-                kept = {name: cells[column] for name, column in facts.items()}
+    is_as_written = not (source.missing or source.decimal or tool in (PLAIN, NANOSTRING))
+    if is_as_written and b'"' not in (below := content.split(b"\n", layout.start - 1)[-1]):
+        types = dict.fromkeys(range(len(headings)), "S1")
+        types |= dict.fromkeys(columns, "f8" if has_points else "i8")
+        types |= dict.fromkeys([id_column, *facts.values()], "O")
+        # numpy is faster than pandas at exact numbers. What it refuses is read row by row below.
+        with suppress(ValueError, IndexError):
+            lines = below.decode("ascii").splitlines()
+            table = np.loadtxt(lines, [(str(i), t) for i, t in types.items()], None, "\t", ndmin=1)
+            if (ids := table[str(id_column)].tolist())[-1] and not is_summary(ids[-1]):
+                values = np.array([table[str(column)] for column in columns], dtype=float)
+                kept = {name: table[str(column)].tolist() for name, column in facts.items()}
                 return Quant(source, tool, ids, values, kept, is_whole)
     rows = dropwhile(lambda row: row.line < layout.start, delimited_rows(text))
     section = takewhile(lambda row: not row.cells[0].startswith("</"), rows)
@@ -183,7 +218,37 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
         has_points=has_points,
     )
     if not body.ids:
-        raise source.error(layout.start, "it holds no genes. It may be cut short.")
+        raise source.error(layout.start, "it holds no genes.")
     body = without_summaries(source, body)
     kept = {name: body.text[column] for name, column in facts.items() if column in body.text}
     return Quant(source, tool, body.ids, body.values.T, kept, is_whole)
+
+
+def samples_in(quant: Quant) -> list[Quant]:
+    """Split a NanoString PlexSet into its samples, which share the controls. Sum a gene's loci."""
+    if quant.tool.splits_genes:
+        _, first, codes = np.unique(quant.ids, return_index=True, return_inverse=True)
+        return [
+            replace(
+                _rows_of(quant, first.tolist()), values=np.bincount(codes, quant.values[0])[None]
+            )
+        ]
+    plexes = [_PLEX.fullmatch(cell) for cell in quant.facts.get("CodeClass", ())]
+    if not any(plexes):
+        return [quant]
+    classes = [_PLEX.sub(r"\1", cell) for cell in quant.facts["CodeClass"]]
+    quant = replace(quant, facts=quant.facts | {"CodeClass": classes})
+    return [
+        replace(
+            _rows_of(quant, [row for row, own in enumerate(plexes) if not own or own[2] == number]),
+            suffix=f"_S{number}",
+        )
+        for number in sorted({plex[2] for plex in plexes if plex})
+    ]
+
+
+def _rows_of(quant: Quant, rows: list[int]) -> Quant:
+    facts = {name: [cells[row] for row in rows] for name, cells in quant.facts.items()}
+    return replace(
+        quant, ids=[quant.ids[row] for row in rows], values=quant.values[:, rows], facts=facts
+    )

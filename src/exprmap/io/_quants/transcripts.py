@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.messages import counted, inform, listed, warn
+from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
 from exprmap.io._table.header import is_comment
 from exprmap.io._text.annotation import frame, labels
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import clean, symbol_heading, words
 from exprmap.io._text.numbers import is_missing
-from exprmap.io._text.source import PathLike, Source, existing_path
+from exprmap.io._text.source import PathLike, Source, existing_path, warn_and_keep
 
-_ATTRIBUTES = [
-    re.compile(rf'[\t; ](?:{key})"?([^";]+)')
-    for key in ("transcript_id[ =]", "gene_id[ =]|Parent=gene:", "gene(?:_name)?[ =]")
-]
+_TRANSCRIPT = re.compile(r'transcript_id[ =]"?([^";]+)')
+_ATTRIBUTE = re.compile(r'(\w+)[ =]"?([^";]*)')
+_FEATURE = re.compile(r"([^\t]+\t){3}\d+\t\d+\t([^\t]+\t){3}")
+# Ensembl, WormBase and RefSeq put the type of a feature before its id.
+_TYPE_PREFIX = re.compile(r"^(gene|transcript|rna|cds)[:-]", re.IGNORECASE)
 _GENE_ID = re.compile(r"(ensembl )?gene( stable)?( ?id)?")
 _VERSION = re.compile(r"\.\d+$")
 # Reads of transcripts without a gene that are worth a warning.
-_MAX_LOST_SHARE = 0.05
+_MAX_LOST_SHARE = 0.01
+# If more ids than this differ only in their ending, it numbers isoforms and is no version.
+_MAX_SHARED_STEMS = 0.01
 
 
 def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[list[str]]:
@@ -37,8 +41,10 @@ def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[l
         ]
     source = Source(existing_path(given), encoding=encoding)
     if source.path.is_dir():
-        raise source.error(None, "`tx2gene` must be a table or a GTF file, and this is a folder.")
-    if not binary_format(source) and any(map(_is_feature, (text := TextFile(source)).head(500))):
+        raise source.error(
+            None, "`tx2gene` must be a table, GTF or GFF3 file, and this is a folder."
+        )
+    if not binary_format(source) and any(map(_FEATURE.match, (text := TextFile(source)).head(500))):
         return _gtf_columns(text)
     cells = [row.cells for row in table_rows(source) if not is_comment(row) and any(row.cells[1:])]
     width = max(map(len, cells), default=0)
@@ -47,29 +53,54 @@ def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[l
     return [[clean(row[i]) if i < len(row) else "" for row in cells] for i in range(width)]
 
 
-def _is_feature(line: str) -> bool:
-    return line.count("\t") == 8 and bool(_ATTRIBUTES[0].search(line))
-
-
 def _gtf_columns(text: TextFile) -> list[list[str]]:
+    """List the transcripts of a GTF or GFF3 file, under each of their ids."""
     rows = {"transcript_id": ("gene_id", "symbol")}
+    gene_of: dict[str, tuple[str, str]] = {}
     for _, line in text.filled_lines():
-        transcript = _ATTRIBUTES[0].search(line)
-        if transcript and transcript[1] not in rows and (gene := _ATTRIBUTES[1].search(line)):
-            symbol = _ATTRIBUTES[2].search(line)
-            rows[transcript[1]] = gene[1], symbol[1] if symbol else ""
+        cells = line.split("\t")
+        if len(cells) < 9 or ((known := _TRANSCRIPT.search(cells[8])) and known[1] in rows):
+            continue
+        own = defaultdict(str, _ATTRIBUTE.findall(cells[8]))
+        if cells[2] == "exon" and not known:
+            continue
+        parent = own["Parent"].partition(",")[0]
+        top = _TYPE_PREFIX.sub("", parent or own["ID"]), "" if parent else own["Name"]
+        gene, symbol = gene_of.get(parent, top)
+        found = own["gene_id"] or gene, own["gene_name"] or own["gene"] or symbol
+        gene_of[own["ID"] or " "] = found
+        ids = (own["ID"], _TYPE_PREFIX.sub("", own["ID"])) if parent else ()
+        rows |= dict.fromkeys(filter(None, (own["transcript_id"], *ids)), found)
     return [list(rows), *map(list, zip(*rows.values(), strict=True))]
 
 
-def _unversioned(name: str) -> str:
+def _bare(name: str) -> str:
     # GENCODE's FASTA headers go on after a bar.
-    return _VERSION.sub("", name.partition("|")[0])
+    return name.partition("|")[0]
 
 
-def _rows_of(transcripts: Sequence[str], column: list[str]) -> np.ndarray:
-    """Find each transcript's row, or -1: by its id as it is, and else without its version."""
+def _spellings(transcripts: Sequence[str]) -> list[Callable[[str], str]]:
+    """Return the ways to compare ids, from strict to loose.
+
+    The '.2' of ENST0001.2 is a version. That of F25B3.2 or AT1G01010.2 is part of the name, as
+    other transcripts show by having the same stem.
+    """
+    n_with = Counter(_VERSION.sub("", _bare(name)) for name in transcripts)
+    if len(n_with) < (1 - _MAX_SHARED_STEMS) * len(transcripts):
+        return [str, _bare]
+
+    def unversioned(name: str) -> str:
+        stem = _VERSION.sub("", _bare(name))
+        return stem if n_with[stem] == 1 else name
+
+    return [str, _bare, unversioned]
+
+
+def _rows_of(
+    transcripts: Sequence[str], column: list[str], spellings: list[Callable[[str], str]]
+) -> np.ndarray:
+    """Find each transcript's row, or -1, by the first spelling that gives one."""
     found = np.full(len(transcripts), -1)
-    spellings: tuple[Callable[[str], str], ...] = (str, _unversioned)
     for spelt in spellings:
         if len(lacking := np.flatnonzero(found < 0)):
             rows = {spelt(name): row for row, name in reversed(list(enumerate(column)))}
@@ -81,10 +112,12 @@ def _genes_of(transcripts: Sequence[str], columns: list[list[str]]) -> pd.DataFr
     """Return each transcript's ``gene`` and ``symbol``, which are empty if unknown."""
     if len(columns) < 2:
         raise ValueError("`tx2gene` needs a column of transcripts and a column of genes.")
-    some = transcripts[:: len(transcripts) // 200 + 1]
-    n_found = [(_rows_of(some, column) >= 0).sum() for column in columns]
-    key = columns[int(np.argmax(n_found))]
-    rows = _rows_of(transcripts, key)
+    some, spellings = transcripts[:: len(transcripts) // 200 + 1], _spellings(transcripts)
+    # Exact matches count twice, since a gene's id may be its transcript's without the ending.
+    key = max(
+        columns, key=lambda c: len({*some} & {*c}) + (_rows_of(some, c, spellings) >= 0).sum()
+    )
+    rows = _rows_of(transcripts, key, spellings)
     if 2 * (rows >= 0).sum() < len(rows):
         raise ValueError(
             f"`tx2gene` has only {(rows >= 0).sum():,} of the {counted(len(rows), 'transcript')}. "
@@ -104,9 +137,12 @@ def _genes_of(transcripts: Sequence[str], columns: list[list[str]]) -> pd.DataFr
 
 
 def summed_to_genes(
-    transcripts: Sequence[str], values: Sequence[np.ndarray], columns: list[list[str]]
+    transcripts: Sequence[str],
+    values: Sequence[np.ndarray],
+    columns: list[list[str]],
+    corrects: bool,
 ) -> tuple[np.ndarray, pd.DataFrame]:
-    """Turn samples x (count, TPM, length) x transcripts into length-scaled counts of genes."""
+    """Turn samples x (count, TPM, length) x transcripts into counts of genes."""
     known = _genes_of(transcripts, columns)
     has_gene = ~known["gene"].map(is_missing).to_numpy(dtype=bool)
     genes, first, codes = np.unique(
@@ -118,24 +154,31 @@ def summed_to_genes(
     def by_gene(samples: Iterable[np.ndarray]) -> np.ndarray:
         return np.array([np.bincount(codes, sample[rows]) for sample in samples])
 
-    gene_tpm = by_gene(tpm)
-    length = _mean_length(by_gene(map(np.multiply, tpm, lengths)), gene_tpm)
-    scaled, depths = gene_tpm * length, np.array([sample[rows].sum() for sample in counts])
-    totals = scaled.sum(axis=1)
-    scaled *= np.divide(depths, totals, out=np.zeros_like(totals), where=totals > 0)[:, None]
-
+    sums = by_gene(counts)
+    depths = sums.sum(axis=1)
+    how = (
+        "as plain counts, which suits 3'-tag libraries. Whole transcripts need `length_correction`"
+    )
+    if corrects:
+        gene_tpm = by_gene(tpm)
+        sums = gene_tpm * _mean_length(by_gene(map(np.multiply, tpm, lengths)), gene_tpm)
+        totals = sums.sum(axis=1)
+        sums *= np.divide(depths, totals, out=np.zeros_like(totals), where=totals > 0)[:, None]
+        how = (
+            "as counts corrected for length (tximport's lengthScaledTPM). For 3'-tag libraries, "
+            "such as QuantSeq, turn `length_correction` off"
+        )
     inform(
-        f"Summed {counted(has_gene.sum(), 'transcript')} to {counted(len(genes), 'gene')}, "
-        "as counts corrected for length (tximport's lengthScaledTPM)."
+        f"Summed {counted(has_gene.sum(), 'transcript')} to {counted(len(genes), 'gene')}, {how}."
     )
     if not has_gene.all():
         lost = 1 - depths.sum() / max(sum(map(np.sum, counts)), 1)
-        (warn if lost > _MAX_LOST_SHARE else inform)(
+        (warn_and_keep if lost > _MAX_LOST_SHARE else inform)(
             f"Left out {counted((~has_gene).sum(), 'transcript')} without a gene in `tx2gene`, "
             f"with {lost:.1%} of the reads: {listed(np.array(transcripts)[~has_gene], 3)}."
         )
     symbols = known["symbol"][has_gene].to_numpy()[first]
-    return scaled, frame(genes.tolist(), [("symbol", labels(symbols))] if any(symbols) else [])
+    return sums, frame(genes.tolist(), [("symbol", labels(symbols))] if any(symbols) else [])
 
 
 def _mean_length(weighted: np.ndarray, tpm: np.ndarray) -> np.ndarray:

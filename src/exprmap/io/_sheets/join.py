@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import counted, inform, listed, warn
+from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._sheets.sheet import Sheet
 from exprmap.io._text.names import (
     ORIGINAL_ID,
-    UNIT,
     add_symbols,
     heads_ids,
     made_unique,
@@ -24,12 +23,14 @@ from exprmap.io._text.names import (
     without_pipeline_suffix,
     words,
 )
+from exprmap.io._text.source import warn_and_keep
 
 _Respelling = tuple[Callable[[str], str], Callable[[str], str]]
 
 _OTHER_NAMES = {"sample": (ORIGINAL_ID, "path", "file", "title"), "gene": (ORIGINAL_ID, "symbol")}
 
-_GTEX_DONOR = re.compile(r"GTEX[-.]\w+")
+# The letter of the vial follows the sample's part of a TCGA barcode without a mark.
+_VIAL = re.compile(r"^(TCGA.{9}\d\d)(?=[A-Z])")
 _SEPARATOR = re.compile(r"(?<=[^\W_])[-_. \u2010-\u2014](?=[^\W_])")
 # A pipeline's sheet has a row for each lane of a sample, and the GDC's for each treatment.
 _ABOUT_A_RUN = re.compile(
@@ -63,31 +64,34 @@ _RESPELLINGS: tuple[_Respelling, ...] = (
 )
 
 
-def _barcodes(length: int) -> Callable[[list[Any]], list[str]]:
-    """Cut TCGA's barcodes, which grow from the patient's to the sample's and the aliquot's."""
-    return lambda names: [
-        re.sub("[._]", "-", name[:length]) if name.startswith("TCGA") else "" for name in names
+def _starts(names: list[str]) -> list[list[str]]:
+    """Return the first words of each name, most first, with or without those that all share.
+
+    'LB7_S1_L001' and 'LFQ intensity LB7' thus both give 'LB7', and a TCGA barcode its patient's.
+    """
+    parts = [_loosely(_VIAL.sub(r"\1_", name)).split("_") for name in names]
+    n_shared = len(shared_start(parts))
+    return [
+        [
+            "_".join(own[start:stop])
+            for start in range(n_shared + 1)
+            for stop in range(len(own), start, -1)
+        ]
+        for own in parts
     ]
 
 
-def _donors(names: list[Any]) -> list[str]:
-    return [found[0].replace(".", "-") if (found := _GTEX_DONOR.match(n)) else "" for n in names]
-
-
-def _without_measure(names: list[Any]) -> list[str]:
-    """Take off the words that all names share at either end, as in 'LFQ intensity A1'."""
-    parts = [re.split(r"([\W_]+)", name) for name in names]
-    before, after = shared_start(parts), shared_start(part[::-1] for part in parts)
-    start, stop = len(before), len(after)
-    is_measure = UNIT.search(words(" ".join(before + after)))
-    return ["".join(part[start : len(part) - stop]) if is_measure else "" for part in parts]
-
-
-# Tried in turn while most names lack a row. Several samples may then share one.
-_SHORTENINGS = {
-    "sample": (_barcodes(16), _barcodes(15), _barcodes(12), _donors, _without_measure),
-    "gene": (),
-}
+def _match_starts(starts: list[list[str]], keys: list[str]) -> list[list[int]]:
+    """Return the sheet's rows for each name's longest start. Several names may share a row."""
+    rows_of = defaultdict(list)
+    for row, key in enumerate(keys):
+        # A bare number could be the replicate's.
+        if key and not key.isdecimal():
+            rows_of[_loosely(_VIAL.sub(r"\1_", key))].append(row)
+    # A column of groups names no samples.
+    if 2 * len(rows_of) < len(keys):
+        rows_of.clear()
+    return [next((rows_of[start] for start in own if start in rows_of), []) for own in starts]
 
 
 def join_sheet(adata: AnnData, sheet: Sheet, noun: str) -> None:
@@ -98,11 +102,19 @@ def join_sheet(adata: AnnData, sheet: Sheet, noun: str) -> None:
         for column in _OTHER_NAMES[noun]
         if column in table
     ]
-    key, matches = _best_key(sheet, namings, noun)
-    for shorten in _SHORTENINGS[noun]:
-        if 2 * sum(map(bool, matches)) < len(matches):
-            other = _best_key(sheet, [shorten(namings[0])], noun)
-            key, matches = max((key, matches), other, key=lambda found: sum(map(bool, found[1])))
+    # Case tells genes apart, as dl and Dl of the fly, but GEO takes no heed of it in probes.
+    respellings = _RESPELLINGS if noun == "sample" else _RESPELLINGS[: sheet.is_platform]
+    tried = [
+        (k, _match(names, sheet.keys[k], respellings)) for names in namings for k in sheet.keys
+    ]
+    key, matches = _best_key(sheet, tried, noun)
+    if noun == "sample" and 2 * sum(map(bool, matches)) < len(matches):
+        starts = _starts(table.index.tolist())
+        finest_first = sorted(sheet.keys, key=lambda k: -len(set(sheet.keys[k])))
+        other = _best_key(
+            sheet, [(k, _match_starts(starts, sheet.keys[k])) for k in finest_first], noun
+        )
+        key, matches = max((key, matches), other, key=lambda found: sum(map(bool, found[1])))
     _check_fit(sheet, key, noun, table.index, across.index, sum(map(bool, matches)))
     headings = _agreeing_columns(sheet, key, noun, matches)
     _report(sheet, key, noun, table.index, matches)
@@ -146,19 +158,12 @@ def add_columns(table: pd.DataFrame, columns: dict[str, Any]) -> None:
 
 
 def _best_key(
-    sheet: Sheet, namings: Sequence[Sequence[str | None]], noun: str
+    sheet: Sheet, tried: list[tuple[str, list[list[int]]]], noun: str
 ) -> tuple[str, list[list[int]]]:
     """Choose the column of names. Row numbers can match numbered samples too, and must not win."""
-    # Case tells genes apart, as dl and Dl of the fly, but GEO takes no heed of it in probes.
-    respellings = _RESPELLINGS if noun == "sample" else _RESPELLINGS[: sheet.is_platform]
-    tried = [
-        (key, _match(names, sheet.keys[key], respellings))
-        for names in namings
-        for key in sheet.keys
-    ]
     counts = [sum(map(bool, matches)) for _, matches in tried]
     if not any(counts):
-        return "", [[] for _ in namings[0]]
+        return "", tried[0][1]
 
     def rank(key: str, count: int) -> tuple[int, int, int]:
         if 2 * count < max(counts):
@@ -237,7 +242,8 @@ def _check_fit(
     if not n_matched:
         raise ValueError(
             f"No column of {sheet.title} names any {noun} of the data. The data have "
-            f"{listed(names, 3)}; the sheet has {listed(first_keys, 3)}."
+            f"{listed(names, 3)}; the sheet has {listed(first_keys, 3)}. "
+            "Add a column to the sheet with the names as the data have them."
         )
 
 
@@ -249,7 +255,7 @@ def _report(sheet: Sheet, key: str, noun: str, names: pd.Index, matches: list[li
     inform(f"Matched {counted(len(pairs), noun)} to {by}{sheet.title}{example}.")
     if lacking := [name for name, rows in zip(names, matches, strict=True) if not rows]:
         # Gene sheets seldom cover every probe.
-        (warn if noun == "sample" else inform)(
+        (warn_and_keep if noun == "sample" else inform)(
             f"{sheet.title} has no row for {counted(len(lacking), noun)}: {listed(lacking)}."
         )
     used = {row for rows in matches for row in rows}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.messages import ExprmapWarning, inform, warn
+from exprmap._utils.messages import ExprmapWarning, inform
 from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.series_matrix import read_series_matrix
 from exprmap.io._formats.soft import read_platform, read_soft
@@ -24,8 +24,9 @@ from exprmap.io._text.cells import Row, delimited_rows, trimmed
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import clean, heads_ids, made_unique, symbol_heading
 from exprmap.io._text.numbers import decimal_mark, is_missing, is_number
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, kept_warnings, warn_and_keep
 
+_ID = re.compile(r"[A-Za-z]+[-_]?\d+")
 # In these, the case is the meaning.
 _GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+")
 
@@ -69,7 +70,7 @@ def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> S
     if text is not None and kind == "SOFT" and noun == "gene":
         return replace(sheet_of_frame(source.at(None), read_platform(text)), is_platform=True)
     if text is not None and kind in ("SOFT", "series matrix") and noun == "sample":
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), kept_warnings():
             # They are about the values, which are not wanted here.
             warnings.simplefilter("ignore", ExprmapWarning)
             adata = read_soft(text) if kind == "SOFT" else read_series_matrix(text)
@@ -85,7 +86,9 @@ def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> Sheet:
         raise source.error(rows[start].line, "the sheet has headings, but no rows.")
     headings = headings_of(source, rows[start], body[:200])
     if short := [row.line for row in body if len(row.cells) < len(headings)]:
-        warn(f"{source.at(short[0])}: the row ends early, so its last cells are missing values.")
+        warn_and_keep(
+            f"{source.at(short[0])}: the row ends early, so its last cells are missing values."
+        )
     body = [row.padded(len(headings)) for row in body]
     for row in body:
         check_width(source, row, len(headings))
@@ -105,7 +108,7 @@ def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> Sheet:
         cells = [keys[heading][row] if row >= 0 else "" for row in positions]
         _warn_of_stray_text(source, heading, cells, [body[row].line for row in positions])
         if decimal is None and decimal_mark(cells) is None and "," not in "".join(cells):
-            warn(
+            warn_and_keep(
                 f"{source.at(None)}: the points in '{heading}' are read as decimal marks. "
                 "If they separate thousands, set `decimal` to ','."
             )
@@ -119,9 +122,13 @@ def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> Sheet:
 def _warn_of_stray_text(source: Source, heading: str, cells: list[str], lines: list[int]) -> None:
     filled = [(line, cell) for line, cell in zip(lines, cells, strict=True) if not is_missing(cell)]
     words = [(line, cell) for line, cell in filled if not is_number(cell)]
-    if 0 < 4 * len(words) <= len(filled) and not re.match("chr", heading, re.IGNORECASE):
+    # Chromosomes, and ids such as 'H510' beside '7531', are text by right.
+    are_names = re.match("(?i)chr", heading) or all(_ID.fullmatch(cell) for _, cell in words)
+    if 0 < 4 * len(words) <= len(filled) and not are_names:
         line, word = words[0]
-        warn(f"{source.at(line)}: '{word}' is no number, so the column '{heading}' stays text.")
+        warn_and_keep(
+            f"{source.at(line)}: a cell is no number, so the column '{heading}' stays text.", word
+        )
 
 
 def _header_position(source: Source, rows: list[Row]) -> int:

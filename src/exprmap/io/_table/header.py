@@ -76,7 +76,7 @@ def headings_of(source: Source, header: Row, body: list[Row]) -> list[str]:
     if not is_short:
         return headings
     if heads_ids(headings[0]) and all(is_number(row.cells[1]) for row in usual):
-        raise source.error(
+        raise source.no_table(
             header.line,
             f"there are {len(headings)} headings above {len(headings) + 1} columns. "
             "A heading is missing, or the values hold the separator.",

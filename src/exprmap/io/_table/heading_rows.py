@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from itertools import pairwise, zip_longest
 
-from exprmap._utils.messages import inform, listed, warn
+from exprmap._utils.messages import inform, listed
 from exprmap.io._table.header import first_full_row, tell_of_skipped
 from exprmap.io._text.cells import Row, trimmed
 from exprmap.io._text.names import clean, heads_annotation, heads_ids, repeated
 from exprmap.io._text.numbers import is_meant_as_number, is_missing, is_number
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 _CLUSTER_ROWS = {"AID", "EWEIGHT", "EORDER"}
 
@@ -47,9 +47,11 @@ def split_head(source: Source, head: list[Row]) -> tuple[Row, list[Row], list[Ro
     ]
     for row in extra:
         if _label(row) not in _CLUSTER_ROWS:
-            warn(
-                f"{source.at(row.line)}: the row '{' '.join(trimmed(row.cells))[:40]}' holds no "
-                f"measurements, and is kept as {source.nouns[1]} annotation."
+            warn_and_keep(
+                f"{source.at(row.line)}: the row holds no measurements, and is kept as "
+                f"{source.nouns[1]} annotation.",
+                " ".join(trimmed(row.cells)),
+                key="notes",
             )
     return header, extra, head[stop:]
 
@@ -130,7 +132,7 @@ def _choose_header(source: Source, block: list[Row]) -> Row:
     rows = [row for row in rows if _names_columns(row)] or rows[:1]
     rows = [row for row in rows if heads_ids(_label(row))] or rows
     if len(rows) > 1:
-        raise source.error(
+        raise source.no_table(
             rows[0].line,
             f"both this line and line {rows[1].line} could be the headings. "
             "Set `header` to the number of the right line.",

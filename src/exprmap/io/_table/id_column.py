@@ -11,7 +11,9 @@ from exprmap.io._text.numbers import is_missing, is_number
 from exprmap.io._text.source import Source
 
 # What R, pandas and people put above row numbers.
-_ROW_NUMBER_HEADING = re.compile(r"|x( \d)?|unnamed 0( \d)?|index|row|(s )?n[or]|rank")
+_ROW_NUMBER_HEADING = re.compile(
+    r"|x( \d)?|unnamed 0( \d)?|index|idx|row|(s )?n[or]|rank|(sort ?)?order"
+)
 _PLAIN_ID_HEADING = re.compile(r"(gene|probe( ?set)?|feature|transcript|sample)( ?id)?|id( ref)?")
 _FEW_IDS = 5
 # So many counts would not all differ.
@@ -63,7 +65,7 @@ def find_id_column(source: Source, line: int, headings: list[str], head: list[Ro
         return first
     others = range(first + 1, len(headings))
     named = [column for column in others if heads_ids(headings[column])]
-    named.sort(key=lambda i: (not is_text(i), bool(symbol_heading([headings[i]]))))
+    named.sort(key=lambda i: (not is_text(i), bool(symbol_heading([headings[i]])), -len(cells(i))))
     is_known = heads_annotation(headings[first], source.nouns[0])
     if is_text(first):
         describes_rows = is_known or 2 * len(set(ids)) <= len(ids)
@@ -76,7 +78,7 @@ def find_id_column(source: Source, line: int, headings: list[str], head: list[Ro
         return first
     if distinct := [column for column in others if is_text(column) and not repeated(cells(column))]:
         return distinct[0]
-    raise source.error(
+    raise source.no_table(
         line,
         f"no column names the {source.nouns[0]}s: the first, '{headings[first]}', seems to hold "
         "measurements. Add a column of names, or head this one 'id'.",

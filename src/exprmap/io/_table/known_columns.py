@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from exprmap.io._text.names import heads_annotation, words
+from exprmap.io._text.names import UNIT, heads_annotation, words
 from exprmap.io._text.numbers import is_meant_as_number, is_missing
 from exprmap.io._text.source import Source
 
 _FEW_LABELS = 5
-_TEST = re.compile(r"\b([pq] ?val(ue)?s?|p ?adj(ust(ed)?)?|fdr(?! \d)|lfc ?se|base ?mean)\b")
+_TEST = re.compile(
+    r"\b([pq] ?val(ue)?s?|p ?adj(ust(ed)?)?|fdr(?! \d)|lfc ?se|base ?mean|conf (lo|hi))\b|^ci [lr]$"
+)
+# The error of a measurement, as in 's1_count_variance' beside 's1_count'.
+_ERROR = re.compile(r"(.+?)( (dispersion|uncertainty))? (var(iance)?|dispersion|sd|sem?|std)")
 _MEAN = re.compile(r"\b(mean|average|avg)\b|\bmedian$")
 _FOLD_CHANGE = re.compile(r"\b(log ?2? ?(fc|fold ?change)|fold ?change)\b")
 # By a heading of limma, edgeR, DESeq2, TMT-Integrator or DIA-NN: its others, which alone could
@@ -29,6 +33,8 @@ def statistic_headings(numeric: Sequence[str]) -> list[str]:
     """Among the headings of numbers, find the results that were joined to the samples' values."""
     spelt = {heading: words(heading) for heading in numeric}
     found = {heading for heading in spelt if _TEST.search(spelt[heading])}
+    measured = {name for name in spelt.values() if UNIT.search(name)}
+    found |= {h for h in spelt if (error := _ERROR.fullmatch(spelt[h])) and error[1] in measured}
     for companion, statistic in _COMPANIONS.items():
         if any(map(companion.search, spelt.values())):
             found |= {heading for heading in spelt if statistic.fullmatch(heading)}

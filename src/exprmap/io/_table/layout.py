@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.messages import inform, listed, warn
+from exprmap._utils.messages import inform, listed
 from exprmap.io._text.body import Body
 from exprmap.io._text.cells import Row
 from exprmap.io._text.names import clean, heads_ids
 from exprmap.io._text.numbers import is_number
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 _DEPMAP_MODEL = re.compile(r"ACH-\d{6}")
 _ACCESSIONS = {
@@ -25,7 +25,8 @@ _ACCESSIONS = {
     ),
     "sample": re.compile(r"(GSM|[SED]RR)\d+|TCGA[-.]\w\w[-.].*|GTEX[-.].*|ACH-\d{6}"),
 }
-_MIN_TRANSPOSED_COLUMNS = 50
+_SAMPLE_HEADING = re.compile(r"(sample|patient|subject|donor|participant|animal)", re.IGNORECASE)
+_MIN_TRANSPOSED_COLUMNS = 20
 _MAX_LONG_FORM_NUMBERS = 4
 _MIN_LONG_FORM_ROWS = 6
 
@@ -104,30 +105,34 @@ def check_orientation(
                 f"the table looks transposed, since {listed(names[:2])} name {noun}s. "
                 f"Set `genes_in` to '{other_way}'.",
             )
-    is_wide = len(columns) > 2 * len(rows)
-    if source.genes_in == "rows" and is_wide and not source.value_columns and _rows_are_alike(body):
+    if source.genes_in == "columns":
+        return
+    heads_samples = bool(_SAMPLE_HEADING.match(corner))
+    between_rows, between_columns = _variance_shares(body.values)
+    # Genes differ far more than samples do. Without a heading to agree, it must be plain.
+    if heads_samples:
+        is_turned = between_columns > max(0.5, 2 * between_rows)
+    else:
+        is_turned = len(columns) > len(rows) and between_columns > max(0.7, 10 * between_rows)
+    if is_turned and not source.value_columns:
         raise source.error(
             line,
-            "the table looks transposed: it is wide, and its rows resemble one another as samples "
-            "do. Set `genes_in` to 'columns', or if they are genes, name the samples in "
-            "`value_columns`.",
+            "the table looks transposed: its rows resemble one another as samples do. Set "
+            "`genes_in` to 'columns', or if they are genes, name the samples in `value_columns`.",
         )
-    if source.genes_in == "rows" and corner.lower().startswith("sample") and is_wide:
-        warn(
+    if heads_samples and len(columns) > 2 * len(rows):
+        warn_and_keep(
             f"{source.at(None)} looks transposed: it is wide, and '{corner}' heads "
             "its rows. If each row is a sample, set `genes_in` to 'columns'."
         )
 
 
-def _rows_are_alike(body: Body) -> bool:
-    """Tell whether nearly all variation is between columns, as it is between genes."""
-    n_rows, n_columns = body.values.shape
-    if n_rows < 4 or n_columns < _MIN_TRANSPOSED_COLUMNS:
-        return False
-    values = body.values[:: n_rows // 50 + 1, :: n_columns // 500 + 1]
+def _variance_shares(values: np.ndarray) -> tuple[float, float]:
+    """Return the shares of the variance, in ranks, that lie between rows and between columns."""
+    values = values[:: len(values) // 50 + 1, :: values.shape[1] // 500 + 1]
     values = values[:, np.isfinite(values).all(axis=0)]
-    if values.shape[1] < _MIN_TRANSPOSED_COLUMNS:
-        return False
+    if len(values) < 4 or values.shape[1] < _MIN_TRANSPOSED_COLUMNS:
+        return 0, 0
     ranks = pd.Series(values.ravel()).rank().to_numpy().reshape(values.shape)
-    between_rows, between_columns = ranks.mean(axis=1).var(), ranks.mean(axis=0).var()
-    return bool(between_columns > max(0.7 * ranks.var(), 10 * between_rows))
+    total = ranks.var() or 1
+    return ranks.mean(axis=1).var() / total, ranks.mean(axis=0).var() / total

@@ -13,46 +13,11 @@ from exprmap.io._table.evidence import MIN_ROWS, Likeness, some_rows, sounds_lik
 from exprmap.io._text.names import UNIT, words
 from exprmap.io._text.source import FileError, Source
 
-# A heading that marks each program's table, then its samples' headings, the best measure first.
-_PROGRAMS = {
-    "MaxQuant": (
-        "lfq intensity .+|(majority )?protein ids",
-        "lfq intensity .+",
-        "reporter intensity corrected .+",
-        "ratio h l normalized .+",
-        "intensity .+",
-    ),
-    "FragPipe": (
-        "protein probability",
-        ".+ max lfq (razor )?intensity",
-        ".+(?<!unique)(?<!total) intensity",
-    ),
-    "Spectronaut": ("pg .+", ".+ pg quantity"),
-    "Proteome Discoverer": ("accession", r"abundances normalized f\d.*", r"abundance f\d.*"),
-    "GenomeStudio": (".*avg signal.*", ".+ avg signal", "avg signal .+"),
-    "Cufflinks": (".+ conf lo", ".+ fpkm"),
-    "Cuffdiff": ("test stat", "value [12]"),
-    "Ballgown": ("cov .+", "fpkm .+"),
-    "TCGA's RSEM": (".+ scaled estimate", ".+ raw count"),
-    "HOMER": ("peak id.*", ".+ tag count in .+"),
-}
 _MAX_COMPARED = 8
 
 
-def known_measure(source: Source, headings: Sequence[str]) -> tuple[str, ...]:
-    """Return the samples' headings, if a well-known program wrote the table."""
-    spelt = [words(heading) for heading in headings]
-    for program, (mark, *measures) in _PROGRAMS.items():
-        for measure in measures if any(map(re.compile(mark).fullmatch, spelt)) else ():
-            pairs = zip(headings, spelt, strict=True)
-            found = [h for h, w in pairs if re.fullmatch(measure, w) and h not in source.annotation]
-            if found:
-                _tell_of(f"{source.at(None)} is a table of {program}", found)
-                return tuple(found)
-    return ()
-
-
-def _tell_of(reason: str, names: Sequence[str]) -> None:
+def tell_of_samples(reason: str, names: Sequence[str]) -> None:
+    """Say which columns were taken for the samples, and why."""
     inform(f"{reason}, so its samples are {listed(names, 2)}. `value_columns` takes others.")
 
 
@@ -118,7 +83,7 @@ def other_measures(
                 raise _several_measures(source, line, names[grid[best][0]], names[grid[affix][0]])
         if others := {column for affix in unlike for column in grid[affix]}:
             samples = [name for column, name in enumerate(names) if column not in others]
-            _tell_of(f"{source.at(None)} has several measures of each sample", samples)
+            tell_of_samples(f"{source.at(None)} has several measures of each sample", samples)
             return sorted(others)
     return []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from exprmap._utils.messages import inform, listed
 from exprmap.io._assemble import assemble
-from exprmap.io._table import layout, measures
+from exprmap.io._table import layout, programs
 from exprmap.io._table.header import headings_of
 from exprmap.io._table.heading_rows import check_not_data, split_head
 from exprmap.io._table.id_column import are_row_numbers, find_id_column, heads_row_numbers
@@ -25,7 +25,7 @@ from exprmap.io._text.body import Body, read_body
 from exprmap.io._text.cells import Row, peek, trimmed, without_margin
 from exprmap.io._text.names import clean, repeated
 from exprmap.io._text.numbers import is_number
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import LayoutError, Source, warn_and_keep
 
 _ALIGNMENT = re.compile(r"\.(bam|sam|cram)$", re.IGNORECASE)
 _RUN = re.compile(r"\.(raw|d|dia|mzml|wiff)$", re.IGNORECASE)
@@ -35,27 +35,43 @@ _REMEDY = " If the column holds no measurements, list it in `annotation`."
 def read_table(source: Source, rows: Iterable[Row]) -> AnnData:
     """Read a table of measurements, and set its other columns and rows aside as annotation."""
     head, rest = peek(without_margin(rows))
-    source = layout.oriented(source, head)
+    try:
+        return _read_table(layout.oriented(source, head), head, rest)
+    except LayoutError as error:
+        shown = (
+            f"  {row.line}: {listed((cell[:20] for cell in trimmed(row.cells)), 6)}\n"
+            for row in head[:5]
+        )
+        raise LayoutError(
+            f"{error} The first lines were read as:\n{''.join(shown)}"
+            "If that is wrong, set `header`, `sep`, `genes_in` or `value_columns`."
+        ) from None
+
+
+def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData:
     header, extra_rows, head = split_head(source, head)
     headings = headings_of(source, header, head)
     if len(headings) < 2:
-        raise source.error(header.line, "this is not a table: it has only one column.")
+        raise source.no_table(header.line, "this is not a table: it has only one column.")
     if not head:
-        raise source.error(header.line, "the table has headings, but no rows of numbers.")
+        raise source.no_table(header.line, "the table has headings, but no rows of numbers.")
     shift = len(headings) - len(trimmed(header.cells))
     # Remarks are often typed beside a table, under no heading.
     n_used = min(len(header.cells), max(len(trimmed(row.cells)) for row in head))
     headings += [""] * (n_used - len(headings))
     source = source.among(header.line, headings, "column")
     is_judged = source.genes_in == "rows" and not source.value_columns
-    if is_judged and (measure := measures.known_measure(source, headings)):
+    program = programs.recognised(headings)
+    if is_judged and program and (measure := program.samples(source, headings)):
         source, is_judged = replace(source, value_columns=measure), False
     id_column = find_id_column(source, header.line, headings, head)
     body, columns = _read_columns(source, header, headings, id_column, head, rest)
     names = [headings[column] for column in columns]
     check_not_data(source, header, headings[id_column], names)
     if not any(body.ids):
-        raise source.error(header.line, f"column {id_column + 1} should hold names, but is empty.")
+        raise source.no_table(
+            header.line, f"column {id_column + 1} should hold names, but is empty."
+        )
 
     body = without_summaries(source, body)
     layout.check_not_long(source, header.line, headings, body)
@@ -74,7 +90,9 @@ def read_table(source: Source, rows: Iterable[Row]) -> AnnData:
     if len(row_table.columns):
         inform(f"Set aside as {source.nouns[0]} annotation: {listed(row_table.columns, 20)}.")
     if source.genes_in == "rows":
-        return assemble(source, body.values.T, column_table, row_table)
+        about = program.about(names, body.values) if program else {}
+        values, var = programs.without_controls(source, body.values.T, row_table)
+        return assemble(source, values, column_table, var, **about)
     return assemble(source, body.values, row_table, column_table)
 
 
@@ -124,9 +142,11 @@ def _read_columns(
         if holds_values(column, cells):
             if headings[column]:
                 late.append(column)
-            elif any(map(str.strip, cells)):
+            elif filled := [*compress(body.lines, map(str.strip, cells))]:
                 problem = f"column {column + 1} holds numbers, but has no heading."
-                raise source.error(header.line, problem)
+                if 2 * len(filled) >= len(cells):
+                    raise source.no_table(header.line, f"{problem} Give each column a heading.")
+                warn_and_keep(f"{source.at(filled[0])}: {problem} It is kept as annotation.")
     if late:
         body = _with_columns(source, body, headings, columns, late)
     if not body.values.size:
@@ -135,10 +155,10 @@ def _read_columns(
 
 
 def _no_measurements(source: Source, line: int) -> ValueError:
-    return source.error(
+    return source.no_table(
         line,
-        "no column holds measurements. If this is a sheet of annotation, pass it as "
-        "`samples` or `genes`; otherwise name the columns in `value_columns`.",
+        "no column holds measurements of a sample, as in a table of test results. If this is a "
+        "sheet of annotation, pass it as `samples` or `genes`.",
     )
 
 

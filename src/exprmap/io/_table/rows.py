@@ -20,7 +20,7 @@ from exprmap.io._text.source import Source
 _NOTE = re.compile(r"\S+ \S+ .*|.* .*\.|.*:( .*)?|[*\N{DAGGER}].*|!\w+_table_end", re.DOTALL)
 _SUMMARY = re.compile(
     r"(grand |col(umn)? ?)?(totals?|sums?|summe|gesamt|means?|average|median)"
-    r"(( of)?( mapped| assigned)? (reads|counts))?|lib(rary)? ?size"
+    r"(( of)?( mapped| assigned)? (reads|counts))?|lib(rary)? ?size|missing data freq"
 )
 # Some of these are genes too, so they count only below a summary.
 _FURTHER_SUMMARY = re.compile(r"sd|sem?|std ?(dev)?|standard deviation|(min|max)(imum)?|cv|n|count")
@@ -75,7 +75,8 @@ def _footer_start(body: Body) -> int:
         return start - 1
     for row in reversed(range(start)):
         name = words(body.ids[row])
-        if _SUMMARY.fullmatch(name):
+        # LOD, the limit of detection, is a summary only beside another.
+        if _SUMMARY.fullmatch(name) or (name == "lod" and start < len(body.ids)):
             start = row
         elif name and not _FURTHER_SUMMARY.fullmatch(name):
             break

@@ -8,13 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from exprmap._utils.messages import listed, warn
+from exprmap._utils.messages import listed
 from exprmap.io._table import measures
 from exprmap.io._table.evidence import Columns, Role, apart_from, roles
 from exprmap.io._table.known_columns import may_be_a_sample, statistic_headings
 from exprmap.io._table.summaries import summaries
 from exprmap.io._text.body import Body
-from exprmap.io._text.source import Source
+from exprmap.io._text.source import Source, warn_and_keep
 
 
 def samples_only(
@@ -46,18 +46,18 @@ def samples_only(
             "in `value_columns`.",
         )
     if likely := having(Role.LIKELY_ANNOTATION):
-        warn(
+        warn_and_keep(
             f"{source.at(None)}: took {listed(likely)} for annotation, going by heading and "
             "numbers. If that is wrong, list all the samples in `value_columns`."
         )
     apart = apart_from(blocks, samples) if len(samples) > 3 else []
     if kept := [names[i] for i in apart if i not in found]:
-        warn(
+        warn_and_keep(
             f"{source.at(None)}: {listed(kept)} stand among the annotation, but hold numbers and "
             "are read as samples. If they are not, list them in `annotation`."
         )
     if odd := having(Role.LIKELY_SAMPLE):
-        warn(
+        warn_and_keep(
             f"{source.at(None)}: {listed(odd)} are read as samples, but their numbers are unlike "
             "the others'. If they are no samples, list them in `annotation`."
         )

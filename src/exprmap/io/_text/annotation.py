@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.messages import warn
 from exprmap.io._text.names import clean, heads_ids, made_unique, storable
 from exprmap.io._text.numbers import (
     PORTAL_MARKS,
@@ -19,6 +18,7 @@ from exprmap.io._text.numbers import (
     may_be_either,
     parse_number,
 )
+from exprmap.io._text.source import warn_and_keep
 
 Column = tuple[str, Sequence[str]]
 
@@ -54,13 +54,15 @@ def typed(heading: str, cells: Sequence[str], decimal: str | None = None) -> Any
         return labels(cells)
     mark = decimal or decimal_mark(present)
     if mark is None and any("," in cell for cell in present):
-        example = min(filter(may_be_either, present))
-        warn(f"Column '{heading}' stays text: '{example}' may be a fraction or thousands.")
+        problem = f"Column '{heading}' stays text: a cell may be a fraction or thousands."
+        warn_and_keep(problem, min(filter(may_be_either, present)))
         return labels(cells)
     try:
         numbers = {cell: parse_number(cell, mark or ".") for cell in present}
     except ValueError as error:
-        warn(f"Column '{heading}' stays text: '{error}' has another decimal mark than the rest.")
+        warn_and_keep(
+            f"Column '{heading}' stays text: a cell has another decimal mark.", str(error)
+        )
         return labels(cells)
     values = np.array([numbers.get(cell.strip(), np.nan) for cell in cells])
     is_whole = (np.nan_to_num(values, nan=0.5, posinf=0.5, neginf=0.5) % 1 == 0).all() and not any(

@@ -12,11 +12,11 @@ from itertools import chain
 import numpy as np
 
 from exprmap._utils.memory import require_memory
-from exprmap._utils.messages import counted, warn
+from exprmap._utils.messages import counted
 from exprmap.io._text import numbers as _numbers
 from exprmap.io._text.cells import Row, peek, trimmed
 from exprmap.io._text.names import clean
-from exprmap.io._text.source import FileError, Source
+from exprmap.io._text.source import FileError, Source, warn_and_keep
 
 _VALUES_BETWEEN_MEMORY_CHECKS = 2**25
 _MAX_FAULTY_COLUMNS = 20
@@ -81,7 +81,7 @@ class _RowParser:
                 )
             if not self.told_of_grouping:
                 self.told_of_grouping = True
-                warn(
+                warn_and_keep(
                     f"{self.source.at(line)}: {found}, read as thousands, "
                     f"since the other values have '{mark}' as their decimal mark."
                 )
@@ -112,17 +112,13 @@ def _picker(columns: Sequence[int]) -> Callable[[list[str]], list[str]]:
 
 def check_width(source: Source, row: Row, width: int) -> None:
     """Refuse a row whose cells do not line up with the headings."""
-    if len(row.cells) < width:
-        n_cells, cause = len(row.cells), "The file may be cut short, or a cell left out."
-    elif len(row.cells) > width and (n_cells := len(trimmed(row.cells))) > width:
-        cause = "A heading may be missing, or a cell may hold the separator."
-    else:
-        return
-    raise source.error(
-        row.line,
-        f"the row '{row.cells[0].strip()[:40]}' has {counted(n_cells, 'cell')} "
-        f"in place of {width:,}. {cause}",
-    )
+    n_cells = len(row.cells) if len(row.cells) <= width else max(len(trimmed(row.cells)), width)
+    if n_cells != width:
+        raise source.no_table(
+            row.line,
+            f"the row '{row.cells[0].strip()[:40]}' has {counted(n_cells, 'cell')} in place of "
+            f"{width:,}. Each row needs one cell for each heading.",
+        )
 
 
 def read_body(

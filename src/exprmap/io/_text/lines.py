@@ -102,15 +102,14 @@ class TextFile:
                     number += error.object.count(b"\n", 0, error.start)
                 raise source.error(
                     number,
-                    f"this is not {encoding} text. The file is damaged, of a kind that cannot be "
-                    "read, or in another `encoding`.",
+                    f"this is not {encoding} text. If it is text at all, set its `encoding`.",
                 ) from error
 
     def _checked(self, number: int, block: str) -> str:
         if word := not block.isascii() and _NOT_UTF_8.search(block):
             block = block.translate(_WINDOWS_1252)
         if (at := block.find("\0")) >= 0:
-            problem = "it is damaged, is not text, or is in another `encoding`."
+            problem = "this is not text, or it is in another `encoding`."
             raise self.source.error(number + block.count("\n", 0, at), problem)
         if len(block) > limits.MAX_LINE_LENGTH:
             problem = f"the line is longer than the limit of {limits.MAX_LINE_LENGTH // 10**6} MB."

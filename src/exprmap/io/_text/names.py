@@ -19,7 +19,8 @@ ORIGINAL_ID, POSITION = "original_id", "file_index"
 
 _ID_WORD = (
     "gene?s?|ids?|identifiers?|names?|probes?|probe ?sets?|symbols?|entrez|ensembl|y?orf|uniqid|"
-    "uid|transcripts?|features?|accession|locus|proteins?|samples?|row ?names|index|ref|tracking"
+    "uid|transcripts?|features?|accession|locus|proteins?|samples?|row ?names|index|ref|tracking|"
+    "biochemical|compounds?|metabolites?"
 )
 _ID_HEADING = re.compile(rf"(?!ref$)(({_ID_WORD}) ?)+|.* (id|name|symbol)s?")
 # What may resemble samples in its values, or has to be known in a table of a few rows.
@@ -54,9 +55,9 @@ _PIPELINE_SUFFIX = re.compile(
     r"markdup|dedup|quant|salmon|kallisto|htseq|featurecounts|abundance))+$",
     re.IGNORECASE,
 )
-# HTSeq's, also as old versions and R spell them, then DEXSeq's and STAR's.
+# HTSeq's, also as old versions spell them and as R numbers a repeat, then DEXSeq's and STAR's.
 _READ_COUNTER = re.compile(
-    r"(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)|"
+    r"(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)([._-]?\d+)?|"
     r"X?_(ambiguous(_readpair_position)?|empty|lowaqual|notaligned)|"
     r"N_(unmapped|multimapping|noFeature|ambiguous)"
 )

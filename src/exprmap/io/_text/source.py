@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from exprmap._utils.messages import suggestion
+from anndata import AnnData
+
+from exprmap._utils.messages import suggestion, warn
 
 PathLike = str | os.PathLike[str]
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz")
 
+_kept_warnings: ContextVar[list[tuple[str, str]]] = ContextVar("kept_warnings")
+
 
 class FileError(ValueError):
     """A file cannot be read as it stands. The message names the file and the line."""
+
+
+class LayoutError(FileError):
+    """The cells of a file do not form the table that was expected."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,10 @@ class Source:
     value_columns: tuple[str, ...] = ()
     worksheet: str | None = None
     platform: str | None = None
+    keep_controls: bool = False
+    length_correction: bool = True
+    # For a sheet: the names that it should describe, by which its worksheet is found.
+    describes: frozenset[str] = frozenset()
     # What messages call the file, if its name is not enough.
     title: str | None = None
 
@@ -44,6 +58,10 @@ class Source:
     def error(self, line: int | None, problem: str) -> FileError:
         """Return the error to raise for a problem at ``line``."""
         return FileError(f"{self.at(line)}: {problem}")
+
+    def no_table(self, line: int, problem: str) -> LayoutError:
+        """Return the error to raise where the cells do not form a table."""
+        return LayoutError(f"{self.at(line)}: {problem}")
 
     def among(self, line: int, headings: Collection[str], noun: str) -> Source:
         """Turn the names and patterns in ``annotation`` and ``value_columns`` into headings."""
@@ -82,3 +100,31 @@ def format_suffix(path: Path) -> str:
     """Return the suffix in lower case, looking past that of a compression."""
     name = Path(path.name.lower())
     return (name.with_suffix("") if name.suffix in COMPRESSION_SUFFIXES else name).suffix
+
+
+def warn_and_keep(message: str, excerpt: str = "", key: str = "warnings") -> None:
+    """Warn that data was lost or is in doubt, and keep the warning for the report.
+
+    An ``excerpt`` from the file may be private, so only the console shows it. What bears on no
+    result has the ``key`` "notes".
+    """
+    _kept_warnings.get([]).append((key, " ".join(message.split())))
+    warn(f"{message} It reads '{excerpt[:60]}'." if excerpt else message)
+
+
+@contextmanager
+def kept_warnings() -> Iterator[list[tuple[str, str]]]:
+    """Collect what :func:`warn_and_keep` is told."""
+    token = _kept_warnings.set([])
+    try:
+        yield _kept_warnings.get()
+    finally:
+        _kept_warnings.reset(token)
+
+
+def store_warnings(adata: AnnData, kept: list[tuple[str, str]]) -> None:
+    """Add warnings to those in ``uns["source"]``, one on each line."""
+    for key, message in kept:
+        about = adata.uns.setdefault("source", {})
+        if isinstance(about, dict) and message not in (known := str(about.get(key, ""))):
+            about[key] = f"{known}\n{message}".lstrip()
