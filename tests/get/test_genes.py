@@ -66,7 +66,7 @@ def test_time_courses_average_replicates_at_real_times(times, places, title):
 
 def test_a_baseline_comes_before_the_stages_that_have_a_time():
     table = em.get.profiles(course(["12h", "6h", "baseline"]), "module", time="when")
-    assert list(table.attrs["stages"]) == ["baseline", "6h", "12h"]
+    assert list(table["stage"].unique()) == ["baseline", "6h", "12h"]
 
 
 def test_pooled_courses_single_genes_and_missing_times():
