@@ -117,8 +117,11 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #' @param genes A sheet with a row for each gene, joined by name, or a GEO
 #'   platform file.
 #' @param tx2gene The gene of each transcript of salmon, kallisto or RSEM: a
-#'   table, a `data.frame` or a GTF file. Transcripts are then summed to genes,
-#'   as tximport's `lengthScaledTPM` counts.
+#'   table, a `data.frame` or a GTF or GFF3 file. Transcripts are then summed to
+#'   genes.
+#' @param length_correction Whether those sums are corrected for the
+#'   transcripts' lengths, as tximport's `lengthScaledTPM`. Turn it off for
+#'   3'-tag libraries, such as QuantSeq, whose counts do not grow with length.
 #' @param genes_in Whether the genes of a table are its `"rows"` or its
 #'   `"columns"`.
 #' @param annotation Columns that hold no measurements, besides those that are
@@ -138,6 +141,9 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #'   tables.
 #' @param platform The platform, such as `"GPL570"`, if a GEO file holds
 #'   several.
+#' @param keep_controls Whether to keep NanoString's control probes, and the
+#'   proteins that MaxQuant flags as decoys, contaminants or identified only by
+#'   site.
 #' @param positions Whether to record each gene's and sample's position in the
 #'   file as `file_index`, which SelTag selections need. SelTag files always
 #'   have it.
@@ -146,7 +152,8 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #' @return Genes x samples. Values from text are float64, and NA if missing.
 #'   Gene symbols, where known, are in `rowData(x)$symbol`. Repeated names are
 #'   numbered, with the originals in `original_id`. `metadata(x)$source` holds
-#'   the `file`'s name and its `format`.
+#'   the `file`'s name and its `format`; the `program` and the `kind` of values,
+#'   where known; and any `warnings`.
 #' @seealso [readGMT()], [readSelection()]
 #' @examples
 #' path <- tempfile(fileext = ".csv")
@@ -154,9 +161,10 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #' readExpression(path, samples = data.frame(sample = c("a", "b", "c"), dose = 1:3))
 #' @export
 readExpression <- function(path, samples = NULL, genes = NULL, tx2gene = NULL,
-    genes_in = "rows", annotation = character(), value_columns = character(),
-    missing = character(), header = NULL, sep = NULL, decimal = NULL,
-    encoding = NULL, worksheet = NULL, platform = NULL, positions = FALSE,
+    length_correction = TRUE, genes_in = "rows", annotation = character(),
+    value_columns = character(), missing = character(), header = NULL,
+    sep = NULL, decimal = NULL, encoding = NULL, worksheet = NULL,
+    platform = NULL, keep_controls = FALSE, positions = FALSE,
     as = "SingleCellExperiment") {
     .read("io.read", environment())
 }

@@ -193,7 +193,7 @@ calculateLog2 <- function(x, pseudocount = 1.0, floor = NULL, cpm = FALSE,
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param kind `"counts"`, `"linear"` or `"log"`, in place of judging the
-#'   values.
+#'   values. `"cycles"` turns qPCR cycles into `40 - x`, so that more is more.
 #' @param size_factors Factors of your own: a vector, or the name of a column or
 #'   of an assay. By default, the size factors, normalisation factors or offsets
 #'   that DESeq2, edgeR or scuttle has stored in `x` are used, if there are any.

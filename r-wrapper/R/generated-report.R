@@ -42,6 +42,8 @@ getFindings <- function(x) {
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
 #'   `"exprs"` or the first.
+#' @param kind What the values are, in place of judging them: counts, linear
+#'   (intensities, TPM or ratios), log, or cycles (of qPCR, where less is more).
 #' @param transform How values reach a log scale: auto judges their kind and
 #'   normalises them, cpm takes log2(CPM + 1), log2 takes log2(x + 1), and none
 #'   leaves them.
@@ -77,10 +79,11 @@ getFindings <- function(x) {
 #' @export
 runAnalysis <- function(x, label = character(), block = NULL, batch = NULL,
     time = NULL, exclude = character(), keep_failed = FALSE, organism = "auto",
-    gene_sets = NULL, show = character(), assay.type = NULL, transform = "auto",
-    size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
-    center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
-    n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {
+    gene_sets = NULL, show = character(), assay.type = NULL, kind = "auto",
+    transform = "auto", size_factors = NULL, select = "variable",
+    n_genes = NULL, max_p = NULL, center = FALSE, metric = "pearson",
+    perplexity = NULL, n_restarts = NULL, n_gene_clusters = NULL, grid = NULL,
+    seed = NULL, num.threads = NULL) {
     .run("report.analyze", environment())
 }
 .makeGeneric("runAnalysis")

@@ -10,6 +10,7 @@ readExpression(
   samples = NULL,
   genes = NULL,
   tx2gene = NULL,
+  length_correction = TRUE,
   genes_in = "rows",
   annotation = character(),
   value_columns = character(),
@@ -20,6 +21,7 @@ readExpression(
   encoding = NULL,
   worksheet = NULL,
   platform = NULL,
+  keep_controls = FALSE,
   positions = FALSE,
   as = "SingleCellExperiment"
 )
@@ -36,8 +38,12 @@ and gives \code{colData(x)$class}.}
 platform file.}
 
 \item{tx2gene}{The gene of each transcript of salmon, kallisto or RSEM: a
-table, a \code{data.frame} or a GTF file. Transcripts are then summed to genes,
-as tximport's \code{lengthScaledTPM} counts.}
+table, a \code{data.frame} or a GTF or GFF3 file. Transcripts are then summed to
+genes.}
+
+\item{length_correction}{Whether those sums are corrected for the
+transcripts' lengths, as tximport's \code{lengthScaledTPM}. Turn it off for
+3'-tag libraries, such as QuantSeq, whose counts do not grow with length.}
 
 \item{genes_in}{Whether the genes of a table are its \code{"rows"} or its
 \code{"columns"}.}
@@ -68,6 +74,10 @@ tables.}
 \item{platform}{The platform, such as \code{"GPL570"}, if a GEO file holds
 several.}
 
+\item{keep_controls}{Whether to keep NanoString's control probes, and the
+proteins that MaxQuant flags as decoys, contaminants or identified only by
+site.}
+
 \item{positions}{Whether to record each gene's and sample's position in the
 file as \code{file_index}, which SelTag selections need. SelTag files always
 have it.}
@@ -79,7 +89,8 @@ have it.}
 Genes x samples. Values from text are float64, and NA if missing.
 Gene symbols, where known, are in \code{rowData(x)$symbol}. Repeated names are
 numbered, with the originals in \code{original_id}. \code{metadata(x)$source} holds
-the \code{file}'s name and its \code{format}.
+the \code{file}'s name and its \code{format}; the \code{program} and the \code{kind} of values,
+where known; and any \code{warnings}.
 }
 \description{
 The format is found from the content: tables (CSV, TSV, Excel,

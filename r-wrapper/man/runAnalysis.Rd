@@ -21,6 +21,7 @@ runAnalysis(
   gene_sets = NULL,
   show = character(),
   assay.type = NULL,
+  kind = "auto",
   transform = "auto",
   size_factors = NULL,
   select = "variable",
@@ -68,6 +69,9 @@ identifiers or dates.}
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
 \code{"exprs"} or the first.}
+
+\item{kind}{What the values are, in place of judging them: counts, linear
+(intensities, TPM or ratios), log, or cycles (of qPCR, where less is more).}
 
 \item{transform}{How values reach a log scale: auto judges their kind and
 normalises them, cpm takes log2(CPM + 1), log2 takes log2(x + 1), and none

@@ -43,7 +43,7 @@ calculateNormalize(
 data frame, with the genes in rows.}
 
 \item{kind}{\code{"counts"}, \code{"linear"} or \code{"log"}, in place of judging the
-values.}
+values. \code{"cycles"} turns qPCR cycles into \code{40 - x}, so that more is more.}
 
 \item{size_factors}{Factors of your own: a vector, or the name of a column or
 of an assay. By default, the size factors, normalisation factors or offsets

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import exprmap as em
+from exprmap.core.preprocess import value_kinds
 from exprmap.core.preprocess.value_kinds import value_kind
 from tests.helpers import public_study
 from tests.quality.tables import annotated, counts, logs
@@ -19,6 +21,10 @@ TPM = FULL / FULL.sum(axis=1, keepdims=True) * 1e6
 ARRAY, LOADS = np.tile(RNG.uniform(4, 12, 600), (12, 1)), RNG.lognormal(0, 0.3, (12, 1))
 FILTERED = COUNTS[:, COUNTS.min(axis=0) > 5]
 FILTERED[[0, 5], [3, 9]] = 0
+DEEP = np.random.default_rng(3).poisson(LOADS * 2 ** (ARRAY[:, :200] / 2 + 9)).astype(float)
+DEEP[:6, 0] = 0
+FILLED = np.random.default_rng(3).poisson(LOADS * 2 ** (ARRAY - 2)).astype(float)
+FILLED[:6, :150] = 0
 
 
 def coded(x, code):
@@ -52,14 +58,17 @@ KINDS = {
     "large centred values": ("log", RNG.normal(0, 100, (12, 600))),
     "beta values": ("log", RNG.beta(0.3, 0.3, (12, 600))),
     "percentages": ("log", (100 * RNG.beta(1, 1, (12, 600))).round()),
-    "qPCR cycles": ("log", 38 - LOGS),
+    "deep counts of a panel": ("counts", DEEP),
+    "counts of two studies, filled with 0": ("counts", FILLED),
 }
+CLOSE_CALLS = {"intensities cut at 0"}
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_is_recognised(name):
     kind, x = KINDS[name]
-    adata = em.pp.normalize(annotated(x), copy=True)
+    with pytest.warns(match="may be counts") if name in CLOSE_CALLS else nullcontext():
+        adata = em.pp.normalize(annotated(x), copy=True)
     params = adata.uns["normalize"]["params"]
     assert (params["kind"], len(params["missing"])) == (kind, 0)
     assert ("size_factor" in adata.obs) == (kind == "counts")
@@ -116,9 +125,11 @@ def test_the_treatment_leads_in_fractional_counts(reference_data):
     [(LOGS, -999), (LOGS + 18, 999), (LOGS + 18, 0), (2 ** (LOGS + 18), 0), (COUNTS, -1)],
 )
 def test_codes_become_missing_values(x, code):
+    kind = value_kind(x).kind
     with pytest.warns(em.ExprmapWarning, match=f"^{code} .*`missing`"):
-        found = em.pp.normalize(annotated(coded(x, code)), copy=True)
-    expected = em.pp.normalize(annotated(coded(x, np.nan)), copy=True)
+        found = em.pp.normalize(annotated(coded(x, code)), kind=kind, copy=True)
+    expected = em.pp.normalize(annotated(coded(x, np.nan)), kind=kind, copy=True)
+    assert value_kind(coded(x, code)).kind == kind
     np.testing.assert_allclose(found.X, expected.X)
 
 
@@ -139,10 +150,75 @@ def test_a_sample_on_another_scale_is_named_and_does_not_decide(usual, odd):
 def test_uneven_loading_is_taken_out_of_qpcr_cycles():
     cycles = 38 - logs(effect=1)
     loaded = cycles + RNG.normal(0, 1.5, (12, 1))
-    found = em.pp.normalize(annotated(loaded), copy=True).X
-    assert np.std(found - cycles) < 0.05
-    kept = em.pp.normalize(annotated(loaded), equalize=False, copy=True).X
-    np.testing.assert_array_equal(kept, loaded)
+    found = em.pp.normalize(annotated(loaded), kind="cycles", copy=True).X
+    assert np.std(found + cycles) < 0.05
+    kept = em.pp.normalize(annotated(loaded), kind="cycles", equalize=False, copy=True).X
+    np.testing.assert_array_equal(kept, 40 - loaded)
+
+
+def test_markers_of_cycles_point_the_right_way_or_the_report_says_which():
+    adata = annotated(38 - LOGS[:, :96])
+    higher_in_b = set(adata.var_names[(LOGS[1::2] - LOGS[::2]).mean(axis=0)[:96] > 1])
+    result = em.report.analyze(adata, "group", kind="cycles", n_restarts=1)
+    rise = result.to_df("logcounts").groupby(result.obs["group"], observed=True).mean().diff()
+    assert set(adata.var_names[rise.loc["b"] > 1]) == higher_in_b
+    assert em.report.findings(result).set_index("id").loc["values", "status"] == "info"
+    found = em.report.findings(em.report.analyze(adata, n_restarts=1)).set_index("id")
+    assert found.loc["values", "status"] == "warning"
+    assert "Higher values were read as more" in found.loc["values", "headline"]
+    with pytest.warns(em.ExprmapWarning, match="may be qPCR cycles.*`kind`"):
+        em.pp.normalize(adata)
+
+
+@pytest.mark.parametrize(
+    ("source", "x", "description"),
+    [
+        ({"kind": "linear"}, COUNTS, "log2(x + 1)"),
+        ({"kind": "linear", "ratios": True}, 2 ** (LOGS / 4), "log2(x)"),
+        ({"kind": "counts"}, FULL / np.linspace(1, 9, 6000), "size factors"),
+        ({"kind": "cycles"}, 38 - LOGS, "40 - x"),
+        ({"kind": "log"}, LOGS + 18, "not transformed"),
+        # These were transformed after they were read.
+        ({"kind": "counts"}, np.log2(COUNTS + 1), "not transformed"),
+        ({"kind": "counts"}, TPM, "log2(x + 1)"),
+        ({"kind": "linear", "ratios": True}, LOGS - 7, "not transformed"),
+    ],
+)
+def test_the_reader_is_heeded_while_it_describes_the_values(source, x, description):
+    adata = annotated(x)
+    adata.uns["source"] = source
+    em.pp.normalize(adata)
+    assert description in adata.uns["normalize"]["params"]["description"]
+
+
+def test_ids_of_proteins_speak_for_intensities_but_not_against_spectral_counts():
+    for x, kind in [(DEEP[:, 1:], "linear"), (COUNTS, "counts")]:
+        adata = annotated(x)
+        adata.uns["annotate_genes"] = {"params": {"id_type": "uniprot"}}
+        em.pp.normalize(adata)
+        assert adata.uns["normalize"]["params"]["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    ("x", "options"),
+    [(COUNTS, {}), (COUNTS, {"transform": "none"}), (2**LOGS, {}), (LOGS, {"batch": "day"})],
+)
+def test_an_analysis_judges_the_values_once(x, options, monkeypatch):
+    calls, judge = [], value_kinds.judge
+    monkeypatch.setattr(value_kinds, "judge", lambda *args: calls.append(1) or judge(*args))
+    adata = annotated(x[:, :100])
+    adata.obs["day"] = list("xxyy" * 3)
+    em.report.findings(em.report.analyze(adata, "group", n_restarts=1, **options))
+    assert len(calls) == 1
+
+
+def test_each_study_gets_its_kind(reference_data):
+    index = pd.read_csv(reference_data / "studies/index.tsv", sep="\t", index_col=0)["values"]
+    for name in ["p450", "lens_tmt", "plaque_dia", "ubilength", "encode", "heart", "debrowser"]:
+        x = pd.read_csv(reference_data / f"studies/{name}.tsv.gz", sep="\t", index_col=0).T
+        judged = value_kind(x.to_numpy(float))
+        expected = "counts" if "count" in index[name] else "linear"
+        assert (judged.kind, judged.rival) == (expected, ""), name
 
 
 def test_given_size_factors_are_heeded_in_any_form():

@@ -150,6 +150,7 @@ def test_the_printed_code_repeats_the_run():
     for fact in ("Of 60 genes, 40 were used", "seed 7", "2 x 3", em.__version__):
         assert fact in content.methods()
     del analysed.uns["report"]
+    del analysed.uns["value_kinds"]
     assert_same(contents(counts), contents(analysed))
 
 
@@ -197,9 +198,9 @@ def test_an_earlier_normalisation_is_told_while_the_values_are_its_own():
     adata = few()
     adata.X = np.random.default_rng(0).poisson(2**adata.X).astype(float)
     em.pp.normalize(adata)
-    assert "size factors" in current(em.report.analyze(adata)).state.notes["transform"]
+    assert "size factors" in current(em.report.analyze(adata)).state.transform
     adata.X = adata.X / 2
-    assert "not transformed" in current(em.report.analyze(adata)).state.notes["transform"]
+    assert "not transformed" in current(em.report.analyze(adata)).state.transform
 
 
 def test_clusters_are_described_without_a_column_that_is_left_out(tmp_path, no_figures):

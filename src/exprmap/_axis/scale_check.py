@@ -1,16 +1,90 @@
-"""Stops a tool from returning depth, or a code for missing values, as biology."""
+"""What an object's values are, and the check that stops a tool from taking depth for biology."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scipy import sparse
 
 from exprmap._axis.items import Items
 from exprmap._provenance import log_steps
+from exprmap._provenance.fingerprints import of_matrix, values_in
+from exprmap._provenance.record import ids_to_store
 from exprmap._provenance.traits import running
-from exprmap.core.preprocess.value_kinds import may_need_normalizing, value_kind
+from exprmap.core.preprocess import value_kinds
+from exprmap.core.preprocess.value_kinds import Hints, Judgement, may_need_normalizing
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+# In uns: what report.analyze has settled, as JSON by layer. A bare kind is the user's word.
+SETTLED = "value_kinds"
+_LOGGED = Judgement(value_kinds.LOGS, "log", "they have been normalised")
+
+
+def judgement_of(items: Items, x: Any, kind: str = "auto") -> Judgement:
+    """Say what the items' values are. ``x``, samples x genes, is judged only if that is not known.
+
+    It is known of the matrix that an analysis has judged, and of what our transforms made of it.
+    """
+    adata, steps = items.adata, items.history
+    texts = _entry(adata.uns, SETTLED)
+    if kind == "auto" and texts.get(items.layer or "X") in value_kinds.KINDS and not steps:
+        kind = texts[items.layer or "X"]
+    known = dict(_parsed(text) for text in texts.values() if text.startswith("{"))
+    if (known or steps) and not items.use_rep:
+        now = _fingerprint(items)
+        if steps and steps[-1].after == now:
+            origin = known.get(steps[0].before)
+            if log_steps(steps) or (origin and origin.kind == "log"):
+                known.setdefault(now, _LOGGED)
+        if now in known and kind in ("auto", known[now].kind):
+            return known[now]
+    judged = value_kinds.judge(x, Hints() if steps else _hints(items), kind)
+    # After a subset or an edit, the record holds unless other values have plainly been put in.
+    is_replaced = (judged.is_linear and judged.is_plain) or any(judged.codes)
+    return _LOGGED if log_steps(steps) and kind == "auto" and not is_replaced else judged
+
+
+def settle(items: Items, kind: str = "auto") -> Judgement:
+    """Judge the samples' values, and store the judgement for the tools that follow."""
+    adata, name = items.adata, items.layer or "X"
+    adata.uns[SETTLED] = {k: text for k, text in _entry(adata.uns, SETTLED).items() if k != name}
+    judged = judgement_of(items, items.matrix(keep_sparse=True, copy=False), kind)
+    adata.uns[SETTLED][name] = json.dumps(vars(judged) | {"fingerprint": _fingerprint(items)})
+    return judged
+
+
+def settled(adata: AnnData, layer: str | None) -> Judgement | None:
+    """Return the judgement that ``settle`` stored for a layer."""
+    text = _entry(adata.uns, SETTLED).get(layer or "X", "")
+    return _parsed(text)[1] if text.startswith("{") else None
+
+
+def _fingerprint(items: Items) -> str:
+    # Before the first result is stored, the samples and genes do not have their ids yet.
+    ids = ids_to_store(items.adata)
+    return of_matrix(values_in(items.adata, items.layer), ids["obs"], ids["var"])
+
+
+def _parsed(text: str) -> tuple[str, Judgement]:
+    entry = json.loads(text)
+    return entry.pop("fingerprint"), Judgement(**entry | {"codes": tuple(entry["codes"])})
+
+
+def _hints(items: Items) -> Hints:
+    uns = items.adata.uns
+    # The reader speaks of the matrix that it read.
+    source = _entry(uns, "source") if items.layer in (None, "X") else {}
+    id_type = _entry(_entry(uns, "annotate_genes"), "params").get("id_type")
+    kind, program = (str(source.get(name) or "") for name in ("kind", "program"))
+    return Hints(kind, program, bool(source.get("ratios")), id_type == "uniprot")
+
+
+def _entry(mapping: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    return entry if isinstance(entry := mapping.get(key), Mapping) else {}
 
 
 def refuse_unnormalized(items: Items, x: Any) -> None:
@@ -24,23 +98,20 @@ def refuse_unnormalized(items: Items, x: Any) -> None:
 
 def why_unfit(items: Items, x: Any) -> str:
     """Say why the items' matrix plainly needs ``pp.normalize``, if it does."""
-    source = items.adata.uns.get("source")
     # That format is defined to hold normalised values.
-    is_seltag = isinstance(source, Mapping) and source.get("format") == "SelTag"
-    if is_seltag or not may_need_normalizing(x):
+    if _entry(items.adata.uns, "source").get("format") == "SelTag" or not may_need_normalizing(x):
+        return ""
+    if log_steps(items.history):
         return ""
     x = x if items.axis == "obs" else x.T
-    judged = value_kind(x.tocsr() if sparse.issparse(x) else x)
-    problem = ""
+    judged = judgement_of(items, x.tocsr() if sparse.issparse(x) else x)
     if judged.codes:
-        problem = (
+        return (
             f"The value {judged.codes[0]:g} seems to stand for missing values. Run pp.normalize, "
             "which sets it to NaN, or pass it as `missing` when reading the file."
         )
-    elif judged.is_plain and judged.kind == "counts":
-        problem = "The values are counts, whose depth would pass for biology. Run pp.normalize."
-    elif judged.is_plain and judged.is_linear and items.axis == "obs":
-        problem = "The values are not logged, so a few genes would decide. Run pp.normalize."
-    if problem and log_steps(items.history):
-        return ""
-    return problem
+    if judged.is_plain and judged.kind == "counts":
+        return "The values are counts, whose depth would pass for biology. Run pp.normalize."
+    if judged.is_plain and judged.is_linear and items.axis == "obs":
+        return "The values are not logged, so a few genes would decide. Run pp.normalize."
+    return ""

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from exprmap._axis import Items, select, tool
+from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
 from exprmap._utils.arrays import stored_values
 from exprmap._utils.checks import number, one_of
 from exprmap._utils.messages import listed, warn
-from exprmap.core.preprocess.value_kinds import value_kind
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -94,11 +94,8 @@ def log2(
 def _refuse_logged(items: Items, x: Any) -> None:
     if not ((values := stored_values(x)) > 0).any() and not (values < 0).any():
         return
-    judged = value_kind(x)
-    earlier = log_steps(items.history)
-    if (earlier and not (judged.is_plain and judged.is_linear)) or (
-        judged.is_plain and not judged.is_linear
-    ):
+    judged, earlier = judgement_of(items, x), log_steps(items.history)
+    if judged.is_plain and not judged.is_linear:
         why = f"have been through pp.{earlier[0].tool}" if earlier else "look logged already"
         raise ValueError(
             f"The values {why}, and a second logarithm would flatten them. "

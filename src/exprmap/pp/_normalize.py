@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, Mask, make_writable, select, tool
+from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
 from exprmap._utils.checks import number, one_of
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def normalize(
     adata: AnnData,
     *,
-    kind: Literal["auto", "counts", "linear", "log"] = "auto",
+    kind: Literal["auto", "counts", "linear", "log", "cycles"] = "auto",
     size_factors: str | None = None,
     missing: Literal["auto", "none"] | float = "auto",
     equalize: bool | None = None,
@@ -48,7 +49,8 @@ def normalize(
     ----------
     {adata}
     kind
-        ``"counts"``, ``"linear"`` or ``"log"``, in place of judging the values.
+        ``"counts"``, ``"linear"`` or ``"log"``, in place of judging the values. ``"cycles"`` turns
+        qPCR cycles into ``40 - x``, so that more is more.
     size_factors
         Your own factors: a column of ``obs``, such as DESeq2's size factors or edgeR's effective
         library sizes, or a layer with a factor for each value. They are not logged.
@@ -70,8 +72,8 @@ def normalize(
     -------
     AnnData or None
         Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``. Counts also get
-        ``obs["size_factor"]``. ``uns["normalize"]["params"]`` holds the ``kind`` and the constants
-        used, and a ``description`` in words.
+        ``obs["size_factor"]``. ``uns["normalize"]["params"]`` holds the ``kind``, the ``reason``
+        for it, the constants used, and a ``description`` in words.
     """
     items = select(adata, layer=layer)
     target = target_layer(items, key_added, copy)
@@ -81,14 +83,16 @@ def normalize(
     factors = None if size_factors is None else _given_factors(items, size_factors)
 
     x = items.matrix(keep_sparse=True)
-    judged = value_kind(x if in_reference.all() else x[in_reference], _given_codes(missing))
-    was_logged = kind == "auto" and _was_logged(items, judged)
-    if was_logged and target == items.layer and not equalize:
+    codes, part = _given_codes(missing), x if in_reference.all() else x[in_reference]
+    judgement = judgement_of(items, without_codes(part, codes or ()), kind)
+    judged = value_kind(part, judgement if codes is None else replace(judgement, codes=codes))
+    was_logged = kind == "auto" and bool(log_steps(items.history)) and judged.kind == "log"
+    if was_logged and target == items.layer and not (equalize or judged.codes):
         inform("The values are normalised already, and stay as they are.")
         return make_writable(adata, copy) if copy else None
-    chosen = "log" if was_logged else judged.kind if kind == "auto" else kind
-    if factors is not None and kind == "auto" and judged.is_linear:
-        chosen = "counts"
+    chosen = (
+        "counts" if factors is not None and kind == "auto" and judged.is_linear else judged.kind
+    )
     x = without_codes(x, judged.codes)
     if not in_reference.all():
         judged = replace(judged, lowest=lowest_value(x))
@@ -97,9 +101,11 @@ def normalize(
         raise UnsuitableDataError(f"Counts cannot be negative, as in {listed(items.names[rows])}.")
     result = normalizing.normalize(x, judged, chosen, in_reference, factors)
 
-    description = _description(judged, chosen, result, asked=kind != "auto")
+    description = _description(judged, chosen, result)
     if equalize is None:
-        equalize = judged.is_uneven and kind == "auto" and not was_logged and factors is None
+        equalize = (
+            judged.is_uneven and kind in ("auto", "cycles") and not was_logged and factors is None
+        )
     if equalize:
         result = replace(result, values=normalizing.equalized(result.values, in_reference))
         description = description.replace("not transformed", "not logged again")
@@ -119,6 +125,7 @@ def normalize(
         summary={"other_scale": list(odd)},
         kind=chosen,
         looked_like=judged.name,
+        reason=judged.reason,
         whole=judged.is_whole,
         description=description,
         size_factors=result.size_factor_method,
@@ -134,13 +141,6 @@ def _given_codes(missing: str | float) -> tuple[float, ...] | None:
         return None if one_of("missing", missing, ("auto", "none")) == "auto" else ()
     code = number("missing", missing)
     return tuple({code, float(np.float32(code))})
-
-
-def _was_logged(items: Items, judged: ValueKind) -> bool:
-    """Trust the record of an earlier run, unless other values have plainly been put in since."""
-    logged = bool(log_steps(items.history))
-    is_replaced = judged.is_linear and judged.is_plain
-    return logged and not (is_replaced or judged.codes)
 
 
 def _given_factors(items: Items, name: str) -> np.ndarray:
@@ -163,15 +163,13 @@ def _given_factors(items: Items, name: str) -> np.ndarray:
     return factors if np.all((scale > 0.5) & (scale < 2)) else factors / scale
 
 
-def _description(
-    judged: ValueKind, kind: str, result: normalizing.Normalized, *, asked: bool
-) -> str:
-    start = f"The values looked like {judged.name}, so they were"
-    if kind != judged.kind:
-        how = "as asked" if asked else "given their history"
-        start = f"The values looked like {judged.name}, but {how} they were"
+def _description(judged: ValueKind, kind: str, result: normalizing.Normalized) -> str:
+    how = "but as asked" if judged.is_overruled or kind != judged.kind else "so"
+    start = f"The values looked like {judged.name}, {how} they were"
     if kind == "log":
         return f"{start} not transformed."
+    if kind == "cycles":
+        return f"{start} turned into {normalizing.LAST_CYCLE} - x, so that more is more."
     steps = []
     if result.size_factor_method:
         steps.append(f"divided by size factors ({result.size_factor_method})")
@@ -189,6 +187,8 @@ def _warn_of_doubts(
     *,
     codes_were_found: bool,
 ) -> None:
+    if judged.rival:
+        warn(f"{judged.doubt} If they are, set `kind` to {judged.rival}.")
     if judged.codes and codes_were_found:
         codes = " and ".join(f"{code:g}" for code in judged.codes)
         warn(

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exprmap._axis import Items, Mask, select, tool
+from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.sheet import Sheet, inseparable_levels, label_values, sheet_column
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.core.preprocess.batch import combat, model_columns, overlap_rank, remove_linear
-from exprmap.core.preprocess.value_kinds import value_kind
 from exprmap.core.stats.confounding import Overlap, is_separable
 from exprmap.core.stats.design import class_codes, n_levels
 from exprmap.core.stats.significance import ALPHA
@@ -86,7 +86,7 @@ def remove_batch(
         raise UnsuitableDataError(_confounded(items, list(batches), kept))
 
     x = items.matrix()
-    kind = value_kind(x)
+    kind = judgement_of(items, x)
     if kind.is_linear and kind.is_plain:
         raise UnsuitableDataError(
             f"The values look like {kind.name}, and batch effects are removed on the log scale. "

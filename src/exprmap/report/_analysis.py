@@ -200,5 +200,5 @@ def _options_now(adata: AnnData) -> dict[str, Any]:
         warn(f"There is no file '{options.pop('gene_sets')}' here, so gene sets are left out.")
     if layer := _record.edited_layer(adata):
         inform(f"The layer '{layer}' was changed, so it is analysed as it is.")
-        options |= {"layer": layer, "transform": "none", "size_factors": None}
+        options |= {"layer": layer, "kind": "auto", "transform": "none", "size_factors": None}
     return options

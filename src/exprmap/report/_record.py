@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -76,10 +76,13 @@ def edited_layer(adata: AnnData) -> str | None:
 def load(adata: AnnData) -> Run:
     """Return the analysis that ``store`` recorded."""
     record = adata.uns["report"]
+    state = json.loads(record["state"])
+    # Release 0.2.0 kept in its notes what are fields now.
+    state |= state.get("notes", {})
     return Run(
         adata,
         Options(**recorded_options(adata)),
-        State(**json.loads(record["state"])),
+        State(**{each.name: state[each.name] for each in fields(State) if each.name in state}),
         [Step(**step) for step in record["steps"].to_dict("records")],
         list(record["warnings"]["message"]),
     )

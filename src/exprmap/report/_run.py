@@ -38,10 +38,15 @@ class State:
     # The layers with the values as given and with those to analyse; ``None`` is ``X``.
     source: str | None = None
     layer: str | None = None
-    # The kind of the values as given: "counts", "linear" or "log".
+    # The kind of the values as given: "counts", "linear", "log" or "cycles".
     kind: str = "log"
-    # Whether the values to analyse are logarithms.
+    # Whether they were counts before the user normalised them.
+    were_counts: bool = False
+    # Whether the values to analyse are logarithms, and the sentence that says how they were made.
     is_log: bool = True
+    transform: str = ""
+    # Whether they are analysed untransformed, although a tool might refuse them.
+    as_they_are: bool = False
     # The boolean columns with the samples and genes in use; ``None`` is all.
     samples: str | None = None
     genes: str | None = None
@@ -177,7 +182,7 @@ class Run:
         others must be plain values, whose ``repr`` is their code.
         """
         accepted = signature(tool).parameters
-        if options.get("layer", "") is None and self.state.notes.get("as_they_are"):
+        if options.get("layer", "") is None and self.state.as_they_are:
             options["layer"] = "X"
         options = {option: value for option, value in options.items() if value is not None}
         options |= {"rng": self.options.rng} if "rng" in accepted else {}

@@ -127,6 +127,12 @@ class Options:
         metavar="COLUMN",
     )
     layer: str | None = _option(None, "The layer that holds the values.", metavar="NAME")
+    kind: str = _option(
+        "auto",
+        "What the values are, in place of judging them: counts, linear (intensities, TPM or "
+        "ratios), log, or cycles (of qPCR, where less is more).",
+        choices=("auto", "counts", "linear", "log", "cycles"),
+    )
     transform: str = _option(
         "auto",
         "How values reach a log scale: auto judges their kind and normalises them, cpm takes "
@@ -192,6 +198,8 @@ class Options:
             raise ValueError(
                 "Differential genes are chosen by a label. Name its column with `label`."
             )
+        if self.kind != "auto" and self.transform != "auto":
+            raise ValueError("`kind` chooses the transform. Give only one of it and `transform`.")
         if self.max_p is not None and self.select != "differential":
             raise ValueError("`max_p` applies only where `select` is 'differential'.")
         if self.n_genes is not None and self.select not in ("variable", "differential"):

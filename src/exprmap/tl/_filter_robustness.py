@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis import Items, Mask, Results, Rng, select, tool
+from exprmap._axis.scale_check import judgement_of
 from exprmap._provenance import log_steps
 from exprmap._utils.arrays import stored_values
 from exprmap._utils.checks import number
@@ -145,7 +146,7 @@ def filter_robustness(
 
 def _take_log(items: Items, values: np.ndarray, log: bool | None) -> bool:
     """Take the logarithm in place, if that is asked for or the values are linear."""
-    kind = value_kind(values)
+    kind = value_kind(values, judgement_of(items, values))
     if log is None:
         logged = bool(log_steps(items.history))
         log = not logged and kind.lowest >= 0 and kind.is_linear

@@ -10,12 +10,14 @@ from scipy import sparse
 
 from exprmap._utils.arrays import dense, stored_rows, stored_values
 from exprmap.core.preprocess.size_factors import size_factors
-from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows, sample_offsets
+from exprmap.core.preprocess.value_kinds import RATIOS, ValueKind, examined_rows, sample_offsets
 
 # With this pseudocount, counting noise nowhere exceeds a biological variation of about 22%.
 _PSEUDOCOUNT = 5
 # Reads that a tool has shared out among transcripts vary about five times as much as Poisson's.
 _PSEUDOCOUNT_IF_ESTIMATED = 25
+# A qPCR run usually ends here, so what was not detected comes to lie at 0.
+LAST_CYCLE = 40
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def normalize(
     reference = np.ones(x.shape[0], bool) if reference is None else reference
     if kind == "log":
         return Normalized(x)
+    if kind == "cycles":
+        return Normalized(LAST_CYCLE - dense(x))
     method = None if factors is None else "given"
     if kind == "counts" and factors is None:
         factors, method = size_factors(x, reference)
@@ -60,7 +64,7 @@ def normalize(
         usual = _PSEUDOCOUNT if judged.is_whole else _PSEUDOCOUNT_IF_ESTIMATED
         # In shallow data, such as single cells, a larger one would flatten most genes.
         pseudocount = float(np.clip(np.round(np.median(positive)), 1, usual))
-    elif judged.name == "linear ratios":
+    elif judged.name == RATIOS:
         all_positive = np.sum((x > 0).sum()) + np.isnan(stored_values(x)).sum() == np.prod(x.shape)
         pseudocount = None if all_positive else _rounded(np.quantile(positive, 0.1))
     if judged.lowest < 0:

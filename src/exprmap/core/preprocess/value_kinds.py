@@ -11,53 +11,80 @@ from scipy.special import chdtri
 
 from exprmap._utils.arrays import dense, stored_values
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap.core.preprocess.missing_codes import MAX_LOGGED, missing_codes
+from exprmap.core.preprocess.missing_codes import MAX_LOGGED, numeric_codes, zero_is_code
 from exprmap.core.preprocess.scaling import observed_mean
 
-KINDS = ("counts", "linear", "log")
-_KIND_OF = {
-    "raw counts": "counts",
-    "linear intensities": "linear",
-    "linear ratios": "linear",
-    "logged data": "log",
-    "centred data": "log",
-    "proportions": "log",
-}
-_MAX_VALUES_EXAMINED = 500_000
-_MIN_SAMPLES_EXAMINED = 12
+KINDS = ("counts", "linear", "log", "cycles")
+COUNTS, INTENSITIES, RATIOS = "raw counts", "linear intensities", "linear ratios"
+LOGS, CYCLES = "logged data", "qPCR cycles"
+# All else needs no logarithm, and so counts as "log".
+_KIND_OF = {COUNTS: "counts", INTENSITIES: "linear", RATIOS: "linear", CYCLES: "cycles"}
+
+_MAX_VALUES_EXAMINED, _MIN_SAMPLES_EXAMINED = 500_000, 12
 # Fewer values than this can look like anything.
-_MIN_VALUES_FOR_CERTAINTY = 200
-_GENOME_WIDE = 5000
-_MIN_WEAK_GENES = 15
+_MIN_VALUES, _MIN_GENES = 200, 15
+# A share of the values that is too small to decide anything, and one that is not.
+_FEW, _SOME = 0.01, 0.05
+_MAX_READS = 1e9
+# Logarithms with a higher median are qPCR cycles or a mass spectrometer's.
+_MIN_CYCLE, _MAX_QPCR_GENES = 15, 1000
 
 
 @dataclass(frozen=True)
-class ValueKind:
-    """What a table's values look like."""
+class Hints:
+    """What is known besides the values: the reader's word, and whether the ids are of proteins."""
+
+    kind: str = ""
+    program: str = ""
+    ratios: bool = False
+    proteins: bool = False
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What a table's values look like and why, and the ``kind`` that they are taken for."""
 
     name: str
-    # The lowest value, 0 at most, and the noise that negative intensities show.
-    lowest: float
-    noise: float
+    kind: str
+    reason: str = ""
+    # In a close call, the other kind that they may be.
+    rival: str = ""
     # Numbers that stand for missing values.
-    codes: tuple[float, ...]
-    # Samples that are logged while most are not, or the reverse.
-    other_scale: np.ndarray
-    # Whether no other reading is plausible.
-    is_plain: bool
-    is_whole: bool
-    # Whether these are an instrument's readings that differ mostly by the amount loaded.
-    is_uneven: bool
-
-    @property
-    def kind(self) -> str:
-        """One of ``KINDS``. Whatever needs no logarithm counts as ``"log"``."""
-        return _KIND_OF[self.name]
+    codes: tuple[float, ...] = ()
+    # Whether it is certain if they need a logarithm.
+    is_plain: bool = True
 
     @property
     def is_linear(self) -> bool:
         """Whether the values call for a logarithm."""
-        return self.kind != "log"
+        return self.kind in ("counts", "linear")
+
+    @property
+    def doubt(self) -> str:
+        """Say how the values were read in a close call, and what else they may be."""
+        if self.rival == "cycles":
+            return "Higher values were read as more expression, but they may be qPCR cycles."
+        rival = "counts" if self.rival == "counts" else "intensities or FPKM"
+        return f"The values were read as {self.name}, but they may be {rival}."
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether they are taken for another kind than they look like."""
+        return self.kind != _KIND_OF.get(self.name, "log")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueKind(Judgement):
+    """A judgement, with what normalising needs to know of the samples at hand."""
+
+    # The lowest value, 0 at most, and the noise that negative intensities show.
+    lowest: float
+    noise: float
+    # Samples that are logged while most are not, or the reverse.
+    other_scale: np.ndarray
+    is_whole: bool
+    # Whether these are an instrument's readings that differ mostly by the amount loaded.
+    is_uneven: bool
 
 
 def examined_rows(n_samples: int, n_genes: int) -> np.ndarray:
@@ -69,38 +96,241 @@ def examined_rows(n_samples: int, n_genes: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_samples, n_rows, replace=False))
 
 
-def value_kind(x: Any, codes: tuple[float, ...] | None = None) -> ValueKind:
-    """Judge a dense or CSR samples x genes matrix, finding the ``codes`` if not given."""
-    rows = examined_rows(*x.shape)
-    part = dense(x[rows])
-    codes = missing_codes(part) if codes is None else codes
-    part = without_codes(part, codes)
-    x = without_codes(x, tuple(code for code in codes if code != 0 or not sparse.issparse(x)))
-    lowest = lowest_value(x)
-    other_scale = _on_another_scale(x, part)
-    part = part[~other_scale[rows]]
-    values = np.sort(part[(part != 0) & ~np.isnan(part)])
-    if not len(values):
+def judge(x: Any, hints: Hints, kind: str = "auto") -> Judgement:
+    """Judge a dense or CSR samples x genes matrix. A given ``kind`` has the last word."""
+    x = dense(x[examined_rows(*x.shape)])
+    codes = numeric_codes(x)
+    x = without_codes(x, codes)
+    x = x[~_on_another_scale(x)]
+    if not len(values := np.sort(_measured(x))):
         raise UnsuitableDataError("The table holds nothing but zeros and missing values.")
+    name, reason, rival = _as_read(x, values, hints) or _by_values(x, values, hints)
+    kind, rival = (_KIND_OF.get(name, "log"), rival) if kind == "auto" else (kind, "")
+    if kind != "counts" and zero_is_code(x):
+        codes += (0.0,)
+    is_clear = name in (COUNTS, LOGS, CYCLES) or (name == INTENSITIES and _is_skewed(values))
+    return Judgement(name, kind, reason, rival, codes, is_clear and len(values) >= _MIN_VALUES)
 
-    name = _name(part, values)
-    if name == "linear ratios":
-        other_scale[:] = False
+
+def value_kind(x: Any, judgement: Judgement | None = None) -> ValueKind:
+    """Measure a dense or CSR samples x genes matrix, which is judged first if need be."""
+    judged = judgement or judge(x, Hints())
+    rows = examined_rows(*x.shape)
+    part = without_codes(dense(x[rows]), judged.codes)
+    x = without_codes(x, tuple(code for code in judged.codes if code or not sparse.issparse(x)))
+    # Ratios have tails of any length.
+    other_scale = _on_another_scale(x) & (judged.name != RATIOS)
+    part = part[~other_scale[rows]]
+    values = _measured(part)
     negative = values[values < 0]
-    noise = float(-np.median(negative)) if len(negative) > 0.01 * len(values) else 0.0
-    is_whole = bool(np.mean(values == np.round(values)) > 0.99)
-    is_plain = len(values) >= _MIN_VALUES_FOR_CERTAINTY and (
-        name in ("raw counts", "logged data")
-        or (name == "linear intensities" and _is_skewed(values))
+    return ValueKind(
+        **vars(judged),
+        lowest=lowest_value(x),
+        noise=float(-np.median(negative)) if len(negative) > _FEW * len(values) else 0.0,
+        other_scale=other_scale,
+        is_whole=_whole_share(values) > 1 - _FEW,
+        is_uneven=_is_unevenly_loaded(part, values, judged),
     )
-    is_uneven = _is_unevenly_loaded(part, values, name)
-    return ValueKind(name, lowest, noise, codes, other_scale, bool(is_plain), is_whole, is_uneven)
+
+
+def _as_read(x: np.ndarray, values: np.ndarray, hints: Hints) -> tuple[str, str, str] | None:
+    """Take the reader's word, unless the values have plainly been transformed since."""
+    is_large, is_positive = _is_large(values), values[0] > 0
+    fitting = {
+        RATIOS: hints.ratios and is_positive,
+        COUNTS: is_positive and (_whole_share(values) == 1 or (is_large and not _are_shares(x))),
+        INTENSITIES: is_large and not hints.ratios,
+        LOGS: not is_large,
+        CYCLES: not is_large and np.median(values) > _MIN_CYCLE,
+    }
+    for name, fits in fitting.items():
+        if fits and _KIND_OF.get(name, "log") == hints.kind:
+            return name, f"{hints.program or 'the file format'} gives such values", ""
+    return None
+
+
+def _by_values(x: np.ndarray, values: np.ndarray, hints: Hints) -> tuple[str, str, str]:
+    """Return the name, the reason and any rival kind. ``values`` are sorted, and without 0."""
+    is_large = _is_large(values)
+    if values[0] < 0 and not is_large:
+        return LOGS, "they are small, and some are negative", ""
+    if values[0] < 0 and np.mean(values < 0) < 0.5 - _SOME:
+        return INTENSITIES, "they are large, and some are negative", ""
+    if values[0] < 0:
+        return "centred data", "about half of them are negative", ""
+    for top in (1, 100):
+        if 2 * values[0] < top >= values[-1] and np.mean(values > 0.8 * top) > 2 * _FEW:
+            return "proportions", f"they fill the range from 0 to {top}", ""
+    if is_large or _whole_share(values) == 1:
+        are_counts, reason, is_close = _are_counts(x, values, hints.proteins)
+        if are_counts:
+            return COUNTS, reason, "linear" if is_close else ""
+        if is_large:
+            are_ratios = np.median(values) < 2 and np.mean(x == 0) < _SOME
+            return RATIOS if are_ratios else INTENSITIES, reason, "counts" if is_close else ""
+    elif _has_linear_shape(x, values):
+        return RATIOS, "their upper tail is too long for logarithms", ""
+    is_panel = x.shape[1] <= _MAX_QPCR_GENES and not hints.proteins
+    may_be_cycles = is_panel and np.median(values) > _MIN_CYCLE
+    return LOGS, f"they stay below {MAX_LOGGED}", "cycles" if may_be_cycles else ""
+
+
+def _are_counts(x: np.ndarray, values: np.ndarray, proteins: bool) -> tuple[bool, str, bool]:
+    """Look for the unit of counts, the read. Also give the reason, and whether the call is close.
+
+    Unfiltered counts run down to one read, and then step to 0. Filtered ones show the unit only
+    by their noise, and by depths that differ.
+    """
+    is_whole, dispersion = _whole_share(values) > 0.5, _dispersion(x)
+    n_fractions, n_few_reads = np.diff(np.searchsorted(values, [0.05, 0.5, 2.5]))
+    reaches_one = values[0] <= 1 if is_whole else n_fractions + n_few_reads >= _MIN_GENES
+    has_gap = np.median(np.mean(x == 0, axis=1)) > _SOME and np.quantile(values, _FEW) > MAX_LOGGED
+    against = {
+        f"they pile up at a floor of {values[0]:g}": _has_floor(values),
+        "they vary less than counts can": dispersion < 0.5,
+        "all samples have the same total": not is_whole and _are_shares(x),
+        "they are of proteins": proteins and not (is_whole and reaches_one),
+        "no library has such totals": not reaches_one and np.median(np.nansum(x, 1)) > _MAX_READS,
+        "many are 0, yet none is small": not reaches_one and has_gap,
+    }
+    for reason, holds in against.items():
+        if holds:
+            return False, reason, False
+    if is_whole and dispersion > 20 and not _depths_differ(x):
+        return False, "they have one depth, and none of the noise of counting", True
+    if is_whole:
+        return True, "they are whole numbers", not reaches_one and dispersion > 1000
+    if reaches_one:
+        step = n_fractions / max(min(n_few_reads, np.sum(x == 0)), 1) if (x == 0).any() else np.inf
+        reason = "they step from 0 to about one read" if step < 0.4 else "they run on below 1"
+        return bool(step < 0.4), reason, bool(0.2 < step < 0.5)
+    if (
+        dispersion < 100
+        and np.median(values) > MAX_LOGGED
+        and _depths_differ(x)
+        and _weak_are_noisiest(x)
+    ):
+        return True, "they have fractions, but the noise and the uneven depths of counts", True
+    return False, "they have fractions, and no sign of counting", False
+
+
+def _weak_are_noisiest(x: np.ndarray) -> bool:
+    """Tell whether weak genes go missing or are the noisiest, as counting makes them."""
+    logs = np.log(x[:, np.all(x > 0, axis=0)])
+    if (x == 0).any() or logs.shape[1] < _MIN_GENES:
+        return bool((x == 0).any())
+    logs -= np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
+    weak, *_, strong = np.array_split(logs.var(axis=0)[np.argsort(logs.mean(axis=0))], 4)
+    return bool(np.median(weak) > 1.5 * np.median(strong))
+
+
+def _depths_differ(x: np.ndarray) -> bool:
+    """Tell whether the samples differ in their totals, and in their typical gene too."""
+    totals, logs = np.nansum(x, axis=1), np.log(np.where(x > 0, x, np.nan))
+    offsets = sample_offsets(logs, np.ones(len(x), bool))
+    return bool(min(totals.std() / totals.mean(), offsets.std()) > _SOME)
+
+
+def _dispersion(x: np.ndarray) -> float:
+    """Return the weakest genes' variance at equal depth, as a multiple of Poisson's."""
+    x = x[:, ~np.isnan(x).any(axis=0)]
+    # Counts often come with 1 added.
+    x = x - (x.min(initial=np.inf) == 1)
+    levels = x.mean(axis=0)
+    genes = np.flatnonzero(levels >= 1)
+    genes = genes[np.argsort(levels[genes])[: max(len(genes) // 10, _MIN_GENES)]]
+    # Empty samples and copies would lower the variance.
+    x = np.array([*{row.tobytes(): row for row in x[:, genes] if row.any()}.values()])
+    if len(x) < 3 or len(genes) < _MIN_GENES:
+        return np.nan
+    expected = np.outer(x.sum(axis=1), x.sum(axis=0)) / x.sum()
+    chi_squares = np.sum(np.square(x - expected) / expected, axis=0)
+    return float(np.median(chi_squares) / chdtri(len(x) - 1, 0.5))
+
+
+def _has_floor(values: np.ndarray) -> bool:
+    """Tell whether values pile up at a lowest one above 1, as where an array's were clipped."""
+    n_lowest = np.searchsorted(values, values[0], "right")
+    if values[0] <= 1 or not max(_FEW * len(values), _MIN_GENES) < n_lowest < len(values):
+        return False
+    return bool(n_lowest > 3 * np.sum(values == values[n_lowest]))
+
+
+def _has_linear_shape(x: np.ndarray, values: np.ndarray) -> bool:
+    """Tell small linear values from logarithms, whose upper tail is exponential at most."""
+    if len(values) < _MIN_VALUES:
+        return False
+    low, middle, high, higher, highest = np.quantile(values, [0.01, 0.5, 0.9, 0.99, 0.999])
+    if highest - higher > 1.5 * (higher - high) and highest > 15 * middle:
+        return True
+    # Ratios to a reference lie about 1, and are symmetric only once logged.
+    if np.mean(x == 0) > _FEW or not max(low, 0.5) < middle < min(higher, 2):
+        return False
+    # A reference cancels each gene's level, which makes up most of the variance of logarithms.
+    if len(x) > 1 and np.nanvar(x - observed_mean(x, axis=0)) < 0.1 * np.nanvar(x):
+        return False
+    lean = np.log((higher - middle) / (middle - low))
+    log_lean = np.log(np.log(higher / middle) / np.log(middle / low))
+    return bool(lean > 0.5 and abs(log_lean) < lean / 2)
+
+
+def _on_another_scale(x: Any) -> np.ndarray:
+    """Find the unlogged among logged samples, and the logged among unlogged ones."""
+    is_sparse = sparse.issparse(x)
+    tops = np.nan_to_num(row_extremes(x, np.fmax) if is_sparse else np.fmax.reduce(x, axis=1))
+    typical = np.quantile(tops, 0.5, method="lower")
+    odd = np.zeros(len(tops), bool)
+    if typical > MAX_LOGGED:
+        for row in np.flatnonzero(tops <= min(MAX_LOGGED, typical / 10)):
+            # A failed library is low too, but whole or skewed.
+            values = _measured(dense(x[[row]]))
+            odd[row] = _whole_share(values) < 0.5 and not _is_skewed(values, 1.5)
+    elif _whole_share(_measured(dense(x[[np.argmax(tops == typical)]]))) < 1:
+        bound = max(MAX_LOGGED, 3 * typical)
+        for row in np.flatnonzero(tops > bound):
+            values = _measured(dense(x[[row]]))
+            odd[row] = np.sum(values > bound) > 2 + _FEW * len(values)
+    return odd
+
+
+def _is_unevenly_loaded(x: np.ndarray, values: np.ndarray, judged: Judgement) -> bool:
+    if len(x) < 4 or x.shape[1] < _MIN_GENES or np.mean(x == 0) > _FEW or (values < 0).any():
+        return False
+    if judged.name == INTENSITIES:
+        x = np.log2(x + 1)
+    elif judged.name not in (LOGS, CYCLES) or not len(values) or np.median(values) <= _MIN_CYCLE:
+        return False
+    offsets = sample_offsets(x, np.ones(len(x), bool))
+    return bool(offsets.var() > 0.5 * np.nanvar(x - observed_mean(x, axis=0)))
+
+
+def _measured(x: np.ndarray) -> np.ndarray:
+    return x[(x != 0) & ~np.isnan(x)]
+
+
+def _whole_share(values: np.ndarray) -> float:
+    return float(np.mean(values == np.round(values))) if len(values) else 1.0
+
+
+def _is_large(values: np.ndarray) -> bool:
+    # A stray number, such as a lost decimal point, must not decide.
+    return bool(np.quantile(values, 0.999, method="lower") > MAX_LOGGED)
+
+
+def _is_skewed(values: np.ndarray, factor: float = 1.2) -> bool:
+    return bool(values.mean() > factor * np.median(values) > 0)
+
+
+def _are_shares(x: np.ndarray) -> bool:
+    """Tell whether all samples have one total, as TPM and CPM do."""
+    totals = np.nansum(x, axis=1)
+    return bool(len(x) > 1 and np.ptp(totals) < _FEW * totals.mean())
 
 
 def may_need_normalizing(x: Any) -> bool:
-    """Rule out most logged tables, in a fraction of the time that ``value_kind`` takes."""
+    """Rule out most logged tables, in a fraction of the time that ``judge`` takes."""
     values = x.data if sparse.issparse(x) else x.ravel()
-    if len(values) < _MIN_VALUES_FOR_CERTAINTY:
+    if len(values) < _MIN_VALUES:
         return False
     some = values[:: 1 + len(values) // 5000]
     positive = some[some > 0]
@@ -108,7 +338,7 @@ def may_need_normalizing(x: Any) -> bool:
     if not len(positive) or not extreme <= MAX_LOGGED:
         return bool(extreme > 0)
     has_zeros = len(values) < np.prod(x.shape) or not values.all()
-    return bool(np.all(positive % 1 == 0) or (has_zeros and np.quantile(positive, 0.02) >= 2))
+    return bool(_whole_share(positive) == 1 or (has_zeros and np.quantile(positive, 2 * _FEW) >= 2))
 
 
 def without_codes(x: Any, codes: tuple[float, ...]) -> Any:
@@ -134,185 +364,8 @@ def row_extremes(x: Any, pick: np.ufunc) -> np.ndarray:
     return np.where(lengths < x.shape[1], pick(found, 0), found)
 
 
-def _row_maxima(x: Any) -> np.ndarray:
-    if sparse.issparse(x):
-        return np.nan_to_num(row_extremes(x, np.fmax))
-    return np.fmax.reduce(x, axis=1, initial=0.0)
-
-
-def _on_another_scale(x: Any, part: np.ndarray) -> np.ndarray:
-    """Find the unlogged among logged samples, and the logged among unlogged ones."""
-    tops = _row_maxima(x)
-    typical = np.quantile(tops, 0.5, method="lower")
-    odd = np.zeros(len(tops), bool)
-    mostly_logged = typical <= MAX_LOGGED
-    if mostly_logged and np.all((part == np.round(part)) | np.isnan(part)):
-        return odd
-    bound = max(MAX_LOGGED, 3 * typical)
-    suspect = tops > bound if mostly_logged else tops <= min(MAX_LOGGED, typical / 10)
-    for row in np.flatnonzero(suspect):
-        values = dense(x[[row]])[0]
-        values = values[(values != 0) & ~np.isnan(values)]
-        if mostly_logged:
-            odd[row] = np.sum(values > bound) > 2 + 0.01 * len(values)
-        elif len(values):
-            # A failed library is low too, but whole or skewed.
-            odd[row] = np.mean(values == np.round(values)) < 0.5 and not _is_skewed(values, 1.5)
-    return odd
-
-
 def sample_offsets(logs: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Return each sample's median difference from the genes' means in the ``reference`` samples."""
     differences = logs - observed_mean(logs[reference], axis=0)
     differences[np.isnan(differences).all(axis=1)] = 0
     return np.nanmedian(differences, axis=1)
-
-
-def _is_unevenly_loaded(x: np.ndarray, values: np.ndarray, name: str) -> bool:
-    # Logarithms this high are qPCR cycles or spectrometers' readings, which come unscaled.
-    is_reading = name == "linear intensities" or (name == "logged data" and np.median(values) > 15)
-    if not is_reading or values[0] < 0 or x.shape[1] < 20 or len(x) < 4 or np.mean(x == 0) > 0.01:
-        return False
-    logs = np.log2(x + 1) if name == "linear intensities" else x
-    offsets = sample_offsets(logs, np.ones(len(x), bool))
-    return bool(offsets.var() > 0.5 * np.nanvar(logs - observed_mean(logs, axis=0)))
-
-
-def _is_skewed(values: np.ndarray, factor: float = 1.2) -> bool:
-    return bool(values.mean() > factor * np.median(values) > 0)
-
-
-def _name(x: np.ndarray, values: np.ndarray) -> str:
-    """Name the kind of ``x``, whose ``values`` other than 0 come sorted."""
-    # A stray number, such as a lost decimal point, must not decide.
-    is_large = np.quantile(values, 0.999, method="lower") > MAX_LOGGED
-    if values[0] < 0:
-        if not is_large:
-            return "logged data"
-        return "linear intensities" if np.mean(values < 0) < 0.45 else "centred data"
-    totals = np.nansum(x, axis=1)
-    whole = np.mean(values == np.round(values))
-    shares_of_a_total = len(x) > 1 and whole < 1 and np.ptp(totals) < 1e-3 * totals.mean()
-    for ceiling in (1, 100):
-        reaches = values[-1] <= ceiling and np.mean(values > 0.8 * ceiling) > 0.02
-        if reaches and values[0] < 0.5 * ceiling:
-            return "proportions"
-    if whole == 1 and is_large:
-        return "linear intensities" if _are_rounded_intensities(x, values) else "raw counts"
-    if whole == 1 and not _varies_less_than_counts(x):
-        return "linear intensities" if _has_floor(values) else "raw counts"
-    if not is_large:
-        return "linear ratios" if _has_linear_shape(x, values) else "logged data"
-    if not shares_of_a_total and _are_estimated_counts(x, values, whole):
-        return "raw counts"
-    is_ratio = np.quantile(values, 0.99) <= MAX_LOGGED and np.mean(x == 0) < 0.1
-    return "linear ratios" if is_ratio else "linear intensities"
-
-
-def _has_floor(values: np.ndarray) -> bool:
-    """Tell whether values pile up at a lowest one above 1, as where an array's were clipped."""
-    n_lowest = np.searchsorted(values, values[0], "right")
-    if values[0] <= 1 or n_lowest < 0.01 * len(values) or n_lowest == len(values):
-        return False
-    return bool(n_lowest > 3 * np.sum(values == values[n_lowest]) + 5)
-
-
-def _varies_less_than_counts(x: np.ndarray) -> bool:
-    """Tell rounded logarithms and scores from counts, which vary at least as Poisson's do."""
-    x = x[:, np.any(x > 0, axis=0) & ~np.isnan(x).any(axis=0)]
-    if len(x) < 4 or not x.size:
-        return False
-    return bool(np.mean(x.var(axis=0, ddof=1) / x.mean(axis=0)) < 0.5)
-
-
-def _lacks_counting_noise(x: np.ndarray) -> bool:
-    """Tell whether the weakest genes vary less, at equal depth, than any counts of their size."""
-    x = x[:, ~np.isnan(x).any(axis=0)]
-    # Counts often come with 1 added.
-    x = x - (x.min(initial=2) == 1)
-    levels = x.mean(axis=0)
-    genes = np.flatnonzero(levels >= 1)
-    genes = genes[np.argsort(levels[genes])[: max(len(genes) // 4, _MIN_WEAK_GENES)]]
-    # Empty samples and copies would lower the variance.
-    x = np.array([*{row.tobytes(): row for row in x[:, genes] if row.any()}.values()])
-    if len(x) < 3 or len(genes) < _MIN_WEAK_GENES:
-        return False
-    expected = np.outer(x.sum(axis=1), x.sum(axis=0)) / x.sum()
-    chi_squares = np.sum(np.square(x - expected) / expected, axis=0)
-    return bool(np.median(chi_squares) < 0.5 * chdtri(len(x) - 1, 0.5))
-
-
-def _cannot_be_counts(x: np.ndarray, values: np.ndarray) -> bool:
-    # No library gives its median gene a hundred thousand reads; mass spectrometers do.
-    return bool(_has_floor(values) or np.median(values) > 1e5 or _lacks_counting_noise(x))
-
-
-def _are_rounded_intensities(x: np.ndarray, values: np.ndarray) -> bool:
-    if _cannot_be_counts(x, values):
-        return True
-    # The typical sample's, as a failed library is full of zeros.
-    zeros = np.median(np.mean(x == 0, axis=1))
-    up_to_5, up_to_10 = np.searchsorted(values, [5, 10], "right")
-    # Counts with many zeros have far more ones than tens, unlike intensities that were cut at 0.
-    if zeros > 0.05 and 100 < up_to_5 < 1.2 * (up_to_10 - up_to_5):
-        return True
-    # Arrays detect every gene, and come scaled to one total; libraries do neither.
-    totals = np.nansum(x, axis=1)
-    all_detected = x.shape[1] >= 1000 and np.mean(x == 0) < 1e-3
-    return bool(all_detected and totals.std() < 0.05 * totals.mean())
-
-
-def _complete_logs(x: np.ndarray) -> np.ndarray:
-    """Return the logarithms of the genes that all samples but the emptiest have."""
-    n_detected = np.sum(x > 0, axis=1)
-    x = x[n_detected >= 0.5 * np.median(n_detected)]
-    return np.log(x[:, np.all(x > 0, axis=0)])
-
-
-def _depth_spread(x: np.ndarray) -> float:
-    """Return the standard deviation of the samples' log scales."""
-    logs = _complete_logs(x)
-    return float(np.median(logs - logs.mean(axis=0), axis=1).std()) if logs.size else np.inf
-
-
-def _are_estimated_counts(x: np.ndarray, values: np.ndarray, whole: float) -> bool:
-    """Tell the fractional counts of salmon, RSEM or tximport from FPKM and intensities."""
-    if _cannot_be_counts(x, values):
-        return False
-    if whole > 0.3:
-        return True
-    zeros = np.mean(x == 0)
-    below, around = np.diff(np.searchsorted(values, [0.05, 0.5, 2.5]))
-    # Genes that get one or two reads sometimes get none.
-    if not zeros and below + around >= 10:
-        return False
-    if zeros > 0.05 and below + around >= 20:
-        # Counts step from 0 to about one read, where FPKM and TPM run on down.
-        return bool(below < 0.4 * around)
-    if _depth_spread(x) < 0.1 or (x.shape[1] >= _GENOME_WIDE and np.nanmean(x) < 100):
-        return False
-    logs = _complete_logs(x)
-    if zeros > 0 or logs.shape[1] < 8:
-        return bool(zeros > 0)
-    # Counting noise makes the weak genes the noisiest.
-    logs -= np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
-    weak, *_, strong = np.array_split(logs.var(axis=0)[np.argsort(logs.mean(axis=0))], 4)
-    return bool(np.median(weak) > 1.15 * np.median(strong))
-
-
-def _has_linear_shape(x: np.ndarray, values: np.ndarray) -> bool:
-    """Tell small linear values from logarithms, whose upper tail is exponential at most."""
-    if len(values) < _MIN_VALUES_FOR_CERTAINTY:
-        return False
-    low, middle, high, higher, highest = np.quantile(values, [0.01, 0.5, 0.9, 0.99, 0.999])
-    if highest - higher > 1.5 * (higher - high) and highest > 15 * middle:
-        return True
-    # Ratios to a reference lie about 1, and are symmetric only once logged.
-    if np.mean(x == 0) > 0.01 or not 0.5 < middle < 2 or not low < middle < higher:
-        return False
-    # A reference cancels each gene's level, which makes up most of the variance of logarithms.
-    if len(x) > 1 and np.nanvar(x - observed_mean(x, axis=0)) < 0.1 * np.nanvar(x):
-        return False
-    lean = np.log((higher - middle) / (middle - low))
-    log_lean = np.log(np.log(higher / middle) / np.log(middle / low))
-    return bool(lean > 0.5 and abs(log_lean) < lean / 2)

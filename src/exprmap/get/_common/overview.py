@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis.items import Items, Mask
-from exprmap._axis.scale_check import why_unfit
+from exprmap._axis.scale_check import judgement_of, why_unfit
 from exprmap._axis.selecting import select
 from exprmap._provenance import stored_params, why_stale
 from exprmap._utils.arrays import dense
@@ -48,7 +48,7 @@ def overview_values(
     x = items.matrix(keep_sparse=True)
     if not (as_they_are or items.layer or items.source) and why_unfit(items, x):
         inform("The values were normalised for this view, as pp.normalize would.")
-        judged = value_kind(x)
+        judged = value_kind(x, judgement_of(items, x))
         x = normalize(without_codes(x, judged.codes), judged, judged.kind).values
     n_top = None if n_top is None else whole_number("n_top", n_top, minimum=2)
     chosen = np.sort(most_variable(*feature_variances(x), n_top))

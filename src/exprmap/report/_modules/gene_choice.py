@@ -83,7 +83,7 @@ def _expressed(run: Run) -> str:
 
 def _changing(run: Run) -> str:
     """Apply Tamayo's filter, whose thresholds are for linear intensities."""
-    if run.state.kind == "log":
+    if run.state.kind in ("log", "cycles"):
         logged = {"min_fold": 1, "min_delta": _LOG2_OF_THREE, "floor": -100}
         run.require("changing", pp.select_changing, **logged, **_as_given(run))
         return f"those whose values span at least {_LOG2_OF_THREE}, threefold on a log2 scale"

@@ -48,7 +48,7 @@ def _advice(run: Run, key: str) -> str:
     """Say how the label's genes are properly tested."""
     used, advice = run[key]["params"], ""
     if not run[key]["p_value_note"]:
-        is_counts = run.state.kind == "counts" or run.state.notes.get("were_counts")
+        is_counts = run.state.kind == "counts" or run.state.were_counts
         test = "the raw counts with DESeq2 or edgeR" if is_counts else "each gene with limma"
         advice = f"For a paper, test {test}"
         advice += f", with {named(used['blocks'])} in the model" * bool(len(used["blocks"]))

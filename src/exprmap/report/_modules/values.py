@@ -1,17 +1,25 @@
-"""The kind of the values, and how they reach a log scale."""
+"""How the values reach a log scale, and what the reader is told of their kind."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from exprmap import get, pp
 from exprmap._axis import Items, select
-from exprmap._provenance import log_steps
+from exprmap._axis.scale_check import settled
 from exprmap._provenance.history import fingerprint_of
 from exprmap._utils.messages import inform
-from exprmap.core.preprocess.value_kinds import ValueKind, may_need_normalizing, value_kind
+from exprmap.core.preprocess.value_kinds import (
+    Judgement,
+    ValueKind,
+    may_need_normalizing,
+    value_kind,
+)
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import Finding, Module
 from exprmap.report._run import Run
@@ -20,19 +28,19 @@ from exprmap.report._run import Run
 def _steps(run: Run) -> None:
     state, transform = run.state, run.options.transform
     items = select(run.adata, layer=state.source, mask_obs=state.samples)
-    was_logged = bool(log_steps(items.history))
     x = items.matrix(keep_sparse=True, copy=False)
-    judged = value_kind(x, () if was_logged else None)
-    state.kind = "log" if was_logged and not judged.is_plain else judged.kind
-    state.notes["looks_like"] = judged.name
+    judged = value_kind(x, settled(run.adata, state.source))
+    state.kind = judged.kind
     stays = transform == "none" or (transform == "auto" and state.kind == "log")
-    state.is_log = not stays or (state.kind == "log" and judged.name != "proportions")
+    state.is_log = not stays or (not judged.is_linear and judged.name != "proportions")
     layer = run.free_name("logcounts", run.adata.layers)
+    is_uneven = judged.is_uneven and run.options.kind == "auto"
 
-    if transform == "auto" and (state.kind != "log" or judged.codes or judged.is_uneven):
+    if transform == "auto" and (state.kind != "log" or judged.codes or is_uneven):
         run.require(
             "normalize",
             pp.normalize,
+            kind=None if run.options.kind == "auto" else run.options.kind,
             size_factors=run.options.size_factors,
             missing=judged.codes[0] if len(judged.codes) == 1 else None,
             reference=state.samples,
@@ -40,24 +48,19 @@ def _steps(run: Run) -> None:
             key_added=layer,
         )
         used = run["normalize"]["params"]
-        state.layer, state.kind, state.notes["transform"] = layer, used["kind"], used["description"]
-        state.notes["missing_codes"] = " and ".join(f"{code:g}" for code in judged.codes)
-        inform(used["description"])
-        return
-    if transform == "auto" and (earlier := _earlier_normalizing(items)):
-        sentence = f"{earlier['description']} This was done before the analysis."
-        state.notes["were_counts"] = earlier["kind"] == "counts"
-    elif transform == "auto":
-        sentence = f"The values looked like {judged.name}, so they were not transformed."
-    elif transform == "none":
-        sentence = "As asked, the values were not transformed."
+        state.layer, state.kind, state.transform = layer, used["kind"], used["description"]
+    elif transform == "auto" and (earlier := _earlier_normalizing(items)):
+        state.transform = f"{earlier['description']} This was done before the analysis."
+        state.were_counts = earlier["kind"] == "counts"
+    elif transform == "auto" and not judged.is_overruled:
+        state.transform = f"The values looked like {judged.name}, so they were not transformed."
+    elif stays:
+        state.transform = "As asked, the values were not transformed."
     else:
-        sentence = _take_log2(run, judged, layer)
-    state.notes["transform"] = sentence
+        state.transform = _take_log2(run, judged, layer)
     # Tools refuse values that may need normalising, unless their layer is named.
-    state.notes["as_they_are"] = bool(state.layer == state.source and may_need_normalizing(x))
-    state.notes["against_kind"] = transform != "auto" and (transform == "none") == judged.is_linear
-    inform(sentence)
+    state.as_they_are = state.layer == state.source and may_need_normalizing(x)
+    inform(state.transform)
 
 
 def _earlier_normalizing(items: Items) -> dict[str, Any] | None:
@@ -86,53 +89,51 @@ def _take_log2(run: Run, judged: ValueKind, layer: str) -> str:
     return f"{start} {floored}transformed to log2({'CPM' if cpm else 'x'} + 1)."
 
 
+def _missing_codes(run: Run) -> str:
+    codes = run["normalize"]["params"]["missing"] if "normalize" in run else []
+    return " and ".join(f"{code:g}" for code in np.atleast_1d(codes))
+
+
 def _findings(run: Run) -> Iterator[Finding]:
-    notes = run.state.notes
+    told, transform = run.state.transform, run.options.transform
+    judged = settled(run.adata, run.state.source) or Judgement("", run.state.kind)
+    finding = partial(Finding, "values", section="quality")
     flags = get.sample_qc(run.adata, "qc", part="flags") if "qc" in run else None
     odd = [] if flags is None else flags["name"][flags["check"] == "scale"].tolist()
+    if codes := _missing_codes(run):
+        told = f"Values of {codes} were taken as missing. {told}"
     if odd:
         verb = "is" if len(odd) == 1 else "are"
-        left_out = f", and {verb} left out" * (odd[0] not in run.obs.index)
-        yield Finding(
-            "values",
-            "problem",
-            f"{named(odd)} {verb} not on the scale of the others{left_out}.",
-            notes["transform"],
-            advice="Bring all samples to one scale, and take out any column that is no sample.",
-            samples=odd,
-            section="quality",
-        )
-    elif codes := notes.get("missing_codes"):
-        yield Finding(
-            "values",
+        left_out = "" if odd[0] in run.obs.index else f", and {verb} left out"
+        headline = f"{named(odd)} {verb} not on the scale of the others{left_out}."
+        advice = "Bring all samples to one scale, and take out any column that is no sample."
+        yield finding("problem", headline, told, advice=advice, samples=odd)
+    elif judged.rival and transform == "auto":
+        advice = f"If they are, set `kind` to {judged.rival}. If not, set it to {judged.kind}."
+        yield finding("warning", judged.doubt, told, advice=advice)
+    elif codes:
+        yield finding(
             "warning",
             f"The value {codes} was taken to mean a missing value.",
-            f"It stands apart from all measurements. {notes['transform']}",
+            f"It stands apart from all measurements. {run.state.transform}",
             advice="If it is a real measurement, set `transform` to log2 or none.",
-            section="quality",
         )
-    elif notes.get("against_kind"):
-        yield Finding(
-            "values",
-            "warning",
-            "The transform that was asked for does not seem to suit the values.",
-            notes["transform"],
-            advice="Leave out `transform`, so that it is chosen by the kind of values.",
-        )
-    elif run.options.transform == "auto" and "normalize" in run:
+    elif transform != "auto" and (transform == "none") == judged.is_linear:
+        headline = "The transform that was asked for does not seem to suit the values."
+        advice = "Leave out `transform`, so that it is chosen by the kind of values."
+        yield finding("warning", headline, told, advice=advice)
+    elif "normalize" in run and judged.reason and not judged.is_overruled:
         done = "put on a log scale" if run.state.kind == "linear" else "normalised"
-        headline = f"The values look like {notes['looks_like']}, and were {done}."
-        how = re.sub(r"^.*?, so they", "They", notes["transform"])
-        yield Finding("values", "info", headline, how, section="quality")
+        how = re.sub(r"^.*?, so they", f"{judged.reason[0].upper()}{judged.reason[1:]}. They", told)
+        yield finding("info", f"The values look like {judged.name}, and were {done}.", how)
     else:
-        yield Finding("values", "info", notes["transform"], section="quality")
+        yield finding("info", told)
 
 
 def _methods(run: Run) -> Iterator[str]:
-    if codes := run.state.notes.get("missing_codes"):
+    if codes := _missing_codes(run):
         yield f"Values of {codes} were taken as missing."
-    cited = "median of ratios; Anders and Huber 2010"
-    yield run.state.notes["transform"].replace("median of ratios", cited)
+    yield run.state.transform.replace("median of ratios", "median of ratios; Anders and Huber 2010")
 
 
 MODULE = Module(

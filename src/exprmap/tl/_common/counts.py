@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 
 from exprmap._axis import Items
-from exprmap._utils.arrays import stored_values
-from exprmap.core.preprocess.normalizing import divide
-from exprmap.core.preprocess.value_kinds import ValueKind, value_kind, without_codes
+from exprmap._axis.scale_check import judgement_of
+from exprmap._utils.arrays import dense, stored_values
+from exprmap.core.preprocess.normalizing import LAST_CYCLE, divide
+from exprmap.core.preprocess.value_kinds import (
+    COUNTS,
+    Judgement,
+    ValueKind,
+    value_kind,
+    without_codes,
+)
 
 
 def counts_beside(items: Items) -> Items:
@@ -27,14 +34,17 @@ def values_as_read(items: Items) -> tuple[Any, ValueKind]:
     """Return the samples' values, dense or CSR, with NaN for missing ones, and their kind."""
     x = items.matrix(keep_sparse=True, copy=False)
     steps = items.history
-    judged = value_kind(x, () if steps else None)
+    judged = judgement_of(items, x)
     params = steps[-1].params if steps and steps[-1].tool == "normalize" else {}
     if params.get("kind") == "counts" and not params["equalize"] and not judged.is_linear:
         factors = steps[-1].column(items.adata, "obs", "size_factor")[items.rows]
         counts = _undone(x, factors, params["pseudocount"], params["whole"])
         if counts is not None:
-            return counts, value_kind(counts, ())
-    return without_codes(x, judged.codes), judged
+            return counts, value_kind(counts, Judgement(COUNTS, "counts"))
+    measured, x = value_kind(x, judged), without_codes(x, judged.codes)
+    if judged.kind == "cycles":
+        return LAST_CYCLE - dense(x), replace(measured, kind="log")
+    return x, measured
 
 
 def _undone(logs: Any, factors: np.ndarray, pseudocount: float, were_whole: bool) -> Any:
