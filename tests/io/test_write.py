@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import exprmap as em
-from exprmap.io._text import rows_out as _rows_out
+from exprmap.io._text import writing
 
 TEXT_FILES = ["x.tsv", "x.csv", "x.CSV.gz", "x.txt.bz2", "x.gct", "x.seltag"]
 NAMES = ["=1+1", "@SUM(A1)", "-x", "'=2", "-1", "001", "NA", 'a "b", c', '"q"', "#1", "µ;x", "a/b"]
@@ -150,8 +150,8 @@ def test_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch, name):
         raise KeyboardInterrupt
 
     (tmp_path / name).write_text("old")
-    monkeypatch.setattr(_rows_out, "_joined", interrupt)
-    monkeypatch.setattr("exprmap.io._formats.hdf5_disk.write_dispatched", interrupt)
+    monkeypatch.setattr(writing, "_joined", interrupt)
+    monkeypatch.setattr("exprmap.io._formats.h5ad.write_dispatched", interrupt)
     with pytest.raises(KeyboardInterrupt):
         em.write(named(np.eye(2)), tmp_path / name)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

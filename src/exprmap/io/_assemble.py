@@ -1,19 +1,23 @@
-"""Turns a parsed matrix and its annotation into an AnnData."""
+"""Turns a parsed matrix, or what a library has read, into an AnnData with unique names."""
 
 from __future__ import annotations
 
 import datetime as dt
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.io._text.annotation import labels
+from exprmap.io._text.body import labels
 from exprmap.io._text.names import ORIGINAL_ID, add_symbols, made_unique, repeated
-from exprmap.io._text.source import Source, warn_and_keep
+from exprmap.io._text.source import FileError, Source, warn_and_keep
 
 _MONTH = "(jan|feb|mar|mrz|mär|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)"
 _DATE = re.compile(
@@ -24,18 +28,19 @@ _SPREADSHEET_DAY_ZERO = dt.date(1899, 12, 30)
 
 
 def assemble(
-    source: Source, values: np.ndarray, obs: pd.DataFrame, var: pd.DataFrame, **about: Any
+    source: Source, values: Any, obs: pd.DataFrame, var: pd.DataFrame, **about: Any
 ) -> AnnData:
     """Build the AnnData from samples x genes. ``about`` goes to ``uns["source"]``."""
     add_symbols(var)
     _warn_of_dates(source, var)
     obs, var = with_unique_names(source, obs, "sample"), with_unique_names(source, var, "gene")
-    if (infinite := np.isinf(values).any(axis=0)).any():
+    is_dense = isinstance(values, np.ndarray)
+    if is_dense and (infinite := np.isinf(values).any(axis=0)).any():
         warn_and_keep(
             f"{source.at(None)} has infinite values, which no analysis accepts, in "
             f"{counted(infinite.sum(), 'gene')}: {listed(var.index[infinite])}."
         )
-    if values.size and (blank := np.isnan(values).all(axis=1)).any():
+    if is_dense and values.size and (blank := np.isnan(values).all(axis=1)).any():
         warn_and_keep(
             f"{source.at(None)} has no values for the samples {listed(obs.index[blank])}."
         )
@@ -43,7 +48,7 @@ def assemble(
 
 
 def with_unique_names(source: Source, table: pd.DataFrame, noun: str) -> pd.DataFrame:
-    """Return every row a name of its own, and keep the original beside it."""
+    """Give every row a name of its own, and keep the original beside it."""
     names = table.index.tolist()
     if table.index.is_unique and "" not in table.index:
         return table
@@ -82,3 +87,33 @@ def _is_day_count(name: str) -> bool:
         return False
     date = _SPREADSHEET_DAY_ZERO + dt.timedelta(int(name))
     return date.month in (3, 9, 10, 12) and date.day <= 15
+
+
+@contextmanager
+def opened_as(source: Source, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises into an error that names the file."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*names are not unique")
+            yield
+    except (FileError, MemoryError):
+        raise
+    except Exception as error:
+        raise source.error(None, f"this is no {kind}, or a damaged one ({error}).") from error
+
+
+def check_memory(source: Source, n_bytes: int, remedy: str) -> None:
+    """Refuse a file that cannot fit in memory, without calling it damaged."""
+    try:
+        require_memory(n_bytes, "reading it", remedy)
+    except ValueError as error:
+        raise source.error(None, str(error)) from None
+
+
+def with_unique_axes(source: Source, adata: AnnData) -> AnnData:
+    """Make the names of the samples and genes unique."""
+    if not adata.obs_names.is_unique:
+        adata.obs = with_unique_names(source, adata.obs, "sample")
+    if not adata.var_names.is_unique:
+        adata.var = with_unique_names(source, adata.var, "gene")
+    return adata

@@ -15,26 +15,19 @@ from anndata import AnnData
 
 from exprmap._utils.checks import one_of, whole_number
 from exprmap._utils.messages import counted, inform
-from exprmap.io._formats.cls import read_cls
-from exprmap.io._formats.containers import read_gctx, read_loom, read_zarr
+from exprmap.io._formats.containers import read_10x, read_gctx, read_loom, read_rds, read_zarr
 from exprmap.io._formats.detect import PER_SAMPLE, binary_format, text_format
 from exprmap.io._formats.excel import workbook_rows
-from exprmap.io._formats.gct import read_gct
+from exprmap.io._formats.genepattern import read_cls, read_gct, read_res
+from exprmap.io._formats.geo import read_series_matrix, read_soft
 from exprmap.io._formats.h5ad import read_h5ad
-from exprmap.io._formats.rds import read_rds
-from exprmap.io._formats.res import read_res
 from exprmap.io._formats.selection import record_positions
 from exprmap.io._formats.seltag import read_seltag
-from exprmap.io._formats.series_matrix import read_series_matrix
-from exprmap.io._formats.soft import read_soft
-from exprmap.io._formats.tenx import read_10x
 from exprmap.io._quants.reader import read_samples
 from exprmap.io._quants.tools import NANOSTRING, PLAIN, layout_of, one_sample_error
-from exprmap.io._sheets.join import add_columns, join_sheet
-from exprmap.io._sheets.sheet import read_sheet, sheet_of_frame
+from exprmap.io._sheets import add_columns, join_sheet, read_sheet, sheet_of_frame
 from exprmap.io._table.reader import read_table
-from exprmap.io._text.cells import delimited_rows
-from exprmap.io._text.lines import TextFile
+from exprmap.io._text.lines import TextFile, delimited_rows
 from exprmap.io._text.source import PathLike, Source, existing_path, kept_warnings, store_warnings
 
 _TEXT_READERS: dict[str, Callable[[TextFile], AnnData]] = {

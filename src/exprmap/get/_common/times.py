@@ -59,7 +59,8 @@ def sample_times(samples: Items, name: str) -> Times:
         raise UnsuitableDataError(f"A time course needs two or more times, which '{name}' lacks.")
     if own := _unit_of(name):
         return Times(values, f"Time ({unit or own})", stages)
-    return Times(values, ("Time" if name == "time" else name) + f" ({unit})" * bool(unit), stages)
+    title = "Time" if name == "time" else name
+    return Times(values, f"{title} ({unit})" if unit else title, stages)
 
 
 def _in_order(stages: list[str]) -> list[str]:

@@ -12,11 +12,11 @@ from anndata import AnnData
 
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.messages import inform, listed, warn
-from exprmap.io._table.known_columns import is_annotation, statistic_headings
-from exprmap.io._text.formulas import escaped
+from exprmap.io._table.columns import is_annotation, statistic_headings
 from exprmap.io._text.lines import open_for_writing
-from exprmap.io._text.names import heads_annotation
-from exprmap.io._text.rows_out import (
+from exprmap.io._text.names import escaped, heads_annotation
+from exprmap.io._text.source import PathLike, Source, format_suffix
+from exprmap.io._text.writing import (
     annotation_cells,
     gene_rows,
     number_line,
@@ -24,7 +24,6 @@ from exprmap.io._text.rows_out import (
     text_cell,
     write_rows,
 )
-from exprmap.io._text.source import PathLike, Source, format_suffix
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, *, index: bool | None = None) -> None:

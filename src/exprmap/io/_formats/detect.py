@@ -7,12 +7,10 @@ from collections.abc import Iterator
 
 import h5py
 
-from exprmap.io._formats import gct as _gct, seltag as _seltag
+from exprmap.io._formats import genepattern, seltag
+from exprmap.io._formats.containers import R_SUFFIXES, matrices_in
 from exprmap.io._formats.excel import workbook_rows
-from exprmap.io._formats.rds import R_SUFFIXES
-from exprmap.io._formats.tenx import matrices_in
-from exprmap.io._text.cells import Row, delimited_rows
-from exprmap.io._text.lines import TextFile, unpacked
+from exprmap.io._text.lines import Row, TextFile, delimited_rows, unpacked
 from exprmap.io._text.source import COMPRESSION_SUFFIXES, Source, format_suffix
 
 PER_SAMPLE = "one file for each sample"
@@ -82,14 +80,14 @@ def text_format(text: TextFile) -> str:
     for start, problem in _NO_TABLES.items():
         if re.match(start, head[0], re.IGNORECASE):
             raise text.source.error(1, problem)
-    if _gct.VERSION_LINE.match(head[0]):
+    if genepattern.VERSION_LINE.match(head[0]):
         return "GCT"
     if re.match(r"\^\w+\s*(=|$)", head[0]):
         return "SOFT"
     if _SERIES_LINE.match(head[0]):
         return "series matrix"
-    fields = [line for line in head if not _seltag.is_comment(line)][:10]
-    if sum(bool(_seltag.DECLARATION.fullmatch(line)) for line in fields) > 1:
+    fields = [line for line in head if not seltag.is_comment(line)][:10]
+    if sum(bool(seltag.DECLARATION.fullmatch(line)) for line in fields) > 1:
         return "SelTag"
     if re.match(r"Description\tAccession\t[^\t]+\t\t", head[0]):
         return "RES"

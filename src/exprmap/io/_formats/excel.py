@@ -13,10 +13,8 @@ from typing import Any
 import python_calamine as calamine
 
 from exprmap._utils.messages import inform, listed, suggestion
-from exprmap.io._text import limits
-from exprmap.io._text.cells import Row
-from exprmap.io._text.lines import unpacked
-from exprmap.io._text.source import Source
+from exprmap.io._text.lines import Row, unpacked
+from exprmap.io._text.source import Source, check_expansion
 
 
 def workbook_rows(source: Source) -> Iterator[Row]:
@@ -26,7 +24,7 @@ def workbook_rows(source: Source) -> Iterator[Row]:
     try:
         if content.getvalue().startswith(b"PK"):
             size = sum(part.file_size for part in zipfile.ZipFile(content).infolist())
-            limits.check_expansion(source, len(content.getvalue()), size)
+            check_expansion(source, len(content.getvalue()), size)
         content.seek(0)
         with calamine.CalamineWorkbook.from_filelike(content) as book:
             sheet = _choose_worksheet(source, book)

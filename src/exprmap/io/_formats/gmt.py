@@ -7,8 +7,7 @@ import pandas as pd
 from exprmap._utils.messages import listed, warn
 from exprmap.io._formats.detect import binary_format, table_rows
 from exprmap.io._table.header import headings_of
-from exprmap.io._text.cells import peek, split_rows, trimmed
-from exprmap.io._text.lines import TextFile
+from exprmap.io._text.lines import TextFile, peek, split_rows, trimmed
 from exprmap.io._text.names import clean, words
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import PathLike, Source, existing_path, format_suffix

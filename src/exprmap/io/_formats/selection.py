@@ -19,10 +19,16 @@ from numpy.typing import ArrayLike
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import counted, inform, listed, suggestion
-from exprmap.io._text import limits
 from exprmap.io._text.names import POSITION, clean, storable
 from exprmap.io._text.numbers import parse_count
-from exprmap.io._text.source import COMPRESSION_SUFFIXES, FileError, PathLike, Source, existing_path
+from exprmap.io._text.source import (
+    MAX_SELECTION_BYTES,
+    FileError,
+    PathLike,
+    Source,
+    existing_path,
+    plain_name,
+)
 
 _TYPES = {"var": "GENES", "obs": "FIELDS"}
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f]")
@@ -186,8 +192,8 @@ def write_selection(
 
 
 def _parse(source: Source) -> ElementTree.Element:
-    if source.path.stat().st_size > limits.MAX_SELECTION_BYTES:
-        limit = limits.MAX_SELECTION_BYTES // 10**6
+    if source.path.stat().st_size > MAX_SELECTION_BYTES:
+        limit = MAX_SELECTION_BYTES // 10**6
         raise source.error(None, f"it is larger than the limit for a selection, {limit} MB.")
     try:
         root = defusedxml.ElementTree.fromstring(source.path.read_bytes().lstrip(b" \t\r\n"))
@@ -231,8 +237,7 @@ def _origin(adata: AnnData, axis: str) -> tuple[Mapping[str, Any], pd.DataFrame]
 
 
 def _file_key(path: str) -> str:
-    name = Path(clean(PureWindowsPath(path).name).casefold())
-    return name.stem if name.suffix in COMPRESSION_SUFFIXES else name.name
+    return plain_name(Path(clean(PureWindowsPath(path).name).casefold()))
 
 
 def _check_range(source: Source, positions: list[int], n_items: int, noun: str, file: str) -> None:

@@ -15,14 +15,12 @@ from anndata import AnnData
 
 from exprmap._utils.messages import inform, listed
 from exprmap.io._assemble import assemble
-from exprmap.io._text.annotation import frame, labels, typed
-from exprmap.io._text.body import Body, read_body
-from exprmap.io._text.cells import Row, find_separator, split_rows, trimmed
-from exprmap.io._text.lines import Line, TextFile
+from exprmap.io._text.body import Body, frame, labels, read_body, typed
+from exprmap.io._text.lines import Line, Row, TextFile, find_separator, split_rows, trimmed
 from exprmap.io._text.names import POSITION, clean, made_unique, repeated
 from exprmap.io._text.numbers import is_missing, is_number
-from exprmap.io._text.rows_out import annotation_cells, gene_rows, text_cell, write_rows
 from exprmap.io._text.source import Source, warn_and_keep
+from exprmap.io._text.writing import annotation_cells, gene_rows, text_cell, write_rows
 
 DECLARATION = re.compile(
     r'(?P<name>.*?\S)[\s;,|]+"?(?P<type>IVALUE|FVALUE|WORD|STRING)"?(\s*;.*|[\s;,|]*)',

@@ -1,8 +1,9 @@
-"""Joins the samples' files into one matrix."""
+"""Finds the samples' files, and joins them into one matrix."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextvars import copy_context
@@ -16,7 +17,6 @@ from anndata import AnnData
 from exprmap._utils.messages import counted, inform, listed
 from exprmap._utils.parallel import run_tasks
 from exprmap.io._assemble import assemble
-from exprmap.io._quants import files
 from exprmap.io._quants.tools import (
     HTSEQ,
     PLAIN,
@@ -29,14 +29,35 @@ from exprmap.io._quants.tools import (
 )
 from exprmap.io._quants.transcripts import read_tx2gene, summed_to_genes
 from exprmap.io._table.programs import about_values, without_controls
-from exprmap.io._text.annotation import frame, labels, typed_frame
+from exprmap.io._text.body import frame, labels, typed_frame
 from exprmap.io._text.lines import TextFile
-from exprmap.io._text.names import clean, is_read_counter, repeated
-from exprmap.io._text.source import FileError, PathLike, Source, warn_and_keep
+from exprmap.io._text.names import (
+    clean,
+    is_read_counter,
+    repeated,
+    shared_start,
+    without_pipeline_suffix,
+)
+from exprmap.io._text.source import FileError, PathLike, Source, plain_name, warn_and_keep
 
 # A stranded library has nearly all its reads on one strand, and another has half.
 _MIN_STRANDED_SHARE = 0.8
 _MIN_READS_FOR_STRAND = 1000
+
+_TEXT_FILE = re.compile(
+    r"[^.].*(\.(sf|tsv|txt|csv|tab|out|results|ctab|fpkm_tracking|rcc|htseq|cnt)|counts?)",
+    re.IGNORECASE,
+)
+# salmon, RSEM and Cufflinks write a file of genes beside that of transcripts.
+_GENES_AND_TRANSCRIPTS = (
+    ("quant.genes.sf", "quant.sf"),
+    ("genes.results", "isoforms.results"),
+    ("genes.fpkm_tracking", "isoforms.fpkm_tracking"),
+)
+# The tools' own folders of diagnostics, and pipelines' scratch folders.
+_OTHER_FOLDER = re.compile(r"[._].*|aux(_info)?|libParams|logs?|.*_STAR\w+|.*\.stat")
+_MAX_DEPTH = 3
+_MAX_FILE_BYTES = 300_000_000
 
 
 def read_samples(
@@ -57,7 +78,7 @@ def read_samples(
     found = {
         Path(os.path.abspath(file)): not path.is_dir()  # noqa: PTH100
         for path in paths
-        for file in (files.text_files(path, tx2gene is not None) if path.is_dir() else [path])
+        for file in (_text_files(path, tx2gene is not None) if path.is_dir() else [path])
         if file.resolve() not in others
     }
     quants = _read_files(source, found)
@@ -67,7 +88,7 @@ def read_samples(
     ids, values, facts = _aligned(quants)
     paths = [quant.source.path for quant in quants]
     distinct = list(dict.fromkeys(paths))
-    name_of = dict(zip(distinct, files.sample_names(distinct), strict=True))
+    name_of = dict(zip(distinct, _sample_names(distinct), strict=True))
     names = [name_of[quant.source.path] + quant.suffix for quant in quants]
     about = {"file": title, "format": tool.name}
     if columns is not None:
@@ -142,9 +163,9 @@ def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
                 replace(quant, ids=quants[-1].ids, facts=quants[-1].facts) if is_same else quant
             )
     quants = _of_one_tool(quants, unread, is_named)
-    ending = files.shared_ending([quant.source.path for quant in quants])
+    ending = _shared_ending([quant.source.path for quant in quants])
     for own, error in unread.items():
-        is_like = bool(ending) and files.plain_name(own.path).endswith(ending)
+        is_like = bool(ending) and plain_name(own.path).endswith(ending)
         # A bare '.txt' is as likely a README's.
         if is_named[own.path] or (is_like and (error or len(ending) > len(".txt"))):
             model = quants[0].source.at(None) if quants else "any file of one sample that is known"
@@ -163,7 +184,7 @@ def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
         )
     if len(quants) == 1:
         raise one_sample_error(quants[0].source, None, quants[0].tool)
-    alike = [own for own in unread if ending and files.plain_name(own.path).endswith(ending)]
+    alike = [own for own in unread if ending and plain_name(own.path).endswith(ending)]
     _tell_of_the_rest(source, quants, alike, is_folder=not any(is_named.values()))
     return quants
 
@@ -296,3 +317,47 @@ def _strand(values: np.ndarray, names: list[str]) -> int:
         "lie on the genes' own strand. `value_columns` takes another column."
     )
     return usual
+
+
+def _text_files(folder: Path, wants_transcripts: bool) -> list[Path]:
+    """Return the files below a folder that may hold a sample."""
+    found = {}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        is_deep = len(Path(parent).relative_to(folder).parts) >= _MAX_DEPTH
+        folders[:] = [] if is_deep else [f for f in folders if not _OTHER_FOLDER.fullmatch(f)]
+        for path in (Path(parent, name) for name in sorted(names, reverse=True)):
+            is_small = not path.exists() or path.stat().st_size < _MAX_FILE_BYTES
+            if _TEXT_FILE.fullmatch(plain_name(path)) and is_small:
+                # Of a file and its compressed copy, one is enough.
+                found[str(path.with_name(plain_name(path)))] = path
+    for pair in _GENES_AND_TRANSCRIPTS:
+        wanted, other = reversed(pair) if wants_transcripts else pair
+        for name in [name for name in found if name.endswith(wanted)]:
+            found.pop(name.removesuffix(wanted) + other, None)
+    return sorted(found.values(), key=_in_natural_order)
+
+
+def _in_natural_order(path: Path) -> list[str]:
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
+
+
+def _shared_ending(paths: Sequence[Path]) -> str:
+    """Return what all the files' names end in."""
+    return "".join(shared_start([plain_name(path)[::-1] for path in paths]))[::-1]
+
+
+def _sample_names(paths: Sequence[Path]) -> list[str]:
+    """Name each sample by its file or, if the files' names repeat, by its folder."""
+    suffix = re.search(r"\.[^\W\d].*|$", _shared_ending(paths))
+    stems = [plain_name(path).removesuffix(suffix[0] if suffix else "") for path in paths]
+    levels = [
+        stems,
+        *zip(*(reversed(path.absolute().parent.parts) for path in paths), strict=False),
+    ]
+    varying = [level for level in levels if len(set(level)) > 1] or [stems]
+    names = next(
+        (list(level) for level in varying if not repeated(level)),
+        ["_".join(reversed(parts)) for parts in zip(*varying, strict=True)],
+    )
+    short = [without_pipeline_suffix(name) for name in names]
+    return [clean(name) for name in (short if all(short) and not repeated(short) else names)]

@@ -13,10 +13,9 @@ import numpy as np
 
 from exprmap._utils.messages import listed
 from exprmap.io._table.header import is_comment
-from exprmap.io._table.rows import is_summary, without_notes, without_summaries
+from exprmap.io._table.layout import is_summary, without_notes, without_summaries
 from exprmap.io._text.body import read_body
-from exprmap.io._text.cells import Row, delimited_rows, trimmed
-from exprmap.io._text.lines import TextFile, unpacked
+from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed, unpacked
 from exprmap.io._text.names import clean, heads_annotation, is_read_counter
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import FileError, Source

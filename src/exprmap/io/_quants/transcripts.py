@@ -12,7 +12,7 @@ import pandas as pd
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
 from exprmap.io._table.header import is_comment
-from exprmap.io._text.annotation import frame, labels
+from exprmap.io._text.body import frame, labels
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import clean, symbol_heading, words
 from exprmap.io._text.numbers import is_missing

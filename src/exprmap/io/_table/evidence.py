@@ -28,7 +28,7 @@ _MIN_ZEROS = 20
 N_AT_EACH_END = 20
 
 
-class Role(Enum):
+class Verdict(Enum):
     """What a column of numbers is."""
 
     SAMPLE = auto()
@@ -100,7 +100,7 @@ def heading_traits(heading: str) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Columns:
+class NumericColumns:
     """A table's columns of numbers, and what their cells and places say about them."""
 
     headings: Sequence[str]
@@ -120,21 +120,21 @@ def apart_from(blocks: Sequence[int], samples: Sequence[int]) -> list[int]:
     return [i for i, own in enumerate(blocks) if own != block] if 2 * count > len(samples) else []
 
 
-def roles(columns: Columns) -> dict[int, Role]:
-    """Return the role of each column that is not plainly a sample."""
+def verdicts(columns: NumericColumns) -> dict[int, Verdict]:
+    """Return the verdict of each column that is not plainly a sample."""
     n_rows, n_columns = columns.values.shape
-    found = dict.fromkeys(columns.ambiguous, Role.LIKELY_ANNOTATION)
+    found = dict.fromkeys(columns.ambiguous, Verdict.LIKELY_ANNOTATION)
     if n_rows >= MIN_ROWS and n_columns > 2:
         judge = _Judge(columns)
         if len(judge.core) > 1:
-            found |= {column: judge.role(i) for i, column in enumerate(judge.seen)}
-    return {column: role for column, role in found.items() if role is not Role.SAMPLE}
+            found |= {column: judge.verdict(i) for i, column in enumerate(judge.seen)}
+    return {column: verdict for column, verdict in found.items() if verdict is not Verdict.SAMPLE}
 
 
 class _Judge:
     """Holds columns against the core, which is the largest group of columns that are alike."""
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: NumericColumns) -> None:
         self.columns, headings = columns, columns.headings
         self.hinted = {i for i, heading in enumerate(headings) if sounds_like_annotation(heading)}
         # Of a wide table, those at the ends, the suspects and some others are enough.
@@ -155,7 +155,7 @@ class _Judge:
         n_with_kin = sum(any(self.traits[trait] > 1 for trait in own) for own in traits)
         self.is_family = 2 * n_with_kin > len(traits)
 
-    def role(self, i: int) -> Role:
+    def verdict(self, i: int) -> Verdict:
         """Judge the ``i``-th column of those seen.
 
         No one sign makes it annotation, since a sample may have failed, be unlogged, or be of
@@ -172,14 +172,14 @@ class _Judge:
         )
         is_inside = self.seen[peers[0]] < column < self.seen[peers[-1]]
         if is_replicate or (is_inside and not is_hinted and not is_apart):
-            return Role.SAMPLE
+            return Verdict.SAMPLE
 
         own, samples = likeness.values[:, i], likeness.values[:, peers]
         is_odd = self.is_family and not has_kin
         if np.isnan(own).all() and column not in columns.ambiguous:
             is_empty = column not in columns.faulty
             is_annotation = not has_kin and (is_hinted or is_apart or (is_odd and is_empty))
-            return Role.ANNOTATION if is_annotation else Role.SAMPLE
+            return Verdict.ANNOTATION if is_annotation else Verdict.SAMPLE
 
         in_range = sorted({*self.core, *self.in_range} - {i})
         usual, ks = likeness.usual_correlation(in_range), likeness.ks[i, peers].min()
@@ -196,17 +196,17 @@ class _Judge:
         other_range |= never_silent
 
         if column in columns.ambiguous:
-            return Role.SAMPLE if is_alike and ks < _OTHER_RANGE else Role.LIKELY_ANNOTATION
+            return Verdict.SAMPLE if is_alike and ks < _OTHER_RANGE else Verdict.LIKELY_ANNOTATION
         is_flag = is_hinted and other_kind and set(own) == {0, 1}
         if _has_failed(own, samples) and not is_apart and not is_flag:
-            return Role.SAMPLE
+            return Verdict.SAMPLE
         if is_hinted and (other_range or (other_pattern and not has_kin)):
-            return Role.LIKELY_ANNOTATION if has_kin else Role.ANNOTATION
+            return Verdict.LIKELY_ANNOTATION if has_kin else Verdict.ANNOTATION
         if has_kin or is_inside:
             is_doubtful = other_pattern and is_stranger and other_range
-            return Role.LIKELY_SAMPLE if is_doubtful else Role.SAMPLE
+            return Verdict.LIKELY_SAMPLE if is_doubtful else Verdict.SAMPLE
         if is_apart and (other_pattern or other_range or ks > _OTHER_RANGE):
-            return Role.LIKELY_ANNOTATION
+            return Verdict.LIKELY_ANNOTATION
         # With only its name against it, it must differ in a way that few reads do not explain.
         is_larger = other_pattern and usual > _ALIKE and (own > samples.T).mean() > 0.5
         other_kind &= not (likeness.is_whole[i] and np.nanmin(own) == 0)
@@ -214,16 +214,16 @@ class _Judge:
         differs = other_kind or (other_range and ks > chance)
         if (is_stranger or is_larger) and differs and not is_faint:
             if other_pattern:
-                return Role.LIKELY_ANNOTATION if is_odd else Role.UNCLEAR
+                return Verdict.LIKELY_ANNOTATION if is_odd else Verdict.UNCLEAR
             # Samples that hardly correlate, such as log ratios, are known by their range alone.
             is_off = ks > _DISJOINT or other_kind or _has_other_sign(own, samples)
             if is_off and not _is_on_other_scale(own, samples):
-                return Role.UNCLEAR
+                return Verdict.UNCLEAR
         if never_silent:
-            return Role.UNCLEAR
+            return Verdict.UNCLEAR
         stands_out = ks > likeness.ks[np.ix_(peers, peers)].mean() + chance / 2
         is_doubtful = other_range or (is_stranger and (usual > chance or stands_out))
-        return Role.LIKELY_SAMPLE if is_doubtful else Role.SAMPLE
+        return Verdict.LIKELY_SAMPLE if is_doubtful else Verdict.SAMPLE
 
 
 def _has_other_sign(own: np.ndarray, samples: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.io._table.measures import tell_of_samples
+from exprmap.io._table.samples import tell_of_samples
 from exprmap.io._text.names import words
 from exprmap.io._text.source import Source
 

@@ -14,15 +14,19 @@ from anndata import AnnData
 from exprmap._utils.messages import inform, listed
 from exprmap.io._assemble import assemble
 from exprmap.io._table import layout, programs
-from exprmap.io._table.header import headings_of
-from exprmap.io._table.heading_rows import check_not_data, split_head
-from exprmap.io._table.id_column import are_row_numbers, find_id_column, heads_row_numbers
-from exprmap.io._table.known_columns import is_annotation, may_be_a_sample, statistic_headings
-from exprmap.io._table.rows import without_notes, without_summaries
+from exprmap.io._table.columns import (
+    are_row_numbers,
+    find_id_column,
+    heads_row_numbers,
+    is_annotation,
+    may_be_a_sample,
+    statistic_headings,
+)
+from exprmap.io._table.header import check_not_data, headings_of, split_head
+from exprmap.io._table.layout import without_notes, without_summaries
 from exprmap.io._table.samples import samples_only
-from exprmap.io._text.annotation import Column, typed_frame
-from exprmap.io._text.body import Body, read_body
-from exprmap.io._text.cells import Row, peek, trimmed, without_margin
+from exprmap.io._text.body import Body, TextColumn, read_body, typed_frame
+from exprmap.io._text.lines import Row, peek, trimmed, without_margin
 from exprmap.io._text.names import clean, repeated
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import LayoutError, Source, warn_and_keep
@@ -179,18 +183,18 @@ def _with_columns(
     return replace(body, values=values, text=text, faults=faults)
 
 
-def _annotation_columns(headings: list[str], body: Body) -> Iterator[Column]:
+def _annotation_columns(headings: list[str], body: Body) -> Iterator[TextColumn]:
     for column, cells in body.text.items():
         if headings[column] or any(map(str.strip, cells)):
             yield headings[column] or f"column {column + 1}", cells
 
 
-def _row_as_column(row: Row, columns: list[int], shift: int) -> Column:
+def _row_as_column(row: Row, columns: list[int], shift: int) -> TextColumn:
     cells = [""] * shift + row.cells + [""] * columns[-1]
     return clean(cells[0]) or f"line {row.line}", [cells[column] for column in columns]
 
 
-def _column_table(source: Source, names: list[str], facts: list[Column]) -> pd.DataFrame:
+def _column_table(source: Source, names: list[str], facts: list[TextColumn]) -> pd.DataFrame:
     """Describe the value columns. Paths of files shrink to the part that tells them apart."""
     suffix = _RUN if re.search(r"[/\\]", names[0]) and _RUN.search(names[0]) else _ALIGNMENT
     if all(map(suffix.search, names)):

@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exprmap.io._text.formulas import unescaped
-
 # The columns that keep a repeated name, and a row's place in its file.
 ORIGINAL_ID, POSITION = "original_id", "file_index"
 
@@ -61,6 +59,9 @@ _READ_COUNTER = re.compile(
     r"X?_(ambiguous(_readpair_position)?|empty|lowaqual|notaligned)|"
     r"N_(unmapped|multimapping|noFeature|ambiguous)"
 )
+
+_FORMULA = re.compile(r"'*\s*[=+\-@].", re.DOTALL)
+_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def clean(name: str) -> str:
@@ -152,3 +153,17 @@ def made_unique(names: Iterable[str]) -> list[str]:
 def storable(heading: str) -> str:
     """Replace the slashes in a column's name, which h5ad cannot hold."""
     return heading.replace("/", "_")
+
+
+def _needs_guard(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _SIGNED_NUMBER.fullmatch(text)
+
+
+def escaped(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would evaluate."""
+    return f"'{text}" if _needs_guard(text) else text
+
+
+def unescaped(text: str) -> str:
+    """Undo :func:`escaped`."""
+    return text[1:] if text.startswith("'") and _needs_guard(text[1:]) else text

@@ -1,4 +1,4 @@
-"""A file to be read, with what the user said about it."""
+"""A file to be read: what the user said about it, its errors, warnings and limits."""
 
 from __future__ import annotations
 
@@ -12,13 +12,22 @@ from pathlib import Path
 
 from anndata import AnnData
 
-from exprmap._utils.messages import suggestion, warn
+from exprmap._utils.messages import counted, suggestion, warn
 
 PathLike = str | os.PathLike[str]
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz")
 
 _kept_warnings: ContextVar[list[tuple[str, str]]] = ContextVar("kept_warnings")
+
+# Real files stay far below these limits, so absurd ones are refused at once.
+MAX_ITEMS = 50_000_000
+MAX_CELLS = 10_000_000_000
+MAX_LINE_LENGTH = 128_000_000
+MAX_SELECTION_BYTES = 64_000_000
+MAX_EXPANSION = 500
+# Small files may expand as much as they like.
+HARMLESS_SIZE = 200_000_000
 
 
 class FileError(ValueError):
@@ -63,6 +72,11 @@ class Source:
         """Return the error to raise where the cells do not form a table."""
         return LayoutError(f"{self.at(line)}: {problem}")
 
+    def check_count(self, line: int, declared: int | None, found: int, noun: str) -> None:
+        """Refuse a file that holds more or fewer things than it declares."""
+        if declared is not None and declared != found:
+            raise self.error(line, f"{counted(declared, noun)} declared, {found:,} found.")
+
     def among(self, line: int, headings: Collection[str], noun: str) -> Source:
         """Turn the names and patterns in ``annotation`` and ``value_columns`` into headings."""
 
@@ -96,10 +110,14 @@ def existing_path(path: PathLike) -> Path:
     return found
 
 
+def plain_name(path: Path) -> str:
+    """Return a file's name without the suffix of its compression."""
+    return path.stem if path.suffix.lower() in COMPRESSION_SUFFIXES else path.name
+
+
 def format_suffix(path: Path) -> str:
     """Return the suffix in lower case, looking past that of a compression."""
-    name = Path(path.name.lower())
-    return (name.with_suffix("") if name.suffix in COMPRESSION_SUFFIXES else name).suffix
+    return Path(plain_name(path)).suffix.lower()
 
 
 def warn_and_keep(message: str, excerpt: str = "", key: str = "warnings") -> None:
@@ -128,3 +146,26 @@ def store_warnings(adata: AnnData, kept: list[tuple[str, str]]) -> None:
         about = adata.uns.setdefault("source", {})
         if isinstance(about, dict) and message not in (known := str(about.get(key, ""))):
             about[key] = f"{known}\n{message}".lstrip()
+
+
+def check_shape(
+    source: Source, line: int | None, n_rows: int, n_columns: int, n_values: int | None = None
+) -> None:
+    """Refuse a declared shape that no data set has. A sparse matrix gives ``n_values``."""
+    n_values = n_rows * n_columns if n_values is None else n_values
+    if max(n_rows, n_columns) > MAX_ITEMS or n_values > MAX_CELLS:
+        raise source.error(
+            line,
+            f"the declared shape, {n_rows:,} x {n_columns:,}, is over the limit of "
+            f"{MAX_ITEMS:,} rows or columns and {MAX_CELLS:,} values.",
+        )
+
+
+def check_expansion(source: Source, packed: int, unpacked: int) -> None:
+    """Refuse compressed data that grows without measure."""
+    if unpacked > HARMLESS_SIZE and unpacked > MAX_EXPANSION * packed:
+        raise source.error(
+            None,
+            f"it unpacks to over {MAX_EXPANSION} times its size, which is the limit. "
+            "If it really holds data, unpack it first.",
+        )

@@ -13,9 +13,8 @@ from scipy import sparse
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import blocks
-from exprmap.io._text.formulas import escaped
 from exprmap.io._text.lines import open_for_writing
-from exprmap.io._text.names import POSITION
+from exprmap.io._text.names import POSITION, escaped
 
 _VALUES_PER_BLOCK = 2**20
 

@@ -1,29 +1,43 @@
-"""Joins a sheet to the samples or genes, by name."""
+"""Reads a sheet of annotation, and joins it to the samples or genes by name."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import counted, inform, listed
-from exprmap.io._sheets.sheet import Sheet
+from exprmap._utils.messages import ExprmapWarning, counted, inform, listed
+from exprmap.io._formats.excel import workbook_rows
+from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
+from exprmap.io._table.header import first_full_row, headings_of, is_comment, tell_of_skipped
+from exprmap.io._text.body import NO_LABEL, check_width, taken, typed
+from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed
 from exprmap.io._text.names import (
     ORIGINAL_ID,
     add_symbols,
+    clean,
     heads_ids,
     made_unique,
     shared_start,
     storable,
+    symbol_heading,
     without_pipeline_suffix,
     words,
 )
-from exprmap.io._text.source import warn_and_keep
+from exprmap.io._text.numbers import decimal_mark, is_missing, is_number
+from exprmap.io._text.source import Source, kept_warnings, warn_and_keep
+
+_ID = re.compile(r"[A-Za-z]+[-_]?\d+")
+# In these, the case is the meaning.
+_GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+")
 
 _Respelling = tuple[Callable[[str], str], Callable[[str], str]]
 
@@ -36,6 +50,140 @@ _SEPARATOR = re.compile(r"(?<=[^\W_])[-_. \u2010-\u2014](?=[^\W_])")
 _ABOUT_A_RUN = re.compile(
     r"\b(fastq|lane|run|file|filename|path|md5)\d?\b|^treatments |^treatment (type|or therapy)$"
 )
+
+
+@dataclass(frozen=True)
+class AnnotationTable:
+    """Annotation. ``keys`` has every column as text, since any of them might name the rows."""
+
+    title: str
+    keys: dict[str, list[str]]
+    # Given a heading and rows, -1 being missing. Rows of units or totals thus spoil no type.
+    column: Callable[[str, np.ndarray], Any]
+    lines: Sequence[int] | None = None
+    is_platform: bool = False
+
+
+def sheet_of_frame(title: str, table: pd.DataFrame) -> AnnotationTable:
+    """Take a table as it is. Its index or any column may name the rows."""
+
+    def as_text(values: Iterable[object]) -> list[str]:
+        return [
+            clean(str(int(value) if isinstance(value, float) and value.is_integer() else value))
+            for value in values
+        ]
+
+    table = table.rename(columns=lambda heading: str(heading) or "unnamed")
+    if not table.columns.is_unique:
+        raise ValueError(f"{title} has several columns of one name.")
+    keys = {str(heading): as_text(column) for heading, column in table.items()}
+    if table.index.name is not None or not isinstance(table.index, pd.RangeIndex):
+        keys = {"": as_text(table.index), **keys}
+    return AnnotationTable(title, keys, lambda heading, rows: taken(table[heading], rows))
+
+
+def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> AnnotationTable:
+    """Read a file of the format ``kind`` as annotation of each ``noun``."""
+    if kind == "Excel":
+        return _sheet_of_rows(source, list(workbook_rows(source)), noun)
+    if text is not None and kind == "table":
+        return _sheet_of_rows(source, list(delimited_rows(text)), noun)
+    if text is not None and kind == "SOFT" and noun == "gene":
+        return replace(sheet_of_frame(source.at(None), read_platform(text)), is_platform=True)
+    if text is not None and kind in ("SOFT", "series matrix") and noun == "sample":
+        with warnings.catch_warnings(), kept_warnings():
+            # They are about the values, which are not wanted here.
+            warnings.simplefilter("ignore", ExprmapWarning)
+            adata = read_soft(text) if kind == "SOFT" else read_series_matrix(text)
+        return sheet_of_frame(source.at(None), adata.obs)
+    raise source.error(1, f"this is a {kind} file, and no sheet of {noun} annotation.")
+
+
+def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> AnnotationTable:
+    start = _header_position(source, rows)
+    tell_of_skipped(source, rows[:start])
+    body = [row for row in rows[start + 1 :] if not is_comment(row) or any(row.cells[1:])]
+    if not body:
+        raise source.error(rows[start].line, "the sheet has headings, but no rows.")
+    headings = headings_of(source, rows[start], body[:200])
+    if short := [row.line for row in body if len(row.cells) < len(headings)]:
+        warn_and_keep(
+            f"{source.at(short[0])}: the row ends early, so its last cells are missing values."
+        )
+    body = [row.padded(len(headings)) for row in body]
+    for row in body:
+        check_width(source, row, len(headings))
+    columns = [
+        (heading or f"column {i + 1}", [clean(row.cells[i]) for row in body])
+        for i, heading in enumerate(headings)
+        if heading or any(row.cells[i].strip() for row in body)
+    ]
+    if len(columns) < 2:
+        raise source.error(rows[start].line, f"a sheet needs {noun} names and another column.")
+    keys = dict(zip(made_unique(h for h, _ in columns), (c for _, c in columns), strict=True))
+    numbers = [cell for cells in keys.values() for cell in cells[:200] if is_number(cell)]
+    mark = decimal_mark(numbers)
+    decimal = source.decimal or (mark if any(str(mark) in cell for cell in numbers) else None)
+
+    def column(heading: str, positions: np.ndarray) -> Any:
+        cells = [keys[heading][row] if row >= 0 else "" for row in positions]
+        _warn_of_stray_text(source, heading, cells, [body[row].line for row in positions])
+        if decimal is None and decimal_mark(cells) is None and "," not in "".join(cells):
+            warn_and_keep(
+                f"{source.at(None)}: the points in '{heading}' are read as decimal marks. "
+                "If they separate thousands, set `decimal` to ','."
+            )
+        if noun == "sample" and not heads_ids(heading):
+            cells = _one_spelling(heading, cells)
+        return typed(heading, cells, decimal)
+
+    return AnnotationTable(source.at(None), keys, column, [row.line for row in body])
+
+
+def _warn_of_stray_text(source: Source, heading: str, cells: list[str], lines: list[int]) -> None:
+    filled = [(line, cell) for line, cell in zip(lines, cells, strict=True) if not is_missing(cell)]
+    words = [(line, cell) for line, cell in filled if not is_number(cell)]
+    # Chromosomes, and ids such as 'H510' beside '7531', are text by right.
+    are_names = re.match("(?i)chr", heading) or all(_ID.fullmatch(cell) for _, cell in words)
+    if 0 < 4 * len(words) <= len(filled) and not are_names:
+        line, word = words[0]
+        warn_and_keep(
+            f"{source.at(line)}: a cell is no number, so the column '{heading}' stays text.", word
+        )
+
+
+def _header_position(source: Source, rows: list[Row]) -> int:
+    """Look past export details and group names, which can be as wide as a sheet."""
+    start = first_full_row(source, rows[:200])
+
+    def heads_names(row: Row) -> bool:
+        return any(heads_ids(cell) or symbol_heading([cell]) for cell in row.cells)
+
+    candidates = range(start, min(start + 10, len(rows) - 1))
+    if candidates and not heads_names(rows[start]):
+        for position in candidates:
+            cells = trimmed(rows[position].cells)
+            if len(cells) > 1 and re.match("sample|gene|probe|id", cells[0], re.IGNORECASE):
+                return position if heads_ids(cells[0]) else start
+    return start
+
+
+def _one_spelling(heading: str, cells: list[str]) -> list[str]:
+    """Spell labels that differ only in case, spacing or a full stop in their commonest way."""
+    if all(_GENOTYPE.fullmatch(cell.lower()) for cell in cells if cell and cell != "NA"):
+        return cells
+    usual: dict[str, str] = {}
+    spelling = {}
+    for cell, _ in Counter(sorted(cells, key=_plainest_first)).most_common():
+        words = unicodedata.normalize("NFKC", cell).casefold().removesuffix(".").split()
+        spelling[cell] = cell if cell in NO_LABEL else usual.setdefault(" ".join(words), cell)
+        if spelling[cell] != cell:
+            inform(f"In the column '{heading}', '{cell}' is read as '{spelling[cell]}'.")
+    return [spelling[cell] for cell in cells]
+
+
+def _plainest_first(label: str) -> tuple[int, bool, bool, str]:
+    return len(label), not label.isascii(), label.isupper(), label
 
 
 def _as_r_spells(name: str) -> str:
@@ -94,7 +242,7 @@ def _match_starts(starts: list[list[str]], keys: list[str]) -> list[list[int]]:
     return [next((rows_of[start] for start in own if start in rows_of), []) for own in starts]
 
 
-def join_sheet(adata: AnnData, sheet: Sheet, noun: str) -> None:
+def join_sheet(adata: AnnData, sheet: AnnotationTable, noun: str) -> None:
     """Add the sheet's columns to ``obs`` or ``var``, and report the names left over."""
     table, across = (adata.obs, adata.var) if noun == "sample" else (adata.var, adata.obs)
     namings = [table.index.tolist()] + [
@@ -125,7 +273,9 @@ def join_sheet(adata: AnnData, sheet: Sheet, noun: str) -> None:
     add_columns(table, columns)
 
 
-def _agreeing_columns(sheet: Sheet, key: str, noun: str, matches: list[list[int]]) -> list[str]:
+def _agreeing_columns(
+    sheet: AnnotationTable, key: str, noun: str, matches: list[list[int]]
+) -> list[str]:
     """Return the columns to add. Several rows of one name must agree, but for a few kinds."""
     several = [rows for rows in matches if len(rows) > 1]
     agreeing = []
@@ -158,7 +308,7 @@ def add_columns(table: pd.DataFrame, columns: dict[str, Any]) -> None:
 
 
 def _best_key(
-    sheet: Sheet, tried: list[tuple[str, list[list[int]]]], noun: str
+    sheet: AnnotationTable, tried: list[tuple[str, list[list[int]]]], noun: str
 ) -> tuple[str, list[list[int]]]:
     """Choose the column of names. Row numbers can match numbered samples too, and must not win."""
     counts = [sum(map(bool, matches)) for _, matches in tried]
@@ -217,7 +367,7 @@ def _match(
 
 
 def _check_fit(
-    sheet: Sheet, key: str, noun: str, names: pd.Index, across: pd.Index, n_matched: int
+    sheet: AnnotationTable, key: str, noun: str, names: pd.Index, across: pd.Index, n_matched: int
 ) -> None:
     other = "gene" if noun == "sample" else "sample"
 
@@ -247,7 +397,9 @@ def _check_fit(
         )
 
 
-def _report(sheet: Sheet, key: str, noun: str, names: pd.Index, matches: list[list[int]]) -> None:
+def _report(
+    sheet: AnnotationTable, key: str, noun: str, names: pd.Index, matches: list[list[int]]
+) -> None:
     keys = sheet.keys[key]
     pairs = [(name, keys[rows[0]]) for name, rows in zip(names, matches, strict=True) if rows]
     example = next((f", such as '{a}' to '{b}'" for a, b in pairs if a != b), "")

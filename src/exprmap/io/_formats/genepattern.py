@@ -1,0 +1,172 @@
+"""GenePattern's formats: GCT 1.2 and 1.3, RES with its Affymetrix calls, and CLS."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from exprmap._utils.messages import counted, listed
+from exprmap.io._assemble import assemble
+from exprmap.io._text.body import check_width, read_body, typed, typed_frame
+from exprmap.io._text.lines import Line, Row, TextFile, delimited_rows, split_rows, trimmed
+from exprmap.io._text.names import clean, repeated
+from exprmap.io._text.numbers import parse_count
+from exprmap.io._text.source import Source, check_shape, warn_and_keep
+from exprmap.io._text.writing import annotation_cells, gene_rows, text_cell, write_rows
+
+VERSION_LINE = re.compile(r'\s*"?#1\.[23]\b')
+_ENSEMBL_GENE = re.compile(r"ENS[A-Z]*G\d")
+
+
+def read_gct(text: TextFile) -> AnnData:
+    """Read a GCT file, and hold it to the shape that it declares."""
+    source, rows = text.source, delimited_rows(text)
+    version = _next_row(source, rows, 0, "its version")
+    if not VERSION_LINE.match(version.cells[0]):
+        raise source.error(version.line, "a GCT file starts with '#1.2' or '#1.3'.")
+    shape = _next_row(source, rows, version.line, "its shape")
+    counts = [parse_count(cell) for cell in " ".join(shape.cells).split()]
+    sizes = [count for count in counts if count is not None]
+    if len(sizes) != len(counts) or len(sizes) not in (2, 4):
+        raise source.error(shape.line, "expected the numbers of genes and samples here.")
+    has_fields = len(sizes) == 4
+    n_genes, n_samples, n_gene_fields, n_sample_fields = (
+        sizes if has_fields else (*sizes, int("1.2" in version.cells[0]), 0)
+    )
+    check_shape(source, shape.line, n_genes + n_sample_fields, n_samples + n_gene_fields)
+    if not n_genes or not n_samples:
+        raise source.error(shape.line, "the file declares no values.")
+
+    header = _next_row(source, rows, shape.line, "its headings")
+    headings, first = [clean(cell) for cell in trimmed(header.cells)], 1 + n_gene_fields
+    source.check_count(header.line, n_samples, max(len(headings) - first, 0), "sample")
+    facts = []
+    for row in islice(rows, n_sample_fields):
+        check_width(source, row, len(headings))
+        facts.append((clean(row.cells[0]), row.cells[first : len(headings)]))
+    body = read_body(source, rows, headings, range(first, len(headings)))
+    source.check_count(shape.line, n_genes, len(body.ids), "gene")
+
+    var = typed_frame(body.ids, ((headings[i], cells) for i, cells in body.text.items()))
+    # GTEx gives the symbol as the description of an Ensembl id.
+    if not has_fields and "Description" in var and _ENSEMBL_GENE.match(body.ids[0]):
+        descriptions = var["Description"].dropna().astype(str)
+        if descriptions.str.contains(" ").mean() < 0.5:
+            var["symbol"] = var["Description"]
+    return assemble(source, body.values.T, typed_frame(headings[first:], facts), var)
+
+
+def _next_row(source: Source, rows: Iterator[Row], previous_line: int, what: str) -> Row:
+    """Return the next row, which the format requires."""
+    row = next(rows, None)
+    if row is None:
+        raise source.error(previous_line + 1, f"the file ends before {what}.")
+    return row
+
+
+def write_gct(adata: AnnData, path: Path) -> None:
+    """Write GCT 1.3, or the more widely read 1.2 if that can hold all the annotation."""
+    var, obs = annotation_cells(adata.var), annotation_cells(adata.obs)
+    samples = [text_cell(name) for name in adata.obs_names]
+    shape = [str(adata.n_vars), str(adata.n_obs)]
+    if not obs and set(var) <= {"Description"}:
+        var = var or {"Description": ["na"] * adata.n_vars}
+        top = [["#1.2"], shape, ["Name", *var, *samples]]
+    else:
+        top = [["#1.3"], [*shape, str(len(var)), str(len(obs))], ["id", *var, *samples]]
+        top += [[heading, *["na"] * len(var), *cells] for heading, cells in obs.items()]
+    write_rows(path, top, gene_rows(adata, var.values(), missing=""))
+
+
+def read_res(text: TextFile) -> AnnData:
+    """Read a RES file. The calls become the boolean layers ``present`` and ``marginal``."""
+    source = text.source
+    rows = split_rows(source, text.filled_lines(), "\t")
+    header = _next_row(source, rows, 0, "its headings")
+    headings = [*map(clean, trimmed(header.cells)), ""]
+    names = headings[2::2]
+    if not names or not all(names) or any(headings[3::2]):
+        raise source.error(header.line, "a RES file has an empty heading after each sample's name.")
+    count, facts = _next_row(source, rows, header.line, "its number of genes"), []
+    if count.cells[0].strip() == "" or len(trimmed(count.cells)) > 1:
+        descriptions = trimmed(count.cells)
+        # Writers differ on whether one tab or two come before the first description.
+        start = 1 if any(descriptions[1::2]) else 2
+        facts = [("description", (descriptions[start::2] + [""] * len(names))[: len(names)])]
+        count = _next_row(source, rows, count.line, "its number of genes")
+    n_genes = parse_count(count.cells[0])
+    if not n_genes:
+        raise source.error(count.line, "expected the number of genes here.")
+    check_shape(source, count.line, n_genes, len(names))
+    body = read_body(source, rows, headings, range(2, len(headings), 2), id_column=1)
+    source.check_count(count.line, n_genes, len(body.ids), "gene")
+
+    var = typed_frame(body.ids, [(headings[0] or "Description", body.text[0])])
+    adata = assemble(source, body.values.T, typed_frame(names, facts), var)
+    calls = np.array(
+        [[cell.strip()[:1] for cell in body.text[i]] for i in range(3, len(headings), 2)]
+    )
+    adata.layers["present"], adata.layers["marginal"] = calls == "P", calls == "M"
+    return adata
+
+
+def read_cls(text: TextFile, n_samples: int) -> dict[str, Any]:
+    """Return the column ``class``, or the named profiles of a numeric CLS file."""
+    source, lines = text.source, list(text.filled_lines())
+    if lines[0][1].strip().lower() == "#numeric":
+        return _profiles(source, lines[1:], n_samples)
+    counts = [parse_count(word) for word in lines[0][1].split()]
+    if len(counts) != 3 or None in counts:
+        raise source.error(lines[0][0], "a CLS file starts with three numbers, as in '38 2 1'.")
+    if len(lines) < 3 or not lines[1][1].lstrip().startswith("#"):
+        raise source.error(lines[0][0] + 1, "expected '#' and the class names, then the labels.")
+    names = lines[1][1].strip().lstrip("#").split()
+    if len(names) != counts[1] or repeated(names):
+        problem = f"{counts[1]} classes declared, {len(set(names))} named."
+        raise source.error(lines[1][0], problem)
+    line, codes = lines[2][0], [word for _, words in lines[2:] for word in words.split()]
+    source.check_count(line, counts[0], len(codes), "label")
+    _check_label_count(source, line, len(codes), n_samples)
+    name_of = _class_names(source, line, codes, names)
+    return {"class": pd.Categorical([name_of[code] for code in codes], categories=names)}
+
+
+def _class_names(source: Source, line: int, codes: list[str], names: list[str]) -> dict[str, str]:
+    seen = list(dict.fromkeys(codes))
+    if set(seen) <= set(names):
+        return dict(zip(names, names, strict=True))
+    by_number = {str(number): name for number, name in enumerate(names)}
+    if set(seen) <= set(by_number):
+        if seen != sorted(seen, key=int):
+            warn_and_keep(
+                f"{source.at(line)}: the labels do not start with 0. Here 0 means '{names[0]}', as "
+                f"in GenePattern; GSEA would give that name to the first label, {seen[0]}."
+            )
+        return by_number
+    if len(seen) != len(names):
+        raise source.error(line, f"the labels {listed(seen)} do not fit {listed(names)}.")
+    return dict(zip(seen, names, strict=True))
+
+
+def _profiles(source: Source, lines: list[Line], n_samples: int) -> dict[str, Any]:
+    if not lines or len(lines) % 2 or not all(name.startswith("#") for _, name in lines[::2]):
+        raise source.error(2, "expected pairs of lines: '#' and a name, then the values.")
+    profiles = {}
+    for (_, name), (line, values) in zip(lines[::2], lines[1::2], strict=True):
+        _check_label_count(source, line, len(values.split()), n_samples)
+        profiles[name.strip("# \t")] = typed("", values.split())
+    return profiles
+
+
+def _check_label_count(source: Source, line: int, n_labels: int, n_samples: int) -> None:
+    if n_labels != n_samples:
+        raise source.error(
+            line, f"it labels {counted(n_labels, 'sample')}, but the data has {n_samples:,}."
+        )

@@ -1,1 +1,0 @@
-"""Reads sheets of annotation, and joins them by name."""

@@ -1,0 +1,153 @@
+"""Finds a table's column of names, and tells annotation from measurements by their text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from exprmap.io._text.lines import Row
+from exprmap.io._text.names import (
+    UNIT,
+    heads_annotation,
+    heads_ids,
+    repeated,
+    symbol_heading,
+    words,
+)
+from exprmap.io._text.numbers import is_meant_as_number, is_missing, is_number
+from exprmap.io._text.source import Source
+
+# What R, pandas and people put above row numbers.
+_ROW_NUMBER_HEADING = re.compile(
+    r"|x( \d)?|unnamed 0( \d)?|index|idx|row|(s )?n[or]|rank|(sort ?)?order"
+)
+_PLAIN_ID_HEADING = re.compile(r"(gene|probe( ?set)?|feature|transcript|sample)( ?id)?|id( ref)?")
+_FEW_IDS = 5
+# So many counts would not all differ.
+_MANY_IDS = 50
+
+_FEW_LABELS = 5
+_TEST = re.compile(
+    r"\b([pq] ?val(ue)?s?|p ?adj(ust(ed)?)?|fdr(?! \d)|lfc ?se|base ?mean|conf (lo|hi))\b|^ci [lr]$"
+)
+# The error of a measurement, as in 's1_count_variance' beside 's1_count'.
+_ERROR = re.compile(r"(.+?)( (dispersion|uncertainty))? (var(iance)?|dispersion|sd|sem?|std)")
+_MEAN = re.compile(r"\b(mean|average|avg)\b|\bmedian$")
+_FOLD_CHANGE = re.compile(r"\b(log ?2? ?(fc|fold ?change)|fold ?change)\b")
+# By a heading of limma, edgeR, DESeq2, TMT-Integrator or DIA-NN: its others, which alone could
+# name samples.
+_COMPANIONS = {
+    re.compile(r"adj p val"): re.compile("[tBF]"),
+    re.compile(r"log cpm"): re.compile("F|LR"),
+    re.compile(r"\blfc ?se\b"): re.compile(r"(.*[\W_])?stat([\W_].*)?"),
+    re.compile(r"max pep prob"): re.compile("NumberPSM|MaxPepProb|ReferenceIntensity"),
+    re.compile(r"n proteotypic sequences"): re.compile(r"N\.(Proteotypic\.)?Sequences"),
+    _MEAN: re.compile(r".*[\W_](sd|sem?)|(sd|sem?)[\W_][a-z].*|fc|ratio", re.IGNORECASE),
+}
+
+
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Tell whether cells count up from 0 or 1."""
+    return any(
+        all(cell.strip() == str(number) for number, cell in enumerate(cells, start))
+        for start in (0, 1)
+    )
+
+
+def heads_row_numbers(heading: str) -> bool:
+    """Tell whether a heading, or the lack of one, is usual above row numbers."""
+    return heading == "...1" or bool(_ROW_NUMBER_HEADING.fullmatch(words(heading)))
+
+
+def find_id_column(source: Source, line: int, headings: list[str], head: list[Row]) -> int:
+    """Return the column that names the rows: the first, unless it plainly does not."""
+    rows = [row.cells for row in head if len(row.cells) >= len(headings)]
+
+    def cells(column: int) -> list[str]:
+        return [row[column].strip() for row in rows if not is_missing(row[column])]
+
+    def is_text(column: int) -> bool:
+        return not all(map(is_number, cells(column)))
+
+    def only_numbers_rows(column: int) -> bool:
+        if column + 2 >= len(headings) or not heads_row_numbers(headings[column]):
+            return False
+        following = headings[column + 1]
+        if not are_row_numbers(cells(column)):
+            # The numbers of a filtered or sorted table look like Entrez ids.
+            return not is_text(column) and bool(_PLAIN_ID_HEADING.fullmatch(words(following)))
+        numbers_again = heads_row_numbers(following) and are_row_numbers(cells(column + 1))
+        are_words = 2 * sum(map(is_number, cells(column + 1))) < len(cells(column + 1))
+        return heads_ids(following) or are_words or numbers_again
+
+    first = next((i for i in range(len(headings)) if headings[i] or cells(i)), 0)
+    # In a CDT file, this column only ties the rows to the tree.
+    if headings[first] == "GID" and first + 2 < len(headings):
+        return first + 1
+    while only_numbers_rows(first):
+        first += 1
+    ids = cells(first)
+    if heads_ids(headings[first]) or not headings[first] or not ids:
+        return first
+    others = range(first + 1, len(headings))
+    named = [column for column in others if heads_ids(headings[column])]
+    named.sort(key=lambda i: (not is_text(i), bool(symbol_heading([headings[i]])), -len(cells(i))))
+    is_known = heads_annotation(headings[first], source.nouns[0])
+    if is_text(first):
+        describes_rows = is_known or 2 * len(set(ids)) <= len(ids)
+        return named[0] if named and describes_rows else first
+    if named:
+        return named[0]
+    are_codes = all(name.isdecimal() for name in ids) and not repeated(ids)
+    is_count = are_row_numbers(ids) and len(ids) > _FEW_IDS
+    if are_codes and (is_known or is_count or len(ids) >= _MANY_IDS):
+        return first
+    if distinct := [column for column in others if is_text(column) and not repeated(cells(column))]:
+        return distinct[0]
+    raise source.no_table(
+        line,
+        f"no column names the {source.nouns[0]}s: the first, '{headings[first]}', seems to hold "
+        "measurements. Add a column of names, or head this one 'id'.",
+    )
+
+
+def statistic_headings(numeric: Sequence[str]) -> list[str]:
+    """Among the headings of numbers, find the results that were joined to the samples' values."""
+    spelt = {heading: words(heading) for heading in numeric}
+    found = {heading for heading in spelt if _TEST.search(spelt[heading])}
+    measured = {name for name in spelt.values() if UNIT.search(name)}
+    found |= {h for h in spelt if (error := _ERROR.fullmatch(spelt[h])) and error[1] in measured}
+    for companion, statistic in _COMPANIONS.items():
+        if any(map(companion.search, spelt.values())):
+            found |= {heading for heading in spelt if statistic.fullmatch(heading)}
+    # Fold changes or group means are the measurements, if the table holds no others.
+    for derived in (_FOLD_CHANGE, _MEAN):
+        rest = [h for h in spelt if h not in found and not heads_annotation(h, "gene")]
+        if sum(not derived.search(spelt[heading]) for heading in rest) > 1:
+            found |= {heading for heading in rest if derived.search(spelt[heading])}
+    return [heading for heading in spelt if heading in found]
+
+
+def may_be_a_sample(heading: str, headings: list[str]) -> bool:
+    """Tell whether a heading that is taken for annotation could also name a time or a cell type."""
+    if heading.lower() in ("start", "end", "stop", "gc"):
+        about_loci = ("chr", "seqname", "strand", "length")
+        return not any(other.lower().startswith(about_loci) for other in headings)
+    return heading.lower() == "total"
+
+
+def is_annotation(source: Source, heading: str, cells: Sequence[str]) -> bool:
+    """Judge a column. A few words among numbers are mistakes, and do not make it annotation."""
+    if heading in source.annotation or heads_annotation(heading, source.nouns[0]):
+        return True
+    n_numbers, labels = 0, set[str]()
+    for cell in cells:
+        if is_meant_as_number(cell):
+            n_numbers += 1
+            if n_numbers > _FEW_LABELS and not labels:
+                return False
+        elif not is_missing(cell, source.missing):
+            labels.add(cell)
+    if not n_numbers:
+        return bool(labels)
+    return len(labels) > max(_FEW_LABELS, 2 * n_numbers)
