@@ -108,7 +108,7 @@ def test_joined_objects_are_told_from_their_parts(tested):
 
 @pytest.mark.parametrize("axis", ["obs", "var"])
 def test_fingerprints_ignore_storage_and_notice_any_one_value(axis, monkeypatch):
-    monkeypatch.setattr("exprmap._utils.blocks.VALUES_PER_BLOCK", 50)
+    monkeypatch.setattr("exprmap._utils.matrices.VALUES_PER_BLOCK", 50)
     rng = np.random.default_rng(0)
     x = rng.poisson(1, (20, 20)).astype(float)
     x[3, 4], used = np.nan, np.arange(20) != 7

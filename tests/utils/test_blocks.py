@@ -8,14 +8,14 @@ import zarr
 from scipy import sparse
 
 from exprmap._axis import select
-from exprmap._utils import blocks
+from exprmap._utils import matrices
 
 STORES = ["dense", "fortran", "csr", "csc", "h5ad", "h5ad csr", "h5ad csc", "zarr", "dask"]
 
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "VALUES_PER_BLOCK", 40)
+    monkeypatch.setattr(matrices, "VALUES_PER_BLOCK", 40)
 
 
 def table():

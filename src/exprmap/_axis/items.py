@@ -14,10 +14,12 @@ from exprmap._provenance.gene_choice import GeneChoice
 from exprmap._provenance.record import array_of
 from exprmap._provenance.recording import NAMES, Reads
 from exprmap._provenance.traits import running
-from exprmap._utils.blocks import VALUES_PER_BLOCK, Blocks, InfiniteValueError, as_float, is_sparse
+from exprmap._utils.blocks import Blocks, InfiniteValueError, refuse_infinite
 from exprmap._utils.errors import UnsuitableDataError
+from exprmap._utils.matrices import as_float, is_sparse
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, listed, suggestion, warn
+from exprmap._utils.sharing import known_about
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,8 +29,6 @@ Mask: TypeAlias = "str | np.ndarray | pd.Series | list[bool] | None"
 
 NOUNS = {"obs": "sample", "var": "gene"}
 OTHER: dict[Axis, Axis] = {"obs": "var", "var": "obs"}
-# The scale of a large table is judged by its first block, or by this many samples.
-_MIN_TO_JUDGE = 50
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,7 @@ class Items:
             return Blocks.of(whole, keep_sparse=keep_sparse)
         blocks = replace(self._stored(), keep_sparse=keep_sparse)
         if (call := running.get()) and call.check_scale and not self.layer:
-            first = np.arange(len(self)) < max(VALUES_PER_BLOCK // blocks.shape[1], _MIN_TO_JUDGE)
-            self.keep(first).matrix(keep_sparse=True, copy=False)
+            call.check_scale(self, blocks.head())
         return blocks
 
     def matrix(self, *, keep_sparse: bool = False, copy: bool = True) -> Any:
@@ -153,14 +152,15 @@ class Items:
                 f"Analysing {stored.shape[0]:,} x {stored.shape[1]:,} values",
                 "Select fewer genes or samples with `mask_var` or `mask_obs`.",
             )
-        values = stored.load()
-        # A selection is a copy already.
-        copy &= stored.shape == stored.values.shape
-        values = values.T if self.axis == "var" and not self.use_rep else values
+        values = stored.load(np.float64)
         try:
-            values = as_float(values, keep_sparse=keep_sparse, copy=copy)
+            refuse_infinite(values)
         except InfiniteValueError as error:
-            raise self._infinite(*error.args) from None
+            raise stored.named(error) from None
+        # A selection is a copy already, unless it is kept for the next tool.
+        copy &= stored.shape == stored.values.shape or "kept" in known_about(stored.values)
+        values = values.T if self.axis == "var" and not self.use_rep else values
+        values = as_float(values, keep_sparse=keep_sparse, copy=copy)
         if (call := running.get()) and call.check_scale:
             call.check_scale(self, values)
         return values
@@ -183,9 +183,14 @@ class Items:
         return Blocks(values, rows, columns, on_infinite=self._infinite)
 
     def _infinite(self, rows: np.ndarray, column: int) -> ValueError:
+        if self.use_rep:
+            items, place = f"{self.noun} {listed(self.frame.index[rows])}", "dimension"
+            place += f" '{self.feature_names[column]}'"
+        else:
+            items = f"sample {listed(self.adata.obs_names[rows])}"
+            place = f"gene '{self.adata.var_names[column]}'"
         return ValueError(
-            f"Infinite values in {self.noun} {listed(self.names[rows])}, first at "
-            f"{self.feature_noun} '{self.feature_names[column]}'. They often come from "
+            f"Infinite values in {items}, first at {place}. They often come from "
             "the logarithm of 0: add a pseudocount, or set them to NaN."
         )
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from exprmap._axis.items import OTHER, Items
@@ -17,12 +18,11 @@ from exprmap._provenance.ids import IDS, by_id, packed
 from exprmap._provenance.lookup import hashed_names
 from exprmap._provenance.record import RECORD, Record, ids_to_store
 from exprmap._provenance.recording import make_record
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap._utils.matrices import as_dask, stays_in_store
 
 # What ``params`` says of a mask that was no column.
 _UNNAMED_MASK = "(array)"
+_MAPPINGS = ("uns", "obsm", "varm", "obsp", "varp", "layers")
 
 
 class Results:
@@ -189,10 +189,16 @@ class Results:
 
 
 def make_writable(adata: AnnData, copy: bool) -> AnnData:
-    """Return a copy in memory, or the object itself, no longer a view."""
+    """Return a copy, or the object itself, no longer a view. Large values stay in their file."""
     if not (copy or adata.is_view):
         return adata
-    actual = adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    if not adata.isbacked:
+        actual = adata.copy()
+    elif adata.is_view or not stays_in_store(adata.X):
+        actual = adata.to_memory(copy=True)
+    else:
+        slots = {slot: dict(getattr(adata, slot)) for slot in _MAPPINGS}
+        actual = AnnData(as_dask(adata.X), adata.obs, adata.var, **slots).copy()
     if copy:
         return actual
     # What anndata itself does on the first write to a view.

@@ -15,6 +15,8 @@ from exprmap._provenance import Transform
 from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.history import fingerprint_of, histories, write_history
 from exprmap._provenance.ids import by_id, ids_of, packed
+from exprmap._utils.blocks import Blocks
+from exprmap._utils.matrices import stays_in_store
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -56,9 +58,16 @@ def store_values(
 ) -> AnnData | None:
     """Write a whole matrix to ``X`` or a layer, and add the step to that matrix's history.
 
-    ``uns[tool]`` describes the latest call. ``saw`` names the labels that the values were fitted
-    to, which results made from them then cannot be tested for.
+    ``values`` may be ``Blocks``. From a large file or a Dask array they become a Dask array, which
+    computes them when they are read. ``uns[tool]`` describes the latest call. ``saw`` names the
+    labels that the values were fitted to, which results made from them then cannot be tested for.
     """
+    source = values_in(items.adata, items.layer)
+    dtype = np.float32 if source.dtype == np.float32 else np.float64
+    if isinstance(values, Blocks):
+        values = values.as_matrix(dtype, lazy=stays_in_store(source))
+    else:
+        values = values.astype(dtype, copy=False)
     steps, adata = items.history, make_writable(items.adata, copy)
     if target != items.layer and target in adata.layers and _is_users(items, str(target)):
         set_aside(adata, "layers", str(target))
@@ -77,8 +86,6 @@ def store_values(
     results.commit(copy=False)
 
     before = fingerprint_of(adata, items.layer) or ""
-    if values_in(adata, items.layer).dtype == np.float32:
-        values = values.astype(np.float32, copy=False)
     if target is None:
         adata.X = values
     else:

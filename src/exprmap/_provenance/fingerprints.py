@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exprmap._utils.blocks import Blocks, by_rows
+from exprmap._utils.blocks import Blocks
+from exprmap._utils.matrices import by_rows
 from exprmap._utils.sharing import known_about
 
 if TYPE_CHECKING:

@@ -1,27 +1,39 @@
-"""Reads a matrix a block of rows at a time, whether it is in memory, in a file or in Dask."""
+"""Passes over a matrix, a block of rows at a time, on threads or on a Dask cluster."""
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from exprmap._utils import parallel
+from exprmap._utils import matrices, parallel
+from exprmap._utils.arrays import stored_values
+from exprmap._utils.matrices import (
+    Derived,
+    as_dask,
+    as_float,
+    by_rows,
+    chunk_edges,
+    in_memory,
+    take,
+)
+from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import progress
+from exprmap._utils.sharing import known_about
 
 # It gets a slice of the rows in use and their values, which it may change.
 BlockFunction: TypeAlias = Callable[[slice, Any], Any]
 
-VALUES_PER_BLOCK = 2**21
-_BLOCKS_PER_CHUNK = 3
-_MIN_STORED_FOR_KERNEL = 2**19
+_MIN_ROWS_IN_HEAD = 50
+# The genes that were last loaded from a store stay in memory, if they have no more values.
+_MAX_VALUES_KEPT = 2**26
 
 
 class InfiniteValueError(ValueError):
@@ -40,12 +52,14 @@ class Blocks:
     rows: np.ndarray
     columns: np.ndarray
     keep_sparse: bool = False
-    # Words the error for infinite values, from the arguments of ``InfiniteValueError``.
+    # Words the error for infinite values, from their positions in the whole matrix.
     on_infinite: Callable[..., Exception] = InfiniteValueError
 
     @classmethod
     def of(cls, values: Any, *, keep_sparse: bool = False) -> Blocks:
-        """Take all of a matrix."""
+        """Take all of a matrix. Blocks stay as they are."""
+        if isinstance(values, Blocks):
+            return values
         return cls(values, np.arange(values.shape[0]), np.arange(values.shape[1]), keep_sparse)
 
     @property
@@ -53,14 +67,34 @@ class Blocks:
         """The numbers of rows and columns in use."""
         return len(self.rows), len(self.columns)
 
+    def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> Blocks:
+        """Go on with some of the rows and columns in use."""
+        return replace(self, rows=self.rows[rows], columns=self.columns[columns])
+
+    def derived(self, function: Callable[..., Any], *, keep_sparse: bool) -> Blocks:
+        """Go on with values that are computed from these, by the function of a ``Derived``."""
+        source = by_rows(self.values)
+        # A file that is open now may be closed by the time that the values are read.
+        source = as_dask(source) if matrices.stays_in_store(source) else source
+        values = Derived(source, function, keep_sparse and self.keep_sparse)
+        return replace(self, values=values)
+
+    def __getitem__(self, rows: Any) -> Any:
+        """Return a few rows, as one block."""
+        return as_float(self.part(rows).load(), keep_sparse=self.keep_sparse)
+
+    def head(self) -> Any:
+        """Return the first rows, about a block of them."""
+        return self[: max(matrices.VALUES_PER_BLOCK // max(self.shape[1], 1), _MIN_ROWS_IN_HEAD)]
+
     def __iter__(self) -> Iterator[tuple[slice, Any]]:
         """Yield a slice of the rows in use and their values, in this thread."""
-        values = by_rows(self.values)
+        values, columns = self._source()
         try:
-            for chunk in self._chunks():
-                yield from _cut(chunk.read(values), chunk.first, self.keep_sparse)
+            for first, rows in self._chunks():
+                yield from _cut(matrices.read(values, rows, columns), first, self.keep_sparse)
         except InfiniteValueError as error:
-            raise self.on_infinite(*error.args) from None
+            raise self.named(error) from None
 
     def map(
         self, function: BlockFunction, description: str | None = None, n_jobs: int | None = None
@@ -74,195 +108,125 @@ class Blocks:
         return [result for some in self.run(work, description, n_jobs) for result in some]
 
     def sum(
-        self, function: BlockFunction, description: str | None = None, n_jobs: int | None = None
+        self,
+        function: BlockFunction,
+        description: str | None = None,
+        n_jobs: int | None = None,
+        add: np.ufunc = np.add,
     ) -> Any:
         """Add up what ``map`` would list: numbers, arrays, or tuples of those."""
-        work = partial(_map_chunk, _total, function, self.keep_sparse)
-        return _total(self.run(work, description, n_jobs))
+        work = partial(_map_chunk, partial(_total, add), function, self.keep_sparse)
+        return _total(add, self.run(work, description, n_jobs))
 
-    def load(self) -> Any:
-        """Return all the values in use, in their own type. It may be the matrix itself."""
+    def once(self, summarize: Callable[[Blocks], Any]) -> Any:
+        """Return ``summarize(self)``, which is found once in a call of a tool or of the report."""
+        known = known_about(self.values)
+        key = summarize, self.rows.tobytes(), self.columns.tobytes()
+        if key not in known:
+            known[key] = summarize(self)
+        return known[key]
+
+    def load(self, dtype: Any = None) -> Any:
+        """Return all the values in use. That may be the matrix itself, and ``dtype`` is a wish."""
         if (np.diff(self.rows) <= 0).any():
             rows, order = np.unique(self.rows, return_inverse=True)
-            return replace(self, rows=rows).load()[order]
-        if in_memory(self.values):
-            return take(by_rows(self.values), self.rows, self.columns)
-        loaded, parts = None, []
-        for first, part in self.run(_as_read, "Reading the values"):
-            if sparse.issparse(part):
-                parts.append(part)
-                continue
-            loaded = np.empty(self.shape, part.dtype) if loaded is None else loaded
-            loaded[first : first + len(part)] = part
-        return sparse.vstack(parts, "csr") if parts else loaded
+            return replace(self, rows=rows).load(dtype)[order]
+        values, columns = self._source()
+        if in_memory(values) and not isinstance(values, Derived):
+            return take(values, self.rows, columns)
+        n_rows, n_columns = values.shape
+        is_worth_keeping = 2 * len(self.rows) > n_rows and len(columns) < n_columns
+        if is_worth_keeping and n_rows * len(columns) <= _MAX_VALUES_KEPT:
+            kept = replace(self, rows=np.arange(n_rows))._gathered(None)
+            known_about(self.values)["kept"] = kept, columns
+            return take(kept, self.rows, np.arange(len(columns)))
+        return self._gathered(dtype)
+
+    def as_matrix(self, dtype: Any, *, lazy: bool) -> Any:
+        """Return a new matrix of all the values, in memory or as a Dask array."""
+        derived = (
+            self if isinstance(self.values, Derived) else self.derived(_same, keep_sparse=True)
+        )
+        values = replace(derived.values, dtype=np.dtype(dtype))
+        if lazy:
+            return as_dask(values)
+        if not matrices.is_sparse(values):
+            require_memory(
+                values.dtype.itemsize * self.shape[0] * self.shape[1],
+                f"Transforming {self.shape[0]:,} x {self.shape[1]:,} values",
+                "Save them as h5ad, and read that with `lazy`.",
+            )
+        return Blocks.of(values).load()
 
     def run(
         self, work: Callable[[int, Any], Any], description: str | None, n_jobs: int | None = None
     ) -> Iterator[Any]:
-        """Yield ``work(first, values)`` for each chunk, whose values come as they are stored."""
-        stored, chunks = by_rows(self.values), self._chunks()
+        """Yield ``work(first, values)`` for each chunk, whose values come as they are stored.
+
+        ``first`` counts the rows in use before the chunk.
+        """
+        (values, columns), chunks = self._source(), self._chunks()
         try:
-            if not in_memory(stored) and (client := _dask_client()):
-                yield from _on_workers(client, stored, work, chunks, description)
+            if not in_memory(values) and (client := _dask_client()):
+                yield from _on_workers(client, values, columns, work, chunks, description)
             else:
                 yield from parallel.run_tasks(
-                    lambda values, chunk: work(chunk.first, chunk.read(values)),
-                    stored,
+                    lambda _, chunk: work(chunk[0], matrices.read(values, chunk[1], columns)),
+                    None,
                     chunks,
                     n_jobs=n_jobs,
                     description=description,
                 )
         except InfiniteValueError as error:
-            raise self.on_infinite(*error.args) from None
+            raise self.named(error) from None
 
-    def _chunks(self) -> list[_Chunk]:
+    def named(self, error: InfiniteValueError) -> Exception:
+        """Word an error whose positions are among the rows and columns in use."""
+        rows, column = error.args
+        return self.on_infinite(self.rows[rows], self.columns[column])
+
+    def _gathered(self, dtype: Any) -> Any:
+        loaded, parts = None, []
+        for first, part in self.run(_as_read, "Reading the values"):
+            if sparse.issparse(part):
+                parts.append(part)
+                continue
+            loaded = np.empty(self.shape, dtype or part.dtype) if loaded is None else loaded
+            loaded[first : first + len(part)] = part
+        return sparse.vstack(parts, "csr") if parts else loaded
+
+    def _source(self) -> tuple[Any, np.ndarray]:
+        """Return the matrix to read from, and the columns' positions in it."""
+        kept, columns = known_about(self.values).get("kept", (None, ()))
+        if kept is not None and np.isin(self.columns, columns).all():
+            return kept, np.searchsorted(columns, self.columns)
+        return by_rows(self.values), self.columns
+
+    def _chunks(self) -> list[tuple[int, np.ndarray]]:
         if (np.diff(self.rows) <= 0).any():
             raise ValueError("Blocks can be read only in the order in which they are stored.")
-        edges = chunk_edges(self.values)
-        firsts = np.searchsorted(self.rows, edges).tolist()
-        return [
-            _Chunk(slice(*stored), self.rows[first:end] - stored[0], self.columns, first)
-            for stored, (first, end) in zip(pairwise(edges), pairwise(firsts), strict=True)
-            if first < end
-        ] or [_Chunk(slice(0, 0), self.rows, self.columns, 0)]
+        firsts = np.unique(np.searchsorted(self.rows, chunk_edges(self.values))).tolist()
+        return [(first, self.rows[first:end]) for first, end in pairwise(firsts)] or [
+            (0, self.rows)
+        ]
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    """Stored rows that are read at once. ``first`` counts the rows in use before them."""
-
-    stored: slice
-    rows: np.ndarray
-    columns: np.ndarray
-    first: int
-
-    def read(self, values: Any) -> Any:
-        if sparse.issparse(values):
-            # Unlike scipy's slicing, this copies nothing.
-            starts = values.indptr[self.stored.start : self.stored.stop + 1]
-            part = sparse.csr_matrix((len(starts) - 1, values.shape[1]), dtype=values.dtype)
-            kept = slice(starts[0], starts[-1])
-            part.data, part.indices = values.data[kept], values.indices[kept]
-            part.indptr = starts - starts[0]
-            return self.taken(part)
-        part = values[self.stored]
-        return self.taken(part.compute(scheduler="synchronous") if is_dask(part) else part)
-
-    def taken(self, part: Any) -> Any:
-        return take(by_rows(part), self.rows, self.columns)
-
-
-def in_memory(values: Any) -> bool:
-    """Tell an array or sparse matrix from values in a file or in Dask."""
-    return isinstance(values, np.ndarray) or sparse.issparse(values)
-
-
-def is_dask(values: Any) -> bool:
-    """Recognise a Dask array without importing Dask."""
-    return hasattr(values, "__dask_graph__")
-
-
-def is_sparse(values: Any) -> bool:
-    """Tell whether the values are stored as a sparse matrix, wherever that is."""
-    return hasattr(values._meta if is_dask(values) else values, "format")
-
-
-def by_rows(values: Any) -> Any:
-    """Turn any sparse matrix into CSR, since one that is stored by column has no cheap rows."""
-    if getattr(values, "format", None) == "csc" and not in_memory(values):
-        values = values.to_memory()
-    return sparse.csr_matrix(values) if sparse.issparse(values) else values
-
-
-def chunk_edges(values: Any) -> list[int]:
-    """Cut the rows into chunks of a few blocks, without cutting a chunk of the store."""
-    n_rows, n_columns = values.shape
-    stored = (getattr(values, "chunks", None) or [1])[0]
-    if is_dask(values):
-        return [0, *np.cumsum(stored).tolist()]
-    height = stored * max(1, _BLOCKS_PER_CHUNK * VALUES_PER_BLOCK // max(n_columns * stored, 1))
-    return [*range(0, n_rows, height), n_rows]
-
-
-def as_dask(values: Any) -> Any:
-    """Return values in a file as a Dask array, whose tasks open the file themselves."""
-    if is_dask(values):
-        return values
-    import dask.array as da
-    import h5py
-    from anndata.experimental import read_elem_lazy
-
-    chunks = chunk_edges(values)[1], values.shape[1]
-    if is_sparse(values):
-        return read_elem_lazy(values.group, chunks=chunks)
-    if isinstance(values, h5py.Dataset):
-        values = _Hdf5Array(
-            Path(values.file.filename).resolve(), values.name, values.shape, values.dtype
-        )
-    return da.from_array(values, chunks, name=False, meta=np.empty((0, 0), values.dtype))
-
-
-@dataclass(frozen=True)
-class _Hdf5Array:
-    """An array in an HDF5 file. Unlike an open file, it can be sent to a worker."""
-
-    path: Path
-    name: str
-    shape: tuple[int, int]
-    dtype: np.dtype
-    ndim = 2
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        import h5py
-
-        with h5py.File(self.path) as file:
-            return file[self.name][index]
-
-
-def take(values: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
-    """Select from an array or CSR matrix in memory. To select everything copies nothing."""
-    n_rows, n_columns = values.shape
-    if len(columns) < n_columns and 2 * len(rows) > n_rows:
-        values = _columns(values, columns)
-    if len(rows) < n_rows:
-        values = values[rows]
-    return _columns(values, columns) if len(columns) < values.shape[1] else values
-
-
-def _columns(values: Any, columns: np.ndarray) -> Any:
-    if sparse.issparse(values) and values.nnz >= _MIN_STORED_FOR_KERNEL:
-        from exprmap._utils.sparse_columns import take_columns  # Loads numba.
-
-        return take_columns(values, columns)
-    # Indexing would turn the layout of rows into one of columns.
-    by_row = isinstance(values, np.ndarray) and values.flags.c_contiguous
-    return np.asarray(values).take(columns, axis=1) if by_row else values[:, columns]
-
-
-def as_float(values: Any, *, keep_sparse: bool, copy: bool = True, first: int = 0) -> Any:
-    """Return float64 values, as CSR or an array in row order, unless any is infinite."""
-    if sparse.issparse(values):
-        values = sparse.csr_matrix(values)
-        copy |= not values.has_canonical_format
-        values = sparse.csr_matrix(values, dtype=np.float64, copy=copy)
-        values.sum_duplicates()
-    else:
-        values = np.asarray(values).astype(np.float64, order="C", copy=copy)
-    stored = values.data if sparse.issparse(values) else values.ravel()
+def refuse_infinite(values: Any, first: int = 0) -> None:
+    """Raise an ``InfiniteValueError`` for an array or CSR matrix whose rows start at ``first``."""
+    stored = stored_values(values).ravel("K")
     if any(np.isinf(stored[part]).any() for part in parallel.blocks(len(stored), 2**18)):
         rows, columns = (abs(values) == np.inf).nonzero()
         raise InfiniteValueError(first + np.unique(rows), columns[0])
-    return values.toarray(order="C") if sparse.issparse(values) and not keep_sparse else values
 
 
 def _cut(chunk: Any, first: int, keep_sparse: bool) -> Iterator[tuple[slice, Any]]:
+    refuse_infinite(chunk, first)
     n_rows, n_columns = chunk.shape
-    stays_sparse = keep_sparse and sparse.issparse(chunk)
-    n_blocks = -(-(chunk.nnz if stays_sparse else n_rows * n_columns) // VALUES_PER_BLOCK)
-    for part in parallel.blocks(n_rows, -(-n_rows // max(n_blocks, 1))):
-        rows = slice(first + part.start, first + part.stop)
-        block = chunk if n_blocks < 2 else chunk[part]
-        yield rows, as_float(block, keep_sparse=keep_sparse, first=rows.start)
+    n_values = chunk.nnz if keep_sparse and sparse.issparse(chunk) else n_rows * n_columns
+    n_blocks = max(1, -(-n_values // matrices.VALUES_PER_BLOCK))
+    for part in parallel.blocks(n_rows, -(-n_rows // n_blocks)):
+        block = as_float(chunk if n_blocks == 1 else chunk[part], keep_sparse=keep_sparse)
+        yield slice(first + part.start, first + part.stop), block
 
 
 def _map_chunk(
@@ -271,15 +235,19 @@ def _map_chunk(
     return collect(function(rows, block) for rows, block in _cut(chunk, first, keep_sparse))
 
 
+def _same(rows: np.ndarray, columns: np.ndarray, values: Any) -> Any:
+    return values
+
+
 def _as_read(first: int, chunk: Any) -> tuple[int, Any]:
     return first, chunk
 
 
-def _total(results: Iterator[Any]) -> Any:
-    def add(one: Any, other: Any) -> Any:
-        return tuple(map(add, one, other)) if isinstance(one, tuple) else one + other
+def _total(add: np.ufunc, results: Iterator[Any]) -> Any:
+    def both(one: Any, other: Any) -> Any:
+        return tuple(map(both, one, other)) if isinstance(one, tuple) else add(one, other)
 
-    return reduce(add, results)
+    return reduce(both, results)
 
 
 def _dask_client() -> Any:
@@ -294,19 +262,20 @@ def _dask_client() -> Any:
 def _on_workers(
     client: Any,
     values: Any,
+    columns: np.ndarray,
     work: Callable[[int, Any], Any],
-    chunks: list[_Chunk],
+    chunks: list[tuple[int, np.ndarray]],
     description: str | None,
 ) -> Iterator[Any]:
     from dask import delayed
 
-    parts = as_dask(values).rechunk({1: -1}).to_delayed()[:, 0]
-    part_at = dict(zip(chunk_edges(values), parts, strict=False))
-    # Under a key of its own, ``work`` and its data reach each worker once.
-    shared, task = delayed(work, traverse=False), delayed(_on_worker)
-    futures = client.compute(
-        [task(shared, partial(_Chunk.taken, c), c.first, part_at[c.stored.start]) for c in chunks]
-    )
+    parts, edges = as_dask(values).rechunk({1: -1}).to_delayed()[:, 0], chunk_edges(values)
+    # Under a key of its own, the function and its data reach each worker once.
+    shared, tasks = delayed(partial(_on_worker, work, columns), traverse=False), []
+    for first, rows in chunks:
+        k = np.searchsorted(edges, rows[0], "right") - 1 if len(rows) else 0
+        tasks.append(delayed(operator.call)(shared, first, rows - edges[k], parts[k]))
+    futures = client.compute(tasks)
     with progress(len(futures), description) as advance:
         # A worker keeps a result until its future is dropped.
         while futures:
@@ -315,7 +284,7 @@ def _on_workers(
 
 
 def _on_worker(
-    work: Callable[[int, Any], Any], taken: Callable[[Any], Any], first: int, part: Any
+    work: Callable[[int, Any], Any], columns: np.ndarray, first: int, rows: np.ndarray, part: Any
 ) -> Any:
     with parallel.serial_blas:
-        return work(first, taken(part))
+        return work(first, take(by_rows(part), rows, columns))

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from exprmap._utils.matrices import is_dask
 from exprmap._utils.parallel import blocks, in_task
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _MAX_KEPT = 8
 _VALUES_PER_BLOCK = 2**20
 _kept: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
-_facts: ContextVar[dict[int, tuple[Any, dict[Any, Any]]] | None] = ContextVar("facts", default=None)
+_facts: ContextVar[dict[Any, tuple[Any, dict[Any, Any]]] | None] = ContextVar("facts", default=None)
 
 
 @contextmanager
@@ -37,8 +38,9 @@ def values_unchanged() -> Iterator[None]:
 def known_about(values: Any) -> dict[Any, Any]:
     """Return a place for what a pass over a matrix has found. It lasts for ``values_unchanged``."""
     facts = _facts.get()
-    # Holding the matrix keeps its id from passing to another.
-    return {} if facts is None else facts.setdefault(id(values), (values, {}))[1]
+    # A Dask array's name stands for its values. Holding any other matrix keeps its id from reuse.
+    key = values.name if is_dask(values) else id(values)
+    return {} if facts is None else facts.setdefault(key, (values, {}))[1]
 
 
 @contextmanager

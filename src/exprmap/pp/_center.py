@@ -1,12 +1,13 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exprmap._axis import Mask, select, tool
 from exprmap._axis.transforms import store_values, target_layer
-from exprmap.core.preprocess.scaling import observed_mean
+from exprmap.core.preprocess.scaling import column_means
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -41,10 +42,13 @@ def center(
     """
     items = select(adata, layer=layer)
     target = target_layer(items, key_added, copy)
-    x = items.matrix()
-    rows = select(adata, mask_obs=reference).rows
-    means = observed_mean(x if len(rows) == len(x) else x[rows], axis=0)
-    x -= means
+    x = items.blocks()
+    means = column_means(x.part(select(adata, mask_obs=reference).rows))
+    x = x.derived(partial(_centered, means), keep_sparse=False)
     if earlier := [step for step in items.history if step.tool == "center"]:
         means = means + np.nan_to_num(earlier[-1].column(adata, "var", "center_mean"))
     return store_values(items, x, target, "center", copy, {"center_mean": means})
+
+
+def _centered(means: np.ndarray, rows: np.ndarray, genes: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return x - means[genes]

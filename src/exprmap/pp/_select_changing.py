@@ -3,7 +3,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from exprmap._axis import Mask, Results, select, tool
 from exprmap._utils.checks import number
@@ -64,7 +63,8 @@ def select_changing(
     minimum = -np.inf if floor is None else number("floor", floor)
     maximum = np.inf if ceiling is None else number("ceiling", ceiling, minimum=minimum)
 
-    extremes = _extremes(items.matrix(keep_sparse=True))
+    extremes = items.blocks().sum(_extremes, "Finding the genes' ranges", add=np.fmax)
+    extremes[0] *= -1
     lowest, highest = np.clip(extremes, minimum, maximum)
     if min_fold > 1 and (lowest <= 0).any():
         raise ValueError(
@@ -100,11 +100,9 @@ def select_changing(
     return results.commit(copy)
 
 
-def _extremes(x: np.ndarray | sparse.csr_matrix) -> np.ndarray:
-    """Return each column's lowest and highest value, in two rows."""
-    if isinstance(x, np.ndarray):
-        return np.array([np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)])
-    return sparse.vstack([x.nanmin(axis=0), x.nanmax(axis=0)]).toarray()
+def _extremes(rows: slice, x: np.ndarray) -> np.ndarray:
+    """Negate the lowest values, so that one maximum over the blocks finds both extremes."""
+    return np.array([-np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)])
 
 
 def _reaches(values: np.ndarray, threshold: float) -> np.ndarray:

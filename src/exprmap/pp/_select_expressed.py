@@ -49,7 +49,7 @@ def select_expressed(
     key = items.key("expressed", key_added)
     cutoff = number("cutoff", cutoff)
     min_fraction = number("min_fraction", min_fraction, minimum=0, maximum=1)
-    fractions = expressed_fractions(items.matrix(keep_sparse=True), cutoff)
+    fractions = expressed_fractions(items.blocks(keep_sparse=True), cutoff)
     chosen = is_expressed(fractions, min_fraction)
     if not chosen.any():
         raise UnsuitableDataError(

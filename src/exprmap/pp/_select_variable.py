@@ -46,7 +46,7 @@ def select_variable(
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("variable", key_added)
     n_top = whole_number("n_top", n_top)
-    variances, n_values = feature_variances(items.matrix(keep_sparse=True, copy=False))
+    variances, n_values = feature_variances(items.blocks(keep_sparse=True))
     chosen = np.isin(np.arange(len(variances)), most_variable(variances, n_values, n_top))
     results = Results(items, key, "select_variable", n_top=n_top, n_selected=chosen.sum())
     results.selection(key, chosen)

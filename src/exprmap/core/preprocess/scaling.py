@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.checks import one_of
 
 SCALES = ("none", "zscore", "minmax")
@@ -25,6 +29,19 @@ def observed_mean(x: np.ndarray, axis: int) -> np.ndarray:
             return sums / np.float64(x.shape[axis])
         present = ~np.isnan(x)
         return np.sum(x, axis=axis, where=present) / present.sum(axis=axis)
+
+
+def column_means(blocks: Blocks) -> np.ndarray:
+    """Return each column's ``observed_mean``."""
+    sums, counts = blocks.sum(_sums_and_counts, "Finding the genes' means")
+    with np.errstate(invalid="ignore"):
+        return sums / counts
+
+
+def _sums_and_counts(rows: slice, x: Any) -> tuple[np.ndarray, np.ndarray]:
+    x = dense(x)
+    present = ~np.isnan(x)
+    return np.sum(x, axis=0, where=present), present.sum(axis=0)
 
 
 def scalable(x: np.ndarray, scale: str) -> np.ndarray:

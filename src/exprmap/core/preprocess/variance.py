@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.jit import kernel
 from exprmap.core.preprocess.scaling import FLAT_TOLERANCE
@@ -15,28 +17,37 @@ from exprmap.core.preprocess.scaling import FLAT_TOLERANCE
 def feature_variances(x: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's variance (n - 1; NaN below two values) and its number of values.
 
-    Zeros are counted, not summed, so the result has the same bits whatever the storage.
+    ``x`` is a matrix or ``Blocks``. Zeros are counted, not summed, so that sparse storage does not
+    change the rounding.
     """
-    n_items, n_features = x.shape
+    if not isinstance(x, Blocks):
+        return _variances(Blocks.of(x, keep_sparse=True))
+    variances, counts = x.once(_variances)
+    return variances.copy(), counts
 
-    def sums_about(centres: np.ndarray) -> np.ndarray:
-        sums = np.zeros((4, n_features))
-        if sparse.issparse(x):
-            _add_sparse(x.data, x.indices, centres, *sums)
-        else:
-            _add_dense(x, centres, *sums)
-        return sums
 
-    x = x.tocsr() if sparse.issparse(x) else x
-    totals, _, n_nonzero, n_missing = sums_about(np.zeros(n_features))
-    counts = n_items - n_missing
+def _variances(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+    # Squares about the first rows' means lose no precision, and need only one pass.
+    head = blocks.head()
+    totals, _, _, n_missing = _sums_about(np.zeros(head.shape[1]), slice(None), head)
+    centres = totals / np.maximum(head.shape[0] - n_missing, 1)
+    sums = blocks.sum(partial(_sums_about, centres), "Finding the genes' variances")
+    deviations, squares, n_nonzero, n_missing = sums
+    counts = blocks.shape[0] - n_missing
+    n_zeros = counts - n_nonzero
     with np.errstate(invalid="ignore", divide="ignore"):
-        means, n_zeros = totals / counts, counts - n_nonzero
-        errors, squares, _, _ = sums_about(means)
-        # The second term takes out the rounding error of the mean.
-        squares += n_zeros * means**2 - (errors - n_zeros * means) ** 2 / counts
-        squares[squares <= counts * (FLAT_TOLERANCE * means / 2) ** 2] = 0
+        squares += n_zeros * centres**2 - (deviations - n_zeros * centres) ** 2 / counts
+        squares[squares <= counts * (FLAT_TOLERANCE * centres / 2) ** 2] = 0
         return np.where(counts > 1, squares / (counts - 1), np.nan), counts.astype(int)
+
+
+def _sums_about(centres: np.ndarray, rows: slice, x: Any) -> np.ndarray:
+    sums = np.zeros((4, x.shape[1]))
+    if sparse.issparse(x):
+        _add_sparse(x.data, x.indices, centres, *sums)
+    else:
+        _add_dense(x, centres, *sums)
+    return sums
 
 
 def most_variable(variances: np.ndarray, n_values: np.ndarray, n_top: int | None) -> np.ndarray:
