@@ -117,3 +117,10 @@ def test_a_programs_kind_of_values_holds_unless_they_were_logged(
 ):
     source = maxquant(saved, [f"{measure} A", f"{measure} B"], values).uns["source"]
     assert (source.get("kind"), source.get("ratios")) == (kind, ratios)
+
+
+@pytest.mark.parametrize(("value", "kind"), [("500", "counts"), ("500.25", None)])
+def test_feature_counts_are_counts_unless_they_were_normalised(saved, value, kind):
+    text = f"Geneid,Chr,Start,End,Strand,Length,a,b\ng1,1,1,9,+,9,{value},7\ng2,1,1,9,+,9,3,4\n"
+    source = em.read(saved(text)).uns["source"]
+    assert (source["program"], source.get("kind")) == ("featureCounts", kind)

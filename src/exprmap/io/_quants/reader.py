@@ -139,8 +139,11 @@ def _read_file(source: Source) -> list[Quant] | FileError | None:
 
 def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
     """Read the samples of one tool. A folder's other files are passed over, but no sample is."""
+    # Higher folders may be private, and titles can reach the report.
     sources = [
-        replace(source, path=path, title=path.relative_to(source.path).as_posix())
+        replace(
+            source, path=path, title="/".join(path.relative_to(source.path).parts[-_MAX_DEPTH:])
+        )
         for path in is_named
     ]
     quants: list[Quant] = []

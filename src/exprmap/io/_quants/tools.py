@@ -142,7 +142,7 @@ def layout_of(text: TextFile) -> Layout | None:
     widths = {len(trimmed(row.cells)) for row in data[:4]}
     if widths == {4} and data[0] is rows[0] and data[0].cells[0].strip() == "N_unmapped":
         return Layout(STAR, ["gene", *STRANDS], data[0].line, STRANDS)
-    if len(widths) == 1 and data[0] is rows[0] and _ends_as_htseq(text):
+    if len(widths) == 1 and min(widths) > 1 and data[0] is rows[0] and _ends_as_htseq(text):
         n_attributes = min(widths) - 2
         added = ("gene_name", *(f"attribute {n + 2}" for n in range(n_attributes)))[:n_attributes]
         return Layout(HTSEQ, ["gene", *added, "count"], data[0].line, HTSEQ.values, added)
@@ -152,7 +152,8 @@ def layout_of(text: TextFile) -> Layout | None:
 def _feature_counts_layout(headings: list[str], first: Row) -> Layout | None:
     """Tell the attributes after 'Length' from the samples, of which there must be one."""
     added = list(zip(headings, first.cells, strict=False))[headings.index("Length") + 1 : -1]
-    if any(is_number(cell) and not heads_annotation(name, "gene") for name, cell in added):
+    has_others = any(is_number(cell) and not heads_annotation(name, "gene") for name, cell in added)
+    if has_others or headings[-1] == "Length":
         return None
     attributes = tuple(name for name, _ in added)
     return Layout(_FEATURE_COUNTS, headings, first.line, (headings[-1],), attributes)
@@ -194,13 +195,15 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
     is_whole = content.endswith((b"\n", b"\r", b"\0"))
     is_as_written = not (source.missing or source.decimal or tool in (PLAIN, NANOSTRING))
     if is_as_written and b'"' not in (below := content.split(b"\n", layout.start - 1)[-1]):
+        # Unwanted columns take one byte, and are read so that each row's width is checked.
         types = dict.fromkeys(range(len(headings)), "S1")
         types |= dict.fromkeys(columns, "f8" if has_points else "i8")
         types |= dict.fromkeys([id_column, *facts.values()], "O")
         # numpy is faster than pandas at exact numbers. What it refuses is read row by row below.
         with suppress(ValueError, IndexError):
             lines = below.decode("ascii").splitlines()
-            table = np.loadtxt(lines, [(str(i), t) for i, t in types.items()], None, "\t", ndmin=1)
+            fields = [(str(column), kind) for column, kind in types.items()]
+            table = np.loadtxt(lines, fields, comments=None, delimiter="\t", ndmin=1)
             if (ids := table[str(id_column)].tolist())[-1] and not is_summary(ids[-1]):
                 values = np.array([table[str(column)] for column in columns], dtype=float)
                 kept = {name: table[str(column)].tolist() for name, column in facts.items()}

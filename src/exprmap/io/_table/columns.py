@@ -94,7 +94,7 @@ def find_id_column(source: Source, line: int, headings: list[str], head: list[Ro
     named.sort(key=lambda i: (not is_text(i), bool(symbol_heading([headings[i]])), -len(cells(i))))
     is_known = heads_annotation(headings[first], source.nouns[0])
     if is_text(first):
-        describes_rows = is_known or 2 * len(set(ids)) <= len(ids)
+        describes_rows = is_known or 2 * len(set(ids)) <= len(rows)
         return named[0] if named and describes_rows else first
     if named:
         return named[0]

@@ -15,7 +15,7 @@ from exprmap.io._table.samples import tell_of_samples
 from exprmap.io._text.names import words
 from exprmap.io._text.source import Source
 
-# No logarithm of a float's worth of signal is larger.
+# Logged intensities and counts stay below this.
 _MAX_LOG = 64
 # By the heading of a column of flags: the flags of the rows that measure no gene of the sample.
 _CONTROLS = {
@@ -29,15 +29,17 @@ class Program:
     """A program's table. Headings are patterns, for lower-case words."""
 
     name: str
-    # A heading that other tables lack.
+    # A heading, or a run of them on lines of their own, that other tables lack.
     mark: str
     # The samples' headings, the best measure first, each with its kind of values.
     measures: dict[str, str]
+    # Whether those patterns tell the samples from all other columns.
+    names_samples: bool = True
 
     def samples(self, source: Source, headings: Sequence[str]) -> tuple[str, ...]:
         """Return the headings of the best measure that the table has."""
         spelt = {h: words(h) for h in headings if h not in source.annotation}
-        for measure in self.measures:
+        for measure in self.measures if self.names_samples else ():
             if found := tuple(h for h in spelt if re.fullmatch(measure, spelt[h])):
                 tell_of_samples(f"{source.at(None)} is a table of {self.name}", found)
                 return found
@@ -47,7 +49,9 @@ class Program:
         """Describe the values of these columns, for ``uns["source"]``."""
         for measure, kind in self.measures.items():
             if all(re.fullmatch(measure, words(name)) for name in names):
-                return about_values(self.name, kind, values)
+                # Normalised values are often pasted under featureCounts' headings.
+                is_kept = self.names_samples or not (values % 1).any()
+                return about_values(self.name, kind if is_kept else "", values)
         return {}
 
 
@@ -84,6 +88,7 @@ _PROGRAMS = (
     Program("Ballgown", "cov .+", {"fpkm .+": "linear"}),
     Program("TCGA's RSEM", ".+ scaled estimate", {".+ raw count": "counts"}),
     Program("HOMER", "peak id.*", {".+ tag count in .+": ""}),
+    Program("featureCounts", "geneid\nchr\nstart\nend\nstrand\nlength", {".+": "counts"}, False),
 )
 
 

@@ -42,14 +42,15 @@ def read_table(source: Source, rows: Iterable[Row]) -> AnnData:
     try:
         return _read_table(layout.oriented(source, head), head, rest)
     except LayoutError as error:
-        shown = (
-            f"  {row.line}: {listed((cell[:20] for cell in trimmed(row.cells)), 6)}\n"
-            for row in head[:5]
-        )
+        shown = "".join(map(_as_read, head[:5]))
         raise LayoutError(
-            f"{error} The first lines were read as:\n{''.join(shown)}"
+            f"{error} The first lines were read as:\n{shown}"
             "If that is wrong, set `header`, `sep`, `genes_in` or `value_columns`."
         ) from None
+
+
+def _as_read(row: Row) -> str:
+    return f"  line {row.line}: {listed((cell[:20] for cell in trimmed(row.cells) if cell), 6)}.\n"
 
 
 def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData:
