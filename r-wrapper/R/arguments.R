@@ -149,7 +149,7 @@
 .refuseGivenValues <- function(arguments) {
     x <- arguments[["x"]]
     columns <- c(names(.getTable(x, "obs")), names(.getTable(x, "var")))
-    for (values in arguments[c("color", "label", "groupby", "annotations")]) {
+    for (values in arguments[c("color", "label", "groupby", "annotations", "shape")]) {
         if (length(values) > 1 && length(values) %in% dim(x) && !all(values %in% columns)) {
             .fail(
                 "Plots and tables take the name of a column, not its values. ",

@@ -56,12 +56,6 @@
     if (is.null(value)) invisible() else value
 }
 
-.isStale <- function(x, key, allowSubset = FALSE) {
-    name <- "_provenance.why_stale"
-    arguments <- list(x = .asContainer(x), key = key, allow_subset = allowSubset)
-    !is.null(.decode(.callPython(name, .encodeArguments(name, arguments))[["value"]]))
-}
-
 .report <- function(name, frame) {
     arguments <- .rewritable(.argumentsIn(frame))
     # Any option, a seed included, makes Python analyse anew.

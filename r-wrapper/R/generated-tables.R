@@ -301,18 +301,18 @@ getGroups <- function(x, groupby = "minigroup", axis = NULL) {
     .value("get.groups", environment())
 }
 
-#' @title Return what `plotGeneHeatmap()` draws
-#' @description Return what `plotGeneHeatmap()` draws.
+#' @title Return what [plotGeneHeatmap()] draws
+#' @description Return what [plotGeneHeatmap()] draws.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
-#' @param genes As in `plotGeneHeatmap()`.
-#' @param groupby As in `plotGeneHeatmap()`.
-#' @param annotations As in `plotGeneHeatmap()`.
-#' @param n_top As in `plotGeneHeatmap()`.
-#' @param scale As in `plotGeneHeatmap()`.
-#' @param cluster_genes As in `plotGeneHeatmap()`.
-#' @param cluster_samples As in `plotGeneHeatmap()`.
+#' @param genes As in [plotGeneHeatmap()].
+#' @param groupby As in [plotGeneHeatmap()].
+#' @param annotations As in [plotGeneHeatmap()].
+#' @param n_top As in [plotGeneHeatmap()].
+#' @param scale As in [plotGeneHeatmap()].
+#' @param cluster_genes As in [plotGeneHeatmap()].
+#' @param cluster_samples As in [plotGeneHeatmap()].
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
 #'   `"exprs"` or the first.
@@ -460,15 +460,15 @@ getOutliers <- function(x, key = NULL, part = "flagged") {
     .value("get.outliers", environment())
 }
 
-#' @title Return what `plotPca()` draws
-#' @description Return what `plotPca()` draws.
+#' @title Return what [plotPca()] draws
+#' @description Return what [plotPca()] draws.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
-#' @param color As in `plotPca()`.
-#' @param shape As in `plotPca()`.
-#' @param components As in `plotPca()`.
-#' @param n_top As in `plotPca()`.
+#' @param color As in [plotPca()].
+#' @param shape As in [plotPca()].
+#' @param components As in [plotPca()].
+#' @param n_top As in [plotPca()].
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
 #'   `"exprs"` or the first.
@@ -588,14 +588,14 @@ getRobustness <- function(x, key = NULL, part = "summary") {
     .value("get.robustness", environment())
 }
 
-#' @title Return what `plotSampleDistances()` draws
-#' @description Return what `plotSampleDistances()` draws.
+#' @title Return what [plotSampleDistances()] draws
+#' @description Return what [plotSampleDistances()] draws.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
-#' @param annotations As in `plotSampleDistances()`.
+#' @param annotations As in [plotSampleDistances()].
 #' @param metric One of the 13 distances of [calculateDistances()].
-#' @param n_top As in `plotSampleDistances()`.
+#' @param n_top As in [plotSampleDistances()].
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
 #'   `"exprs"` or the first.
@@ -607,7 +607,7 @@ getRobustness <- function(x, key = NULL, part = "summary") {
 #' @return The cells have `row` and `column` (from 1, at the top left), `sample`
 #'   (the row's), `other` and `distance`. The annotations and the tree, which
 #'   both sides share, are as in [getHeatmap()].
-#' @seealso [getHeatmap()], [calculateDistances()], [plotSampleDistances()]
+#' @seealso [getHeatmap()], [plotSampleDistances()], [calculateDistances()]
 #' @examples
 #' head(getSampleDistances(datasetTissues()[, 1:20]))
 #' @export

@@ -623,8 +623,8 @@ calculateFilterRobustness <- function(x, label, cutoffs = NULL,
 #'   results; a matrix comes back as a `SingleCellExperiment`.
 #'   `calculateHierarchical()` returns the groups alone, as a factor named by
 #'   the items. [exprmap-package] tells where each class keeps results.
-#' @seealso [getDendrogram()], [getTanglegram()], [calculateDistances()],
-#'   [plotDendrogram()]
+#' @seealso [getDendrogram()], [getTanglegram()], [plotDendrogram()],
+#'   [calculateDistances()]
 #' @references Taskesen E, Reinders MJT (2016). 2D representation of
 #'   transcriptomes by t-SNE exposes relatedness between human tissues. *PLOS
 #'   ONE* 11:e0149853.
@@ -985,7 +985,7 @@ calculateMinigroups <- function(x, metric = "pearson", scale = "none",
 #' @title Map z-scored items without reduction, so that each mini-group draws as
 #'   one tree
 #' @description These are the SS(m) and SG(n) maps of Jia et al. 2018. Draw them
-#'   with `plotNeighborTrees()`.
+#'   with [plotNeighborTrees()].
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -1531,9 +1531,9 @@ calculateSGI <- function(x, groupby = "gene_kmeans", n_pcs = NULL,
 #'   results.
 #' @seealso [runSOMAssign()], [runSOMMetaclusters()], [getSOMAnnotation()],
 #'   [getSOMCells()], [getSOMPortraits()], [getSOMProfiles()],
-#'   [getSOMTraining()], [calculateDistances()], [plotSOMAnnotation()],
-#'   [plotSOMCounts()], [plotSOMPortraits()], [plotSOMProfiles()],
-#'   [plotSOMTraining()], [plotSOMUmatrix()]
+#'   [getSOMTraining()], [plotSOMAnnotation()], [plotSOMCounts()],
+#'   [plotSOMPortraits()], [plotSOMProfiles()], [plotSOMTraining()],
+#'   [plotSOMUmatrix()], [calculateDistances()]
 #' @references Tamayo P, et al. (1999). Interpreting patterns of gene expression
 #'   with self-organizing maps. *PNAS* 96:2907-2912.
 #' @aliases runSOM,ANY-method runSOM,matrix-method
@@ -1761,7 +1761,7 @@ calculateSSP <- function(x, groupby = "minigroup", perplexities = NULL,
 #'   resampled
 #' @description The grouping is made again, with its own settings, on bootstrap
 #'   samples of its genes (of its samples, for groups of genes).
-#'   `plotNeighborTrees()` then draws weak edges faint.
+#'   [plotNeighborTrees()] then draws weak edges faint.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.

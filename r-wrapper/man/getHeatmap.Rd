@@ -2,7 +2,7 @@
 % Please edit documentation in R/generated-tables.R
 \name{getHeatmap}
 \alias{getHeatmap}
-\title{Return what \code{plotGeneHeatmap()} draws}
+\title{Return what \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}} draws}
 \usage{
 getHeatmap(
   x,
@@ -23,19 +23,19 @@ getHeatmap(
 \code{SingleCellExperiment}), \code{ExpressionSet}, \code{DGEList}, \code{EList}, matrix or
 data frame, with the genes in rows.}
 
-\item{genes}{As in \code{plotGeneHeatmap()}.}
+\item{genes}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
-\item{groupby}{As in \code{plotGeneHeatmap()}.}
+\item{groupby}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
-\item{annotations}{As in \code{plotGeneHeatmap()}.}
+\item{annotations}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
-\item{n_top}{As in \code{plotGeneHeatmap()}.}
+\item{n_top}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
-\item{scale}{As in \code{plotGeneHeatmap()}.}
+\item{scale}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
-\item{cluster_genes}{As in \code{plotGeneHeatmap()}.}
+\item{cluster_genes}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
-\item{cluster_samples}{As in \code{plotGeneHeatmap()}.}
+\item{cluster_samples}{As in \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}.}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -55,7 +55,7 @@ The cells have \code{row} and \code{column} (from 1, at the top left), \code{gen
 and \code{height_end}.
 }
 \description{
-Return what \code{plotGeneHeatmap()} draws.
+Return what \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}} draws.
 }
 \examples{
 head(getHeatmap(datasetTissues()))

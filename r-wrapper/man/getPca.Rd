@@ -2,7 +2,7 @@
 % Please edit documentation in R/generated-tables.R
 \name{getPca}
 \alias{getPca}
-\title{Return what \code{plotPca()} draws}
+\title{Return what \code{\link[=plotPca]{plotPca()}} draws}
 \usage{
 getPca(
   x,
@@ -21,13 +21,13 @@ getPca(
 \code{SingleCellExperiment}), \code{ExpressionSet}, \code{DGEList}, \code{EList}, matrix or
 data frame, with the genes in rows.}
 
-\item{color}{As in \code{plotPca()}.}
+\item{color}{As in \code{\link[=plotPca]{plotPca()}}.}
 
-\item{shape}{As in \code{plotPca()}.}
+\item{shape}{As in \code{\link[=plotPca]{plotPca()}}.}
 
-\item{components}{As in \code{plotPca()}.}
+\item{components}{As in \code{\link[=plotPca]{plotPca()}}.}
 
-\item{n_top}{As in \code{plotPca()}.}
+\item{n_top}{As in \code{\link[=plotPca]{plotPca()}}.}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -49,7 +49,7 @@ if asked for. The scree has \code{component} and \code{share}. The loadings have
 size first.
 }
 \description{
-Return what \code{plotPca()} draws.
+Return what \code{\link[=plotPca]{plotPca()}} draws.
 }
 \examples{
 head(getPca(datasetTissues(), "tissue"))

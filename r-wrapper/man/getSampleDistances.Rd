@@ -2,7 +2,7 @@
 % Please edit documentation in R/generated-tables.R
 \name{getSampleDistances}
 \alias{getSampleDistances}
-\title{Return what \code{plotSampleDistances()} draws}
+\title{Return what \code{\link[=plotSampleDistances]{plotSampleDistances()}} draws}
 \usage{
 getSampleDistances(
   x,
@@ -20,11 +20,11 @@ getSampleDistances(
 \code{SingleCellExperiment}), \code{ExpressionSet}, \code{DGEList}, \code{EList}, matrix or
 data frame, with the genes in rows.}
 
-\item{annotations}{As in \code{plotSampleDistances()}.}
+\item{annotations}{As in \code{\link[=plotSampleDistances]{plotSampleDistances()}}.}
 
 \item{metric}{One of the 13 distances of \code{\link[=calculateDistances]{calculateDistances()}}.}
 
-\item{n_top}{As in \code{plotSampleDistances()}.}
+\item{n_top}{As in \code{\link[=plotSampleDistances]{plotSampleDistances()}}.}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -44,11 +44,11 @@ The cells have \code{row} and \code{column} (from 1, at the top left), \code{sam
 both sides share, are as in \code{\link[=getHeatmap]{getHeatmap()}}.
 }
 \description{
-Return what \code{plotSampleDistances()} draws.
+Return what \code{\link[=plotSampleDistances]{plotSampleDistances()}} draws.
 }
 \examples{
 head(getSampleDistances(datasetTissues()[, 1:20]))
 }
 \seealso{
-\code{\link[=getHeatmap]{getHeatmap()}}, \code{\link[=calculateDistances]{calculateDistances()}}, \code{\link[=plotSampleDistances]{plotSampleDistances()}}
+\code{\link[=getHeatmap]{getHeatmap()}}, \code{\link[=plotSampleDistances]{plotSampleDistances()}}, \code{\link[=calculateDistances]{calculateDistances()}}
 }

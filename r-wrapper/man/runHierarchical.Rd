@@ -107,6 +107,6 @@ transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
 ONE} 11:e0149853.
 }
 \seealso{
-\code{\link[=getDendrogram]{getDendrogram()}}, \code{\link[=getTanglegram]{getTanglegram()}}, \code{\link[=calculateDistances]{calculateDistances()}},
-\code{\link[=plotDendrogram]{plotDendrogram()}}
+\code{\link[=getDendrogram]{getDendrogram()}}, \code{\link[=getTanglegram]{getTanglegram()}}, \code{\link[=plotDendrogram]{plotDendrogram()}},
+\code{\link[=calculateDistances]{calculateDistances()}}
 }

@@ -98,7 +98,7 @@ returns the map alone, as a matrix with a row for each item.
 }
 \description{
 These are the SS(m) and SG(n) maps of Jia et al. 2018. Draw them
-with \code{plotNeighborTrees()}.
+with \code{\link[=plotNeighborTrees]{plotNeighborTrees()}}.
 }
 \examples{
 x <- runNeighborMap(runMinigroups(datasetLeukemia()[1:300, ]), n_restarts = 1)

@@ -159,7 +159,7 @@ with self-organizing maps. \emph{PNAS} 96:2907-2912.
 \seealso{
 \code{\link[=runSOMAssign]{runSOMAssign()}}, \code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}, \code{\link[=getSOMAnnotation]{getSOMAnnotation()}},
 \code{\link[=getSOMCells]{getSOMCells()}}, \code{\link[=getSOMPortraits]{getSOMPortraits()}}, \code{\link[=getSOMProfiles]{getSOMProfiles()}},
-\code{\link[=getSOMTraining]{getSOMTraining()}}, \code{\link[=calculateDistances]{calculateDistances()}}, \code{\link[=plotSOMAnnotation]{plotSOMAnnotation()}},
-\code{\link[=plotSOMCounts]{plotSOMCounts()}}, \code{\link[=plotSOMPortraits]{plotSOMPortraits()}}, \code{\link[=plotSOMProfiles]{plotSOMProfiles()}},
-\code{\link[=plotSOMTraining]{plotSOMTraining()}}, \code{\link[=plotSOMUmatrix]{plotSOMUmatrix()}}
+\code{\link[=getSOMTraining]{getSOMTraining()}}, \code{\link[=plotSOMAnnotation]{plotSOMAnnotation()}}, \code{\link[=plotSOMCounts]{plotSOMCounts()}},
+\code{\link[=plotSOMPortraits]{plotSOMPortraits()}}, \code{\link[=plotSOMProfiles]{plotSOMProfiles()}}, \code{\link[=plotSOMTraining]{plotSOMTraining()}},
+\code{\link[=plotSOMUmatrix]{plotSOMUmatrix()}}, \code{\link[=calculateDistances]{calculateDistances()}}
 }

@@ -71,7 +71,7 @@ returns a list of the tables, numbers and columns, with the settings in
 \description{
 The grouping is made again, with its own settings, on bootstrap
 samples of its genes (of its samples, for groups of genes).
-\code{plotNeighborTrees()} then draws weak edges faint.
+\code{\link[=plotNeighborTrees]{plotNeighborTrees()}} then draws weak edges faint.
 }
 \examples{
 x <- runKmeans(datasetLeukemia()[1:300, ], 2)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from anndata import AnnData
+from matplotlib.collections import LineCollection
 
 import exprmap as em
 from tests.marker_data import course, experiment
@@ -68,16 +69,14 @@ def test_time_courses_have_a_line_for_each_strain_at_real_times():
     adata = course([0, 15, 120])
     em.tl.enrichment(adata, "module", gene_sets={"UP_LATE": list("0123456789")})
     figure = em.pl.profiles(adata, "module", time="when")
-    assert [list(line.get_xdata()) for line in figure.axes[0].lines[:2]] == [[0, 15, 120]] * 2
+    assert [list(line.get_xdata()) for line in figure.axes[0].lines[1:]] == [[0, 15, 120]] * 2
     assert figure.axes[0].get_title("left") == "rising (10 genes)\nUP LATE"
     assert texts(figure.legends[0].get_texts()) == ["mut", "wt"]
 
     em.tl.som(adata, grid=(1, 2), axis="var")
     ax = em.pl.som_profiles(adata, time="when")
     assert texts(ax.get_legend().get_texts()) == ["mut", "wt"]
-    x = next(part for part in ax.collections if hasattr(part, "get_segments")).get_segments()[0][
-        :, 0
-    ]
+    x = ax.findobj(LineCollection)[0].get_segments()[0][:, 0]
     assert (x[1] - x[0]) / (x[2] - x[0]) == pytest.approx(15 / 120)
     nodes = em.get.som_profiles(adata, time="when")
     clusters = em.get.profiles(adata, "gene_som", time="when")

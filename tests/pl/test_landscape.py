@@ -7,7 +7,7 @@ from matplotlib.colors import to_hex
 from matplotlib.path import Path
 
 import exprmap as em
-from exprmap.pl._common.style import ACCENT
+from exprmap.pl._chart import ACCENT
 from tests.landscapes import QUICK, noise, tissues
 
 ODD = r"$\bad_$"
@@ -77,13 +77,14 @@ def test_plots_of_a_map_without_clusters():
 
 def test_search_marks_the_chosen_radius():
     adata = analysed()
-    assert em.pl.dbscan_search(adata).lines[-1].get_xdata() == [adata.uns["dbscan"]["eps"]]
+    marked = em.pl.dbscan_search(adata).collections[-1].get_offsets()
+    assert marked.tolist() == [[adata.uns["dbscan"][name] for name in ("eps", "silhouette")]]
 
 
 def test_heat_map_has_counts_stars_and_a_red_stray():
     cells = texts(em.pl.enrichment(analysed()))[:-1]
     assert sorted(cell.get_text() for cell in cells) == ["1", "14*", "15*", "15*", "15*"]
-    assert [cell.get_text() for cell in cells if cell.get_color() == ACCENT] == ["1"]
+    assert [cell.get_text() for cell in cells if to_hex(cell.get_color()) == ACCENT] == ["1"]
 
 
 def test_plots_on_label_chosen_genes_say_so_and_show_no_stars():
@@ -137,5 +138,5 @@ def test_robustness_heat_map(by, n_columns):
     em.tl.filter_robustness(adata, "tissue", cutoffs=[1, 5, 99], **QUICK)
     ax = em.pl.robustness(adata, by=by)
     ax.figure.draw_without_rendering()
-    values = ax.collections[0].get_array()
-    assert (values.shape, values.count()) == ((4, n_columns), 8)
+    is_shaded = ax.collections[0].get_array()[..., 0] < 0.95
+    assert (is_shaded.shape, is_shaded.sum()) == ((4, n_columns), 8)

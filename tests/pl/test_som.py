@@ -1,7 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from matplotlib.collections import LineCollection, PatchCollection
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
 
 import exprmap as em
@@ -39,7 +39,7 @@ def test_borders_lie_between_metaclusters(topology):
 
 def test_pies_use_the_stored_colours(adata):
     adata.uns["wave_colors"] = ["#110000", "#002200", "#000033"]
-    (pies,) = collections(em.pl.som_annotation(adata, "wave"), PatchCollection)
+    pies = em.pl.som_annotation(adata, "wave").collections[1]
     assert {to_hex(color) for color in pies.get_facecolor()} == set(adata.uns["wave_colors"])
 
 
@@ -68,8 +68,8 @@ def test_profiles_sort_the_samples_by_group(adata):
 
 def test_profiles_of_samples_sort_many_genes_by_level():
     ax = em.pl.som_profiles(em.tl.som(waves(300, 4), (1, 1), axis="obs", copy=True))
-    (line,) = collections(ax, LineCollection)[0].get_segments()
-    assert (np.diff(line[:, 1]) >= 0).all()
+    (line,) = ax.lines
+    assert (np.diff(line.get_ydata()) >= 0).all()
 
 
 def test_portraits_share_one_centred_scale(adata):

@@ -3,6 +3,6 @@ drawn <- function(plot, geom) {
     expect_s3_class(plot, "ggplot")
     withr::local_pdf(NULL)
     expect_warning(print(plot), NA)
-    matches <- vapply(plot$layers, function(layer) inherits(layer$geom, geom), NA)
+    matches <- vapply(plot$layers, function(layer) class(layer$geom)[1] == geom, NA)
     ggplot2::ggplot_build(plot)$data[matches]
 }

@@ -16,7 +16,7 @@ import exprmap as em
 
 def public_functions() -> list[str]:
     """Name all that must have a counterpart in R."""
-    families = ("pp", "tl", "get", "metrics", "io", "datasets", "report")
+    families = ("pp", "tl", "get", "pl", "metrics", "io", "datasets", "report")
     names = [f"{family}.{name}" for family in families for name in getattr(em, family).__all__]
     return [name for name in names if inspect.isfunction(_function(name))]
 

@@ -5,7 +5,7 @@ test_that("each Python function has an R counterpart, with the same arguments an
     for (name in reference$public_functions()) {
         expect_true(isTRUE(rNames[[name]] %in% getNamespaceExports("exprmap")), label = name)
         python <- reference$defaults(name)
-        python$copy <- NULL
+        python[c("copy", "ax")] <- NULL
         names(python) <- inR(names(python))
         for (rName in unique(c(rNames[[name]], if (name != "report.analyze") {
             sub("^run", "calculate", rNames[[name]])

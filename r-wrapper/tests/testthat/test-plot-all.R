@@ -18,22 +18,6 @@ analysed <- local({
     })
 })
 
-test_that("every Python plot has an R function with the same arguments", {
-    plots <- .pythonModule("exprmap.pl")
-    inspect <- reticulate::import("inspect")
-    inRTerms <- .pythonModule("exprmap.r._names")$in_r_terms
-    builtins <- reticulate::import_builtins()
-    exported <- grep("^plot", getNamespaceExports("exprmap"), value = TRUE)
-    for (name in unlist(plots[["__all__"]])) {
-        found <- sub("()", "", inRTerms(paste0("pl.", name)), fixed = TRUE)
-        expect_true(found %in% exported, label = found)
-        wanted <- unlist(builtins$list(inspect$signature(plots[[name]])$parameters$keys()))
-        # A ggplot can take shapes where matplotlib's plot does not.
-        own <- setdiff(names(formals(found))[-1], setdiff("shape", wanted))
-        expect_identical(own, inR(setdiff(wanted[-1], "ax")), label = name)
-    }
-})
-
 test_that("a map has the stored points, in their groups' colours", {
     x <- analysed
     S4Vectors::metadata(x)$kind_colors <- c("#110000", "#002200", "#000033")
@@ -83,16 +67,16 @@ test_that("a gene map is found by its short name", {
 
 test_that("panels mix labels and numbers", {
     plot <- plotMaps(analysed, c("pca_map", "ssp"), c("odd", "dose", "g1"), hulls = "kind")
-    layers <- drawn(plot, "GeomPoint")
-    expect_identical(vapply(layers, function(layer) as.integer(layer$PANEL[1]), 1L), 1:6)
+    panels <- unlist(lapply(drawn(plot, "GeomPoint"), `[[`, "PANEL"))
+    expect_equal(as.vector(table(panels)), rep(45, 6))
     expect_length(drawn(plotMaps(analysed, c("pca_map", "ssp")), "GeomPoint"), 2)
 })
 
 test_that("trees join neighbours, fainter with less support", {
     edges <- getEdges(analysed, "ssp")
-    lines <- drawn(plotNeighborTrees(analysed, "ssp", "kind"), "GeomSegment")[[1]]
-    expect_equal(lines$xend, edges$x_end)
-    expect_equal(lines$alpha, 0.12 + 0.73 * edges$support)
+    lines <- drawn(plotNeighborTrees(analysed, "ssp", "kind"), "GeomPath")[[1]]
+    expect_equal(lines$x, as.vector(rbind(edges$x, edges$x_end)))
+    expect_equal(lines$alpha[c(TRUE, FALSE)], 0.12 + 0.73 * edges$support)
     names <- drawn(plotNeighborTrees(analysed, "ssp", names = "s1"), "GeomTextRepel")[[1]]$label
     mates <- colnames(analysed)[analysed$minigroup == analysed$minigroup[1]]
     expect_setequal(names, c(mates, ""))
@@ -102,7 +86,7 @@ test_that("a crowded map writes the names that have room, and all that are liste
     x <- quietly(runPcaMap(cohort(n_genes = 30, n_samples = 153)))
     plot <- plotMap(x, "pca_map", names = TRUE)
     expect_setequal(drawn(plot, "GeomText")[[1]]$label, colnames(x))
-    expect_true(utils::tail(plot$layers, 1)[[1]]$geom_params$check_overlap)
+    expect_true(plot$layers[[2]]$geom_params$check_overlap)
     listed <- drawn(plotMap(x, "pca_map", names = c("s1", "s2")), "GeomTextRepel")[[1]]
     expect_setequal(listed$label, c("s1", "s2", ""))
 })
@@ -118,8 +102,8 @@ test_that("the landscape rings the mislabelled sample", {
 
 test_that("each sample is drawn at its score, and the flagged one is named", {
     plot <- plotOutliers(analysed)
-    expect_equal(drawn(plot, "GeomPoint")[[1]]$x, getOutliers(analysed, part = "all")$score)
-    expect_identical(drawn(plot, "GeomTextRepel")[[1]]$label, "s1: like a")
+    expect_equal(drawn(plot, "GeomPoint")[[1]]$x, rev(getOutliers(analysed, part = "all")$score))
+    expect_identical(drawn(plot, "GeomText")[[1]]$label, "s1 -> a")
     expect_error(plotOutliers(quietly(runOutliers(analysed, "wrong", method = "vote"))), "vote")
 })
 
@@ -132,7 +116,7 @@ test_that("a tree of label-chosen genes says so", {
 
 test_that("map quality and projection draw their items", {
     expect_equal(nrow(drawn(plotMapQuality(analysed, score = "continuity"), "GeomPoint")[[1]]), 45)
-    expect_error(plotMapQuality(analysed, score = "kl"), "`score` must be one of")
+    expect_error(plotMapQuality(analysed, score = "kl"), "`score` cannot be 'kl'")
     for (labels in list("kind", NULL)) {
         new <- quietly(runProject(cohort(60, 6), analysed, "pca_map", labels = labels))
         placed <- drawn(plotProjection(new, analysed), "GeomPoint")[[2]]
@@ -144,40 +128,43 @@ test_that("map quality and projection draw their items", {
 
 test_that("searches mark the chosen setting", {
     marks <- drawn(plotSweep(analysed), "GeomPoint")[[2]]
-    expect_equal(marks$x[marks$shape == 1], S4Vectors::metadata(analysed)$ssp$params$perplexity)
+    expect_equal(marks$x, S4Vectors::metadata(analysed)$ssp$params$perplexity)
     chosen <- drawn(plotDBSCANSearch(analysed), "GeomVline")[[1]]
     expect_equal(10^chosen$xintercept, S4Vectors::metadata(analysed)$dbscan$eps)
 })
 
 test_that("bars have the heights of their tables", {
-    bars <- drawn(plotPurity(analysed), "GeomCol")[[1]]
-    expect_equal(as.vector(tapply(bars$ymax, bars$x, max)), getPurity(analysed)$size)
-    expect_equal(drawn(plotStability(analysed), "GeomCol")[[1]]$y, getStability(analysed)$support)
-    bars <- drawn(plotAssociations(analysed), "GeomCol")[[1]]
+    bars <- drawn(plotPurity(analysed), "GeomRect")[[1]]
+    expect_equal(as.vector(tapply(bars$ymax, bars$xmin, max)), getPurity(analysed)$size)
+    bars <- drawn(plotStability(analysed), "GeomRect")[[1]]
+    expect_equal(bars$ymax, getStability(analysed)$support)
+    bars <- drawn(plotAssociations(analysed), "GeomRect")[[1]]
     expect_equal(bars$xmax, pmax(getAssociations(analysed)$strength, 0))
 })
 
 test_that("heat maps star the enriched pairs and colour the strays", {
     cells <- drawn(plotEnrichment(analysed), "GeomText")[[1]]
     expect_identical(sort(cells$label), c("1", "14*", "15*", "15*"))
-    expect_identical(cells$colour[cells$label == "1"], .accent)
+    expect_identical(cells$colour[cells$label == "1"], "#c1272d")
     for (by in c("cutoff", "cluster")) {
-        expect_equal(nrow(drawn(plotRobustness(analysed, by = by), "GeomTile")[[2]]), 6)
+        cells <- drawn(plotRobustness(analysed, by = by), "GeomRect")[[1]]
+        expect_equal(sum(cells$fill != "#fafafa"), 6)
     }
 })
 
 test_that("compared clusterings have a panel and a ring each", {
     points <- drawn(plotClusterings(analysed), "GeomPoint")[[1]]
     expect_equal(as.vector(table(points$PANEL)), rep(45, 4))
-    rings <- drawn(plotDaviesBouldin(analysed), "GeomPoint")[[2]]
-    expect_equal(rings$x, getClusterings(analysed)$n_clusters)
+    points <- do.call(rbind, drawn(plotDaviesBouldin(analysed), "GeomPoint"))
+    rings <- points[points$fill == "#00000000", ]
+    expect_equal(rings$x[order(rings$PANEL)], getClusterings(analysed)$n_clusters)
 })
 
 test_that("trees have all their branches and links", {
     lines <- getDendrogram(analysed)
-    branches <- drawn(plotDendrogram(analysed, "odd", space = "map"), "GeomSegment")[[1]]
-    expect_equal(branches$yend, lines$height_end[lines$space == "map"])
-    links <- drawn(plotTanglegram(analysed), "GeomPath")[[1]]
+    branches <- drawn(plotDendrogram(analysed, "odd", space = "map"), "GeomPath")[[1]]
+    expect_equal(branches$y[c(FALSE, TRUE)], lines$height_end[lines$space == "map"])
+    links <- drawn(plotTanglegram(analysed), "GeomPath")[[3]]
     expect_equal(-links$y[links$x == 0.32], getTanglegram(analysed)$position_map)
     expect_error(plotTanglegram(quietly(runHierarchical(cohort(), 3))), "no tree on a map")
 })
@@ -188,7 +175,7 @@ test_that("SOM grids show their nodes", {
     expect_identical(drawn(plot, "GeomText")[[1]]$label, as.character(cells$size))
     beside <- as.matrix(stats::dist(cells[c("x", "y")])) == 1
     parted <- outer(cells$metacluster, cells$metacluster, "!=")
-    expect_equal(nrow(drawn(plot, "GeomSegment")[[1]]), sum(beside & parted) / 2)
+    expect_equal(nrow(drawn(plot, "GeomPath")[[1]]), sum(beside & parted))
     expect_equal(nrow(drawn(plotSOMUmatrix(analysed), "GeomPolygon")[[1]]), 4 * 6)
     pies <- drawn(plotSOMAnnotation(analysed, "odd"), "GeomPolygon")[[2]]
     expect_equal(max(pies$group), sum(getSOMAnnotation(analysed, "odd")$count > 0))
@@ -198,12 +185,15 @@ test_that("SOM grids show their nodes", {
 })
 
 test_that("SOM profiles and portraits have the stored levels", {
-    means <- stats::na.omit(getSOMProfiles(analysed, "gene_som")$mean)
+    table <- getSOMProfiles(analysed, "gene_som")
+    table <- table[!is.na(table$mean), ]
     for (groupby in list(NULL, "odd")) {
-        lines <- drawn(plotSOMProfiles(analysed, "gene_som", groupby), "GeomLine")[[1]]
-        expect_equal(sort(lines$y), sort(means))
+        lines <- drawn(plotSOMProfiles(analysed, "gene_som", groupby), "GeomPath")
+        # Each row of nodes stands on a whole number.
+        heights <- unlist(lapply(lines, `[[`, "y")) %% 1
+        expect_equal(stats::cor(sort(heights), sort(table$mean)), 1)
     }
-    expect_equal(nlevels(drawn(plotSOMPortraits(analysed, "kind"), "GeomTile")[[1]]$PANEL), 3)
+    expect_equal(nlevels(drawn(plotSOMPortraits(analysed, "kind"), "GeomPolygon")[[1]]$PANEL), 3)
     expect_error(plotSOMPortraits(analysed, limit = -1), "`limit` must be")
 })
 
@@ -214,7 +204,7 @@ test_that("results without clusters or labels still draw", {
     expect_match(plotLandscape(x)$labels$title, "no clusters")
     expect_setequal(drawn(plotLandscape(x), "GeomPoint")[[1]]$fill, .grey)
     expect_setequal(drawn(plotMap(x, "pca_map", "unknown", TRUE), "GeomPoint")[[1]]$fill, .grey)
-    expect_length(drawn(plotDBSCANSearch(x), "GeomStep"), 1)
+    expect_length(drawn(plotDBSCANSearch(x), "GeomPath"), 2)
 })
 
 test_that("gene sets are shaded by their p-values", {

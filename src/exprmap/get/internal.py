@@ -1,6 +1,7 @@
 """What ``pl`` and ``report`` use of this package beyond its public names. Not for users."""
 
 from exprmap.get._common.gene_heatmap import gene_heatmap
+from exprmap.get._common.help import with_help
 from exprmap.get._common.overview import caveat_on, distance_heatmap
 from exprmap.get._common.palette import palette
 from exprmap.get._common.profiles import enriched_sets
@@ -15,4 +16,5 @@ __all__ = [
     "gene_heatmap",
     "palette",
     "sample_times",
+    "with_help",
 ]

@@ -2,34 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from exprmap import get
 from exprmap._axis import Axis, Items, select, stored_params
 from exprmap._lookup.annotations import annotation
 from exprmap._provenance import keys_made_by, why_stale
 from exprmap._utils.messages import counted
-from exprmap.pl._common.canvas import MAX_NAMES_ON_MAP, draw_points, map_axes, point_size
-from exprmap.pl._common.labels import central_point, place_labels
-from exprmap.pl._common.rings import ring
-from exprmap.pl._common.style import ACCENT, MISSING, MUTED, group_colors, plain, plot
-from exprmap.pl._common.words import verdict
+from exprmap.pl._chart import (
+    ACCENT,
+    MISSING,
+    MUTED,
+    Areas,
+    Gradient,
+    Groups,
+    Names,
+    Panel,
+)
+from exprmap.pl._common.maps import (
+    dots,
+    group_names,
+    map_panel,
+    point_size,
+    shape_keys,
+)
+from exprmap.pl._common.parts import (
+    color_scale,
+    legend_key,
+    rings,
+)
+from exprmap.pl._common.plot import plot
+from exprmap.pl._common.words import (
+    verdict,
+)
 
 if TYPE_CHECKING:
     from anndata import AnnData
+    from matplotlib.axes import Axes
 
 # A label is named again in each cluster that holds this share of it.
 _SHARE_NAMED = 0.25
-_SHADE = 0.1
 
 
 @plot
@@ -44,15 +59,15 @@ def landscape(
     title: str | None = None,
     size: float | None = None,
     axis: Axis | None = None,
+    shape: str | None = None,
     ax: Axes | None = None,
-) -> Axes:
+) -> Panel:
     """Draw a map with its clusters shaded, its labels named and its outliers ringed.
 
     Clusters found in a subset are drawn with that subset alone.
 
     Parameters
     ----------
-    {adata}
     label
         The annotation that colours and names the points, or a gene. By default, the one that
         :func:`exprmap.tl.outliers` or :func:`exprmap.tl.enrichment` used, or else the clusters.
@@ -70,13 +85,8 @@ def landscape(
         By default, the number of clusters and their p-value.
     size
         The area of a point.
-    {axis}
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    shape
+        A column with up to ten classes, each of which gets its own marker.
     """
     if groupby is None:
         only_consensus = keys_made_by(adata, "consensus") and not keys_made_by(adata, "dbscan")
@@ -86,30 +96,21 @@ def landscape(
     params = stored_params(adata, groupby)
     basis = basis or params.get("basis") or "tsne"
     label = label or _usual_label(items) or groupby
-    points = _points(items, basis, label, outliers)
+    points = _points(items, basis, label, outliers, shape)
     outlines = get.density(adata, groupby, basis, axis=axis)
-    named = isinstance(points["value"].dtype, pd.CategoricalDtype)
-    colors = group_colors(adata, label, axis) if named else {}
-
-    ax = map_axes(adata, basis, axis, ax, width=7.2, height=6.6)
-    ax.margins(0.05)
-    _shade(ax, outlines, points, colors)
-    size = size or 1.1 * point_size(len(points))
-    draw_points(ax, points, colors if named else None, label, size)
-    ringed = points[points["ringed"]]
-    suspects = ring(ax, ringed, size, "Suspect label")
-    if title is None:
-        n_groups = counted(points["group"].nunique(), "cluster")
-        is_tested = params.get("tool") in ("dbscan", "consensus")
-        found = verdict(adata.uns[groupby]) if is_tested else n_groups
-        if why_stale(adata, groupby):
-            still_true = not why_stale(adata, groupby, allow_subset=True)
-            found = f"{n_groups}, found {'before a subset' if still_true else 'on an earlier map'}"
-        title = f"{counted(len(points), items.noun)}: {found}"
-    ax.set_title(plain(title, 100))
-    _key(ax, points, suspects)
-    _write_names(ax, points, outlines, colors, ringed if names else ringed[:0])
-    return ax
+    scale = color_scale(adata, label, axis, points["value"], legend=False)
+    size, ringed = size or 1.1 * point_size(len(points)), points[points["ringed"]]
+    layers = [_shading(outlines, points, scale), dots(points, scale, size)]
+    if len(outlines):
+        layers.append(Areas([], color=MUTED, alpha=0.17, edge=f"{MUTED}8c", label="Cluster"))
+    if len(ringed):
+        layers.append(rings(ringed["x"], ringed["y"], size, f"Suspect label ({len(ringed):,})"))
+    if points["value"].isna().any():
+        layers.append(legend_key("No label", MISSING))
+    layers += shape_keys(adata, points, shape)
+    layers.append(_names(points, scale, ringed if names else ringed[:0], outlines))
+    title = _title(items, points) if title is None else title
+    return map_panel(adata, basis, axis, layers, title, size=(7.2, 6.6), legend_at="below")
 
 
 def _usual_label(items: Items) -> str | None:
@@ -131,7 +132,9 @@ def _outliers_of(items: Items, label: str) -> str | bool:
     return False
 
 
-def _points(items: Items, basis: str, label: str, outliers: bool | str) -> pd.DataFrame:
+def _points(
+    items: Items, basis: str, label: str, outliers: bool | str, shape: str | None
+) -> pd.DataFrame:
     """Return the table of ``get.map`` for the clustered items, with ``group`` and ``ringed``."""
     adata = items.adata
     mapped = select(adata, axis=items.axis, basis=basis)
@@ -152,78 +155,56 @@ def _points(items: Items, basis: str, label: str, outliers: bool | str) -> pd.Da
         "group": items.labels(items.source),
         "ringed": ringed,
     }
+    if shape is not None:
+        columns["shape"] = items.labels(shape)
     return pd.DataFrame({"name": items.names, "x": x, "y": y, **columns})
 
 
-def _shade(
-    ax: Axes, outlines: pd.DataFrame, points: pd.DataFrame, colors: Mapping[str, str]
-) -> None:
+def _title(items: Items, points: pd.DataFrame) -> str:
+    adata, groupby = items.adata, items.source
+    found = counted(points["group"].nunique(), "cluster")
+    if why_stale(adata, groupby):
+        still_true = not why_stale(adata, groupby, allow_subset=True)
+        found += f", found {'before a subset' if still_true else 'on an earlier map'}"
+    elif stored_params(adata, groupby).get("tool") in ("dbscan", "consensus"):
+        found = verdict(adata.uns[groupby])
+    return f"{counted(len(points), items.noun)}: {found}"
+
+
+def _shading(outlines: pd.DataFrame, points: pd.DataFrame, scale: Groups | Gradient) -> Areas:
     """Shade each cluster in the colour of the label that most of it has, or else in grey."""
-    tints = {}
+    colors, tints = scale.colors if isinstance(scale, Groups) else {}, {}
     for group, values in points.groupby("group", observed=True)["value"]:
         shares = values.value_counts() / len(values)
         tints[group] = colors.get(shares.index[0], MUTED) if shares.max() > 0.6 else MUTED
-    pieces = [piece for _, piece in outlines.groupby("piece")]
-    styles = [(tints[piece["group"].iloc[0]], piece["level"].iloc[0] == 1) for piece in pieces]
-    shading = PolyCollection(
-        [piece[["x", "y"]].to_numpy() for piece in pieces],
-        facecolors=[to_rgba(tint, _SHADE) for tint, _ in styles],
-        edgecolors=[to_rgba(tint, 0.55 * outermost) for tint, outermost in styles],
-        linewidths=0.6,
-    )
-    ax.add_collection(shading)
+    pieces = outlines.drop_duplicates("piece")
+    fills = [tints[group] for group in pieces["group"]]
+    # Only the outermost contour has a line, which is half transparent.
+    edges = [
+        f"{fill}8c" if level == 1 else "none"
+        for fill, level in zip(fills, pieces["level"], strict=True)
+    ]
+    paths = [piece[["x", "y"]].to_numpy() for _, piece in outlines.groupby("piece")]
+    return Areas(paths, color=fills, alpha=0.1, edge=edges, linewidth=0.6)
 
 
-def _key(ax: Axes, points: pd.DataFrame, suspects: Line2D) -> None:
-    dot: dict[str, Any] = {"xdata": [], "ydata": [], "marker": "o", "linestyle": ""}
-    entries = {
-        "Cluster": (
-            points["group"].notna().any(),
-            Patch(facecolor=to_rgba(MUTED, 0.17), edgecolor=to_rgba(MUTED, 0.55), linewidth=0.6),
-        ),
-        str(suspects.get_label()): (points["ringed"].any(), suspects),
-        "No label": (points["value"].isna().any(), Line2D(color=MISSING, markersize=4, **dot)),
-    }
-    shown = {text: handle for text, (present, handle) in entries.items() if present}
-    if shown:
-        ax.legend(
-            shown.values(),
-            shown.keys(),
-            loc="upper right",
-            bbox_to_anchor=(1, 0),
-            borderaxespad=0.2,
-            ncols=len(shown),
-            handlelength=1.2,
-            handletextpad=0.4,
-            columnspacing=1,
-        )
-        ax.set_xlabel(ax.get_xlabel(), loc="left")
-        ax.set_ylabel(ax.get_ylabel(), loc="bottom")
-
-
-def _write_names(
-    ax: Axes,
-    points: pd.DataFrame,
-    outlines: pd.DataFrame,
-    colors: Mapping[str, str],
-    ringed: pd.DataFrame,
-) -> None:
+def _names(
+    points: pd.DataFrame, scale: Groups | Gradient, ringed: pd.DataFrame, outlines: pd.DataFrame
+) -> Names:
+    """Name the labels and then the ringed samples, in a font that suits their number."""
+    groups = scale if isinstance(scale, Groups) else Groups({})
     parts = []
-    for name, members in points.groupby("value", observed=True) if colors else ():
+    for name, members in points.groupby("value", observed=True) if groups.colors else ():
         in_clusters = [part for _, part in members.groupby("group", observed=True)]
         large = [part for part in in_clusters if len(part) >= max(3, _SHARE_NAMED * len(members))]
         parts += [(name, part) for part in large or [members]]
-    parts = sorted(parts, key=lambda part: -len(part[1]))[:MAX_NAMES_ON_MAP]
-    anchors = [central_point(part[["x", "y"]].to_numpy()) for _, part in parts]
-    shores = outlines[outlines["level"] <= 2][::6]
-    place_labels(
-        ax,
-        [name for name, _ in parts] + ringed["name"].tolist(),
-        np.vstack([*anchors, ringed[["x", "y"]].to_numpy()]),
-        avoid=np.vstack([points[["x", "y"]], shores[["x", "y"]]]),
-        colors=[colors[name] for name, _ in parts] + [ACCENT] * len(ringed),
-        size=float(np.interp(len(parts) + len(ringed), [3, 12, 45, 46], [14, 8, 8, 6])),
+    labels = group_names(parts, groups)
+    texts = [*labels.text, *ringed["name"]]
+    return Names(
+        np.append(labels.x, ringed["x"]),
+        np.append(labels.y, ringed["y"]),
+        texts,
+        float(np.interp(len(texts), [3, 12, 45, 46], [14, 8, 8, 6])),
+        color=[*labels.color, *[ACCENT] * len(ringed)],
+        avoid=outlines.loc[outlines["level"] <= 2, ["x", "y"]].to_numpy()[::6],
     )
-    # The lines that tie names to their groups pass under the points.
-    for tie in (text for text in ax.texts if not text.get_text()):
-        tie.set_zorder(2)

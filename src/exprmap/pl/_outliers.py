@@ -6,20 +6,37 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from exprmap import get
 from exprmap._axis import stored, stored_params
+from exprmap._axis.items import NOUNS
 from exprmap._utils.messages import counted
-from exprmap.pl._common import style
-from exprmap.pl._common.style import ACCENT, INK, MISSING, MUTED, PLAIN_POINTS, SMALL, plain, plot
+from exprmap.pl._chart import (
+    ACCENT,
+    INK,
+    MISSING,
+    PLAIN,
+    Groups,
+    Panel,
+    Points,
+    Rule,
+    Scale,
+    Text,
+    short,
+)
+from exprmap.pl._common.parts import (
+    row_axis,
+    value_range,
+)
+from exprmap.pl._common.plot import plot
 
 if TYPE_CHECKING:
     from anndata import AnnData
+    from matplotlib.axes import Axes
 
 _COLORS = {
     "not judged": MISSING,
-    "fits": PLAIN_POINTS,
+    "fits": PLAIN,
     "between classes": "#e69f00",
     "unlike any class": INK,
     "another class": ACCENT,
@@ -30,21 +47,10 @@ _GOLDEN_RATIO = 0.618
 
 
 @plot
-def outliers(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Axes:
+def outliers(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
     """Draw each sample's score from :func:`exprmap.tl.outliers`, by label, and name the flagged.
 
     Of more than 40 labels, those with the most suspect samples are drawn.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The axes drawn on.
     """
     key = "outlier" if key is None and stored_params(adata, "outlier") else key
     key, entry = stored(adata, key, "outliers", allow_subset=True)
@@ -70,29 +76,25 @@ def outliers(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) 
 
     n_rows = len(labels.categories)
     height = max(0.16 * n_named.max(initial=0), 0.45 if n_rows < 8 else 0.22)
-    ax = style.axes_or_new(ax, 7.2, 1.2 + height * n_rows)
-    colors = {verdict: color for verdict, color in _COLORS.items() if (verdicts == verdict).any()}
     size = float(np.clip(4000 / max(len(table), 1), 3, 26))
-    for verdict, color in colors.items():
-        points = table[verdicts == verdict]
-        area = size if verdict in ("fits", "not judged") else max(size, 12)
-        ax.scatter(points["score"], points["y"], area, color, linewidths=0, rasterized=size < 4)
-    for row in table[named].itertuples():
-        ax.annotate(
-            f"{plain(row.name, 20)} → {plain(row.suggested, 20)}",
-            (row.score, row.y),
-            xytext=(5, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=SMALL,
-        )
-    ax.axvline(params["min_score"], color=MUTED, linestyle=":", linewidth=0.8, zorder=0)
-    low, high = ax.get_xlim()
-    ax.set_xlim(low, high + 0.6 * (high - low) * named.any())
-    ax.set_yticks(range(n_rows), [plain(label, 32) for label in labels.categories])
-    ax.set_ylim(n_rows - 0.5, -0.5)
-    ax.set_xlabel("Score (higher is more like another class)")
-    noun = "sample" if params["axis"] == "obs" else "gene"
-    ax.set_title(f"{counted(n_flagged, noun)} flagged for '{plain(params['label'])}'")
-    style.side_legend(ax, colors, None)
-    return ax
+    colors = {name: color for name, color in _COLORS.items() if (verdicts == name).any()}
+    sizes = np.where(verdicts.isin(["fits", "not judged"]), size, max(size, 12))
+    low, high = value_range([*table["score"], params["min_score"]])
+    span, shown = high - low or 1, table[named]
+    texts = [f"{short(row.name, 20)} → {short(row.suggested, 20)}" for row in shown.itertuples()]
+    # The most suspect samples come first in the table, and are drawn last.
+    x, y, names = (table[column][::-1] for column in ("score", "y", "name"))
+    layers = [
+        Rule(x=params["min_score"], dash="dotted"),
+        Points(x, y, sizes[::-1], names=names, color=verdicts[::-1], scale=Groups(colors)),
+        Text(shown["score"] + 0.025 * span, shown["y"], texts, align="left"),
+    ]
+    limits = (low - 0.05 * span, high + (0.7 if named.any() else 0.05) * span)
+    return Panel(
+        layers,
+        Scale("Score (higher is more like another class)", limits),
+        row_axis(labels.categories, limits=(n_rows - 0.5, -0.5), tick_marks=True),
+        f"{counted(n_flagged, NOUNS[params['axis']])} flagged for '{short(params['label'], 48)}'",
+        size=(7.2, 1.2 + height * n_rows),
+        items=params["axis"],
+    )

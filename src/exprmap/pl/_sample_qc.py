@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from exprmap import get
 from exprmap._axis import stored
 from exprmap._utils.messages import counted
-from exprmap.pl._common import style
-from exprmap.pl._common.canvas import point_size
-from exprmap.pl._common.labels import place_labels
-from exprmap.pl._common.style import ACCENT, MISSING, MUTED, PLAIN_POINTS, marker_key, plain, plot
+from exprmap.pl._chart import (
+    Grid,
+    Layer,
+    Names,
+    Panel,
+    Rule,
+    Scale,
+)
+from exprmap.pl._common.maps import (
+    dots,
+    point_size,
+)
+from exprmap.pl._common.parts import (
+    color_scale,
+    rings,
+    row_axis,
+    value_range,
+)
+from exprmap.pl._common.plot import plot
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -32,22 +46,19 @@ _TITLES = {
     "y": "Y genes\n(log2)",
     "distance": "Distance from\nreplicates",
 }
+# The measures whose axis begins at 0, and how their ticks are written.
+_FORMATS: dict[str, Any] = {
+    "total": "short",
+    "detected": "short",
+    "top_share": "percent",
+    "missing": "percent",
+    "distance": "plain",
+}
 
 
 @plot
-def sample_qc(adata: AnnData, key: str | None = None) -> Figure:
-    """Draw each sample's measures from :func:`exprmap.tl.sample_qc`, and ring the flagged.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-        A panel for each measure that applies, with a line at its median.
-    """
+def sample_qc(adata: AnnData, key: str | None = None) -> Grid:
+    """Draw each sample's measures from :func:`exprmap.tl.sample_qc`, and ring the flagged."""
     key, entry = stored(adata, key, "sample_qc", allow_subset=True)
     label, table = entry["params"].get("label"), get.sample_qc(adata, key)
     worst = table["name"][table["flag"]][:_MAX_FLAGS_NAMED]
@@ -58,48 +69,39 @@ def sample_qc(adata: AnnData, key: str | None = None) -> Figure:
     idle = ("median", "iqr") if entry["params"]["kind"] == "counts" else ()
     shown = [name for name in _TITLES if name not in idle and table[name].nunique() > 1]
     shown = shown or ["distance"]
-
-    n, is_named = len(table), len(table) <= _MAX_NAMED
-    height = 1.0 + 0.19 * n if is_named else 4.8
-    figure, (axes,) = style.panels(1, len(shown), 1.15 + 2.3 / len(shown), height, sharey=True)
-    colors = style.group_colors(adata, label) if label else {}
-    fills = [colors.get(group, MISSING if label else PLAIN_POINTS) for group in table["label"]]
-    size, flagged = 24 if is_named else point_size(n) / 2, table["flag"].to_numpy()
-    for ax, name in zip(axes, shown, strict=True):
-        values = table[name]
-        if name not in ("xist", "y"):
-            ax.axvline(values[~table["failed"]].median(), color=MUTED, linewidth=0.6, linestyle=":")
-        ax.scatter(values, table.index, size, fills, linewidths=0, zorder=3, rasterized=n > 5000)
-        rings = {"facecolors": "none", "edgecolors": ACCENT, "linewidths": 0.9, "zorder": 4}
-        ax.scatter(values[flagged], table.index[flagged], size + 50, **rings)
-        ax.margins(x=0.12)
-        if name in ("total", "detected", "top_share", "missing", "distance"):
-            ax.set_xlim(-0.06 * values.max(), 1.1 * values.max() or 1)
-        ax.xaxis.set_major_locator(MaxNLocator(3))
-        if name in ("top_share", "missing"):
-            ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=int(values.max() < 0.03)))
-        elif name in ("total", "detected"):
-            ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        title = _TITLES[name] if label else _TITLES[name].replace("replicates", "neighbours")
-        ax.set_title(title, size=8.5, loc="center")
-        ax.tick_params(axis="y", length=0)
-        ax.grid(is_named, axis="y", **({"color": "#eeeeee", "linewidth": 0.6} if is_named else {}))
-
-    margin = max(0.6, 0.02 * n)
-    axes[0].set(ylim=(n - 1 + margin, -margin), yticks=[])
+    n, is_named, flagged = len(table), len(table) <= _MAX_NAMED, table["flag"].to_numpy()
+    margin, size = max(0.6, 0.02 * n), 24 if is_named else point_size(n) / 2
+    y = Scale(counted(n, "sample"), (n - 1 + margin, -margin), ())
     if is_named:
-        axes[0].set_yticks(table.index, [plain(name, 28) for name in table["name"]])
-        for tick in np.array(axes[0].get_yticklabels())[flagged]:
-            tick.set(color=ACCENT, weight="bold")
-    else:
-        axes[0].set_ylabel(counted(n, "sample"))
-    ring = marker_key("Flagged", color=ACCENT, mfc="none")
-    present = {group: colors[group] for group in table["label"].dropna().unique()}
-    present = present if len(present) <= style.MAX_LEGEND_ENTRIES else {}
-    if present or flagged.any():
-        style.side_legend(axes[-1], present, label if present else None, [ring] * bool(len(worst)))
-    if not is_named and len(worst):
-        points = np.column_stack([table[shown[-1]], table.index])
-        named = table["name"].isin(worst).to_numpy() & np.isfinite(points[:, 0])
-        place_labels(axes[-1], table["name"][named].tolist(), points[named], avoid=points)
-    return figure
+        y = row_axis(table["name"], 28, limits=y.limits, stressed=flagged)
+    points = pd.DataFrame({"name": table["name"], "y": table.index, "value": table["label"]})
+    scale = color_scale(adata, label, "obs", table["label"]) if label else None
+    panels: list[Panel] = []
+    for name in shown:
+        values, is_last = table[name].astype(float), name == shown[-1]
+        layers: list[Layer] = (
+            [Rule(y=table.index, color="#eeeeee", linewidth=0.6)] if is_named else []
+        )
+        if name not in ("xist", "y"):
+            layers.append(Rule(x=values[~table["failed"]].median(), linewidth=0.6, dash="dotted"))
+        layers.append(dots(points.assign(x=values), scale, size, edge="none"))
+        if flagged.any():
+            layers.append(rings(values[flagged], table.index[flagged], size / 2, "Flagged"))
+        if is_last and not is_named:
+            named = table["name"].isin(worst) & np.isfinite(values)
+            layers.append(Names(values[named], table.index[named], table["name"][named]))
+        top = value_range(values)[1] or 1
+        limits = (-0.06 * top, 1.1 * top) if name in _FORMATS else None
+        x = Scale(limits=limits, format=_FORMATS.get(name, "plain"), n_ticks=3, margin=0.12)
+        title = _TITLES[name] if label else _TITLES[name].replace("replicates", "neighbours")
+        panel = Panel(
+            layers,
+            x,
+            replace(y, title="") if panels else y,
+            title,
+            title_size=8.5,
+            title_style="center",
+        )
+        panels.append(panel if is_last else replace(panel, legend_at=None))
+    height = 1.0 + 0.19 * n if is_named else 4.8
+    return Grid(panels, len(shown), (1.15 + 2.3 / len(shown), height), share_y=True)

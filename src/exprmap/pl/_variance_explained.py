@@ -2,19 +2,42 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
 
 from exprmap import get
 from exprmap._utils.checks import whole_number
 from exprmap.core.stats.significance import ALPHA
-from exprmap.pl._common.style import INK, MUTED, SMALL, footnote, marker_key, panels, plain, plot
+from exprmap.pl._chart import (
+    INK,
+    MUTED,
+    Bars,
+    Cells,
+    Gradient,
+    Grid,
+    Layer,
+    Lines,
+    Panel,
+    Scale,
+    Text,
+)
+from exprmap.pl._common.parts import (
+    ink_on,
+    legend_key,
+    row_axis,
+    segments,
+    text_width,
+)
+from exprmap.pl._common.plot import plot
+from exprmap.pl._common.words import (
+    p_labels,
+    part_shown,
+    untested_note,
+)
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -25,92 +48,61 @@ _ALONE, _GIVEN = "#a9cbe6", "#1f6aa5"
 @plot
 def variance_explained(
     adata: AnnData, key: str | None = None, *, n_annotations: int = 15, n_components: int = 5
-) -> Figure:
+) -> Grid:
     """Draw each annotation's share of the variance, beside its ties to the principal components.
 
     Parameters
     ----------
-    {adata}
-    {key}
     n_annotations
         The number of annotations to draw, strongest first.
     n_components
         The number of principal components to draw, up to 10.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-        The figure.
     """
     everything = get.variance_explained(adata, key)
     table = everything[: whole_number("n_annotations", n_annotations)]
     components = get.variance_explained(adata, key, part="components")
     components = components[components["component"] <= whole_number("n_components", n_components)]
     widths = [3.8, 0.46 * components["component"].max()]
-    names = [plain(name, 28) for name in table["annotation"]]
-    figure, axes = panels(
-        1,
-        2,
-        (sum(widths) + 0.07 * max(map(len, names)) + 0.4) / 2,
-        1.25 + 0.3 * len(table),
-        sharey=True,
-        width_ratios=widths,
-    )
-    left, right = axes[0]
-    _draw_shares(left, table)
-    _draw_components(right, components, table["annotation"])
-    left.set_yticks(np.arange(len(table)), names)
-    cut = f" ({len(table)} strongest of {len(everything):,})" * (len(table) < len(everything))
-    left.set(ylim=(len(table) - 0.5, -0.5), title=f"Variance explained{cut}")
-    figure.legend(
-        handles=[
-            Patch(color=_ALONE, label="alone"),
-            Patch(color=_GIVEN, label="given the others"),
-            marker_key("by chance", "|", color=INK),
-        ],
-        loc="outside lower center",
-        ncols=3,
-    )
-    if notes := [note for note in table["note"].unique() if note]:
-        footnote(left, f"Not tested: {notes[0][0].lower()}{notes[0][1:]}")
-    return figure
+    y = row_axis(table["annotation"], 28, limits=(len(table) - 0.5, -0.5))
+    title = f"Variance explained{part_shown(len(table), len(everything), 'strongest')}"
+    panels = [_shares(table, y, title), _components(components, table["annotation"], y)]
+    width = sum(widths) + text_width(y.labels or [], 8.4) + 0.4
+    size = (width / 2, 1.25 + 0.3 * len(table))
+    return Grid(panels, 2, size, share_y=True, widths=widths, legend_at="below")
 
 
-def _draw_shares(ax: Axes, table: pd.DataFrame) -> None:
-    places = np.arange(len(table))
-    ax.barh(places, table["share"], color=_ALONE, height=0.72)
-    ax.barh(places, table["share_given_others"], color=_GIVEN, height=0.36)
-    ax.vlines(table["share_by_chance"], places - 0.36, places + 0.36, color=INK, linewidth=0.9)
+def _shares(table: pd.DataFrame, y: Scale, title: str) -> Panel:
+    places, chance = np.arange(len(table)), table["share_by_chance"]
     ends = table[["share", "share_given_others", "share_by_chance"]].max(axis=1)
-    for place, end, p in zip(places, ends, table["p_adjusted"], strict=True):
-        ax.annotate(
-            "not tested" if np.isnan(p) else f"adj. p = {p:.2g}",
-            (end, place),
-            xytext=(4, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=SMALL,
-            color=INK if p <= ALPHA else MUTED,
-            weight="bold" if p <= ALPHA else "normal",
-        )
     limit = 1.35 * ends.max()
-    ax.set(xlim=(0, limit), xlabel="Share of the variance in expression")
-    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(limit, 1.001)])
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if limit > 0.1 else 1))
-    ax.tick_params(axis="y", length=0)
+    bars = partial(Bars, places, horizontal=True)
+    layers: list[Layer] = [
+        bars(table["share"], width=0.72, color=_ALONE, label="alone"),
+        bars(table["share_given_others"], width=0.36, color=_GIVEN, label="given the others"),
+        Lines(segments(chance, places - 0.36, chance, places + 0.36), color=INK, linewidth=0.9),
+        legend_key("by chance", shape="|", edge=INK, linewidth=0.9),
+    ]
+    for is_clear, color in ((True, INK), (False, MUTED)):
+        rows = (table["p_adjusted"] <= ALPHA) == is_clear
+        texts = p_labels(table["p_adjusted"][rows])
+        x = ends[rows] + 0.015 * limit
+        layers.append(Text(x, places[rows], texts, color=color, align="left", bold=is_clear))
+    x = Scale("Share of the variance in expression", (0, limit), format="percent", n_ticks=7)
+    return Panel(layers, x, y, title, note=untested_note(table["note"]))
 
 
-def _draw_components(ax: Axes, components: pd.DataFrame, order: pd.Series) -> None:
+def _components(components: pd.DataFrame, order: pd.Series, y: Scale) -> Panel:
     grid = components.pivot_table("adjusted_r_squared", "annotation", "component", observed=True)
     values = grid.loc[list(order)].to_numpy().clip(0, 1)
-    rows, columns = (np.arange(length + 1) - 0.5 for length in values.shape)
-    ax.pcolormesh(columns, rows, values, cmap="Blues", vmin=0, vmax=1, edgecolors="white", lw=1)
-    for (row, column), value in np.ndenumerate(values):
-        if value >= 0.1:
-            color = "white" if value > 0.55 else INK
-            ax.text(column, row, f"{value:.2f}", ha="center", va="center", size=SMALL, color=color)
+    scale = Gradient((0, 1), cmap="Blues", has_legend=False)
+    down, across = (np.arange(length) for length in values.shape)
+    row, column = np.nonzero(values >= 0.1)
+    clear = values[row, column]
+    layers = [
+        Cells(across, down, color=values, scale=scale, edge="white", linewidth=1),
+        Text(column, row, [f"{value:.2f}" for value in clear], color=ink_on(scale, clear)),
+    ]
     ratios = components.groupby("component")["variance_ratio"].first()
-    ax.set_xticks(range(len(ratios)), [f"PC{k}\n{ratio:.0%}" for k, ratio in ratios.items()])
-    ax.set_title("Adjusted R² with components")
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    labels = [f"PC{k}\n{ratio:.0%}" for k, ratio in ratios.items()]
+    x = Scale("", (-0.5, len(across) - 0.5), across, labels, line=False, tick_marks=False)
+    return Panel(layers, x, replace(y, line=False), "Adjusted R² with components")

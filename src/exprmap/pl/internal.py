@@ -1,5 +1,15 @@
-"""What the report needs of the plots' helpers. It is no part of the public interface."""
+"""What the report and the R bridge need of the plots. It is no part of the public interface."""
 
-from exprmap.pl._common.style import style
+from typing import Any
 
-__all__ = ["style"]
+from exprmap.pl._render.ggplot import for_ggplot
+
+__all__ = ["for_ggplot", "style"]
+
+
+def style() -> Any:
+    """Return a context in which the plots' style applies."""
+    # R needs no pyplot, which is slow to import.
+    from exprmap.pl._render import figure
+
+    return figure.style()

@@ -7,6 +7,7 @@ condition handlers may leave by a long jump that the interpreter does not surviv
 from __future__ import annotations
 
 import ctypes
+import inspect
 import logging
 import queue
 import re
@@ -122,6 +123,11 @@ def _copied(node: Any) -> Any:
 def _call(name: str, nodes: Mapping[str, Any], update: bool) -> dict[str, Any]:
     given = {r_name: _argument(node) for r_name, node in nodes.items()}
     kind = given.pop("as", None)
+    if name.startswith("pl."):
+        from exprmap.pl.internal import for_ggplot
+
+        describe = inspect.unwrap(python_function(name))
+        return {"value": encode(for_ggplot(describe(**python_arguments(name, given))))}
     before = Snapshot(given["x"]) if update else None
     result = python_function(name)(**python_arguments(name, given))
     if before is not None:

@@ -11,7 +11,14 @@ from typing import Any
 
 import exprmap
 
-_FAMILIES = {"pp": "run", "tl": "run", "get": "get", "metrics": "calculate", "datasets": "dataset"}
+_FAMILIES = {
+    "pp": "run",
+    "tl": "run",
+    "get": "get",
+    "pl": "plot",
+    "metrics": "calculate",
+    "datasets": "dataset",
+}
 # scater has runTSNE, which a runTsne would be mistaken for.
 _STEMS = {
     "tsne": "TsneMap",
@@ -28,7 +35,8 @@ _OTHERS = {
     "io.read_selection": "readSelection",
     "io.write_selection": "writeSelection",
     "io.write_table": "writeResultTable",
-    # scater has a getVarianceExplained.
+    # scater has a getVarianceExplained and a plotHeatmap.
+    "pl.heatmap": "plotGeneHeatmap",
     "get.variance_explained": "getVarianceShares",
     "report.findings": "getFindings",
     "report.analyze": "runAnalysis",
@@ -99,12 +107,12 @@ def python_function(name: str) -> Callable[..., Any]:
 
 
 def parameters(name: str) -> dict[str, inspect.Parameter]:
-    """Return a function's parameters by their R names. R always copies, so it has no ``copy``."""
+    """Return a function's parameters by their R names. R needs neither ``copy`` nor ``ax``."""
     found = inspect.signature(python_function(name)).parameters.values()
     return {
         "..." if each.kind is each.VAR_KEYWORD else _ARGUMENTS.get(each.name, each.name): each
         for each in found
-        if each.name != "copy"
+        if each.name not in ("copy", "ax")
     }
 
 
@@ -140,10 +148,6 @@ def _term(term: str) -> str:
     may_be_io = name != term or "_" in name
     if function := functions().get(name) or (may_be_io and _OTHERS.get(f"io.{name}")):
         return f"{function}()"
-    if name.startswith("pl."):
-        # scater has a plotHeatmap.
-        name = "pl.gene_heatmap" if name == "pl.heatmap" else name
-        return f"plot{_camel_case(name[3:])}()"
     slot, *keys = re.split(r"\]?\[|\]$", term.removesuffix("]"))
     if not keys or slot not in ("", *_SLOTS):
         return _WORDS.get(term, term)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -92,3 +92,18 @@ def verdict(entry: Mapping[str, Any]) -> str:
         return f"{clusters}, not tested against noise"
     doubt = ", which may be chance" if entry["p_value_note"] else ""
     return f"{clusters}{doubt} (p = {p_value:.2g} against noise)"
+
+
+def part_shown(n_shown: int, n: int, which: str) -> str:
+    """Word the end of a title, such as `` (the 30 largest of 95)``, if some are left out."""
+    return f" (the {n_shown:,} {which} of {n:,})" if n_shown < n else ""
+
+
+def p_labels(p_values: Iterable[float]) -> list[str]:
+    """Write the adjusted p-values that stand beside bars."""
+    return ["not tested" if np.isnan(p) else f"adj. p = {p:.2g}" for p in p_values]
+
+
+def untested_note(notes: Iterable[str]) -> str:
+    """Word the footnote that gives the first reason why a test was not made."""
+    return next((f"Not tested: {note[0].lower()}{note[1:]}" for note in notes if note), "")

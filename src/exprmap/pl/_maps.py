@@ -1,0 +1,339 @@
+"""Maps, coloured by an annotation or by what was measured on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from exprmap import get
+from exprmap._axis import Axis, select, stored, stored_params
+from exprmap._axis.selecting import mapped_items
+from exprmap._lookup.annotations import gene_named
+from exprmap._provenance import why_stale
+from exprmap._utils.checks import one_of
+from exprmap.get.internal import (
+    palette,
+)
+from exprmap.pl._chart import (
+    INK,
+    MISSING,
+    MUTED,
+    Areas,
+    Gradient,
+    Grid,
+    Groups,
+    Layer,
+    Lines,
+    Names,
+    Panel,
+    Points,
+    scales_of,
+)
+from exprmap.pl._common.maps import (
+    dots,
+    group_names,
+    item_names,
+    map_panel,
+    point_size,
+    shape_keys,
+)
+from exprmap.pl._common.parts import (
+    color_scale,
+    group_colors,
+    legend_key,
+    rings,
+    segments,
+    value_range,
+)
+from exprmap.pl._common.plot import plot
+from exprmap.pl._common.words import (
+    map_title,
+)
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_MAX_IN_DEFAULT_LEGEND = 12
+_MAX_MEMBERS_NAMED = 40
+_FAINTEST, _DARKEST = 0.12, 0.85
+_SCORES = {
+    "trustworthiness": "Trustworthiness",
+    "continuity": "Continuity",
+    "neighbor_recall": "Share of nearest neighbours kept",
+}
+
+
+@plot
+def map(
+    adata: AnnData,
+    basis: str = "tsne",
+    color: str | None = None,
+    *,
+    hulls: bool | str | None = None,
+    labels: bool | None = None,
+    names: bool | Sequence[str] = False,
+    title: str | None = None,
+    size: float | None = None,
+    axis: Axis | None = None,
+    shape: str | None = None,
+    ax: Axes | None = None,
+) -> Panel:
+    """Draw a map, with group hulls and names if wanted.
+
+    Parameters
+    ----------
+    color
+        An annotation column, or a gene's id or symbol. By default, the groups that chose the map.
+    hulls
+        Outline each group: ``True`` for the groups of ``color``, or the name of another column.
+        By default, the groups that chose the map.
+    labels
+        Write the groups' names on the map, in place of a legend. By default, above 12 groups.
+    names
+        Write these items' names beside their points, or all if ``True``; of more than 150, those
+        that have room. Genes may be named by symbol, and are written so.
+    title
+        By default, the map's name and its setting.
+    size
+        The area of a point.
+    shape
+        A column with up to ten classes, each of which gets its own marker.
+    """
+    items = select(adata, axis=axis, basis=basis)
+    basis, axis = items.source, items.axis
+    params = stored_params(adata, basis)
+    chosen_by = params.get("groupby") if params.get("groupby") in items.frame else None
+    color = chosen_by if color is None else color
+    outlined = {None: chosen_by, True: color, False: None}.get(hulls, hulls)  # type: ignore[arg-type]
+    points = get.map(adata, basis, color, axis=axis)
+    if shape is not None:
+        points["shape"] = mapped_items(adata, basis, axis)[0].labels(shape)
+    layers = [item_names(adata, axis, points, names), *shape_keys(adata, points, shape)]
+    scale = None if color is None else color_scale(adata, color, axis, points["value"])
+    if isinstance(scale, Groups):
+        if labels or (labels is None and points["value"].nunique() > _MAX_IN_DEFAULT_LEGEND):
+            scale = replace(scale, legend=False)
+            layers.insert(0, group_names(list(points.groupby("value", observed=True)), scale))
+    elif color is not None and gene_named(items, color) is not None:
+        # The few samples that have much of a gene must not hide under the rest.
+        is_rare = points["value"].median() == points["value"].min()
+        points = points.sort_values("value") if is_rare else points
+    layers.insert(0, dots(points, scale, size))
+    if outlined:
+        corners = get.hulls(adata, basis, str(outlined), axis=axis)
+        layers.insert(0, _hulls(corners, scale if outlined == color else None))
+    return map_panel(adata, basis, axis, layers, _title(adata, basis) if title is None else title)
+
+
+def _hulls(corners: pd.DataFrame, scale: Groups | Gradient | None) -> Areas:
+    hulls = {
+        group: hull[["x", "y"]].to_numpy()
+        for group, hull in corners.groupby("group", observed=True)
+    }
+    grey = Areas(list(hulls.values()), color=MUTED, alpha=0.07, edge="face", linewidth=0.8)
+    if isinstance(scale, Groups):
+        return replace(grey, color=list(hulls), scale=scale, alpha=0.16)
+    return grey
+
+
+def _title(adata: AnnData, basis: str) -> str:
+    params = stored_params(adata, basis)
+    tool = params.get("tool")
+    if tool not in ("ssp", "sgi"):
+        return map_title(adata, basis)
+    setting = f"perplexity {params['perplexity']:.3g}"
+    setting = f"{params['n_pcs']} components" if tool == "sgi" else setting
+    entry = adata.uns[basis]
+    # The hulls on show are those of the present groups.
+    current = "a_value" in entry and not why_stale(adata, basis)
+    score = f", A = {entry['a_value']:.2g}" if current else ""
+    return f"t-SNE-{tool.upper()}: {setting}{score}"
+
+
+@plot
+def maps(
+    adata: AnnData,
+    bases: Sequence[str] = ("pca_map", "tsne"),
+    colors: str | Sequence[str] | None = None,
+    *,
+    hulls: bool | str = False,
+    labels: bool | None = None,
+    axis: Axis | None = None,
+) -> Grid:
+    """Draw maps side by side, such as PCA or MDS beside t-SNE.
+
+    Parameters
+    ----------
+    bases
+        The maps, one for each column.
+    colors
+        The annotations, one for each row.
+    hulls
+        As in :func:`exprmap.pl.map`.
+    labels
+        As in :func:`exprmap.pl.map`. By default, each row has one legend.
+    """
+    describe = partial(map.__wrapped__, hulls=hulls, labels=bool(labels), axis=axis)  # type: ignore[attr-defined]
+    bases, panels = np.atleast_1d(bases).tolist(), []
+    for color in [None] if colors is None else np.atleast_1d(colors).tolist():
+        *first, last = (describe(adata, basis, color) for basis in bases)
+        for panel in first:
+            is_alike = scales_of(panel.layers) == scales_of(last.layers)
+            panels.append(replace(panel, legend_at=None) if is_alike else panel)
+        panels.append(last)
+    return Grid(panels, len(bases), (3.9 + 1.2 / len(bases), 4.0))
+
+
+@plot
+def neighbor_trees(
+    adata: AnnData,
+    basis: str = "neighbor_map",
+    color: str | None = None,
+    *,
+    groupby: str | None = None,
+    names: str | Sequence[str] | None = None,
+    axis: Axis | None = None,
+    ax: Axes | None = None,
+) -> Panel:
+    """Draw a line from each item to its nearest neighbour, so that each mini-group is a tree.
+
+    After :func:`exprmap.tl.stability`, edges with weak support are faint.
+
+    Parameters
+    ----------
+    color
+        The annotation that colours the points; by default, their mini-group.
+    groupby
+        The mini-groups; by default those for which the map was made.
+    names
+        Show only the trees that hold these items. Genes may be named by ``var["symbol"]``.
+    """
+    edges = get.edges(adata, basis, groupby=groupby, names=names, axis=axis)
+    side, shade = edges.attrs["axis"], color or edges.attrs["groupby"]
+    everyone = get.map(adata, basis, shade, axis=side)
+    points = everyone if names is None else everyone[everyone["name"].isin(edges["source"])]
+    scale = color_scale(adata, shade, side, points["value"], legend=color is not None)
+    if (
+        isinstance(scale, Groups)
+        and names is not None
+        and color is None
+        and f"{shade}_colors" not in adata.uns
+    ):
+        # Among thousands of gene trees, the few on show could otherwise share a colour.
+        scale = replace(
+            scale, colors=dict(zip(scale.colors, palette(len(scale.colors)), strict=True))
+        )
+    lines = Lines(
+        segments(edges["x"], edges["y"], edges["x_end"], edges["y_end"]),
+        color=INK,
+        alpha=_FAINTEST + (_DARKEST - _FAINTEST) * edges["support"].fillna(1),
+        linewidth=0.8 if len(edges) < 1000 else 0.35,
+    )
+    layers = [lines, dots(points, scale, 0.7 * point_size(max(len(points), len(everyone) // 4)))]
+    if edges["support"].notna().any():
+        for support, alpha in (("100%", _DARKEST), ("0%", _FAINTEST)):
+            layers.append(
+                Lines([], color=INK, alpha=alpha, linewidth=0.8, label=f"support {support}")
+            )
+    if names is not None:
+        others = Points(
+            everyone["x"], everyone["y"], point_size(len(everyone)) / 2, color="#e2e2e2"
+        )
+        layers = [others, *layers, *_member_names(edges, points)]
+    return map_panel(adata, basis, side, layers, "Nearest-neighbour trees")
+
+
+def _member_names(edges: pd.DataFrame, points: pd.DataFrame) -> list[Layer]:
+    """Ring and name the items asked for, and name their tree-mates too where there is room."""
+    members = edges.drop_duplicates("source").sort_values("named", key=pd.isna, kind="stable")
+    asked = members[members["named"].notna()]
+    shown = members if len(members) <= _MAX_MEMBERS_NAMED else asked
+    symbols = dict(zip(points["name"], points.get("symbol", points["name"]), strict=True))
+    is_asked = shown["named"].notna()
+    texts = np.where(is_asked, shown["named"].astype(object), shown["source"].map(symbols))
+    names = Names(shown["x"], shown["y"], texts, color=np.where(is_asked, INK, MUTED))
+    return [rings(asked["x"], asked["y"], 6, color=INK), names]
+
+
+@plot
+def map_quality(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    score: str = "neighbor_recall",
+    ax: Axes | None = None,
+) -> Panel:
+    """Colour a map by each item's score, and circle those placed no better than at random.
+
+    Parameters
+    ----------
+    score
+        ``"neighbor_recall"``, ``"trustworthiness"`` or ``"continuity"``.
+    """
+    key, entry = stored(adata, key, "map_quality", allow_subset=True)
+    points = get.map_quality(adata, key)
+    points["value"] = points[one_of("score", score, _SCORES)]
+    layers = [dots(points, Gradient(value_range(points["value"]), _SCORES[score]))]
+    if points["unreliable"].notna().any():
+        doubtful = points[points["unreliable"]]
+        label = f"unreliable ({len(doubtful):,})"
+        layers.append(rings(doubtful["x"], doubtful["y"], point_size(len(points)), label))
+    means = points[list(_SCORES)].mean()
+    title = "Trustworthiness {:.3f}, continuity {:.3f}, recall {:.2f}".format(*means)
+    params = entry["params"]
+    return map_panel(adata, params["basis"], params["axis"], layers, title, legend_at="below")
+
+
+@plot
+def projection(
+    new: AnnData,
+    reference: AnnData,
+    key: str | None = None,
+    *,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Panel:
+    """Draw new samples on the reference's map, and circle the novel ones.
+
+    Parameters
+    ----------
+    new
+        The samples that :func:`exprmap.tl.project` has placed.
+    reference
+        The samples with the map.
+    label
+        The transferred column that colours both; by default the first.
+    """
+    key, entry = stored(new, key, "project", allow_subset=True)
+    basis, placed = entry["params"]["basis"], get.projection(new, key, label=label)
+    known = get.map(reference, basis, axis="obs")
+    landmarks = entry["landmarks"][entry["landmarks"]["name"].isin(known["name"])]
+    if len(landmarks) and not landmarks["x"].isin(known["x"]).any():
+        raise ValueError(
+            f"The reference's map '{basis}' is not the one on which these samples were placed. "
+            "Run tl.project again."
+        )
+    size, scale = point_size(len(known) + len(placed)), None
+    layers: list[Layer] = []
+    if "value" in placed:
+        label = label or entry["transferred"]["label"].iloc[0]
+        known["value"] = mapped_items(reference, basis, "obs")[0].labels(label)
+        colors = group_colors(reference, label, "obs")
+        scale = Groups(colors, label, legend=len(colors) <= _MAX_IN_DEFAULT_LEGEND)
+        if not scale.legend:
+            layers.append(group_names(list(known.groupby("value", observed=True)), scale))
+    novel = placed[placed["novel"]]
+    layers += [
+        dots(known.drop(columns="name"), scale, alpha=0.35),
+        dots(placed, scale, size, shape="D", edge=INK, linewidth=0.5, color=MISSING),
+        legend_key("new", "none", "D", edge=INK, linewidth=0.8),
+        rings(novel["x"], novel["y"], 2 * size, f"novel ({len(novel):,})"),
+    ]
+    title = f"{len(placed):,} placed on {entry['overlap']:.0%} of the map's genes"
+    return map_panel(reference, basis, "obs", layers, title)

@@ -1,0 +1,235 @@
+"""Draws a description with matplotlib: the figure, its axes and its legends."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+
+from exprmap.pl._chart import ACCENT, MUTED, SMALL, Grid, Names, Panel, Scale
+from exprmap.pl._render.layers import draw_layer, escaped
+from exprmap.pl._render.legends import draw_legends, stack_legends
+from exprmap.pl._render.names import place_names
+
+# matplotlib's own font lacks Chinese, Japanese and Korean. Linux, macOS and Windows have these.
+_CJK_FONTS = (
+    "Noto Sans CJK JP",
+    "WenQuanYi Micro Hei",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+)
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.labelsize": 9,
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.7,
+    "axes.grid": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": SMALL,
+    "legend.title_fontsize": 8,
+    "legend.frameon": False,
+    "text.usetex": False,
+    # Keeps the text of a PDF editable, as journals ask.
+    "pdf.fonttype": 42,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Apply the shared style for a while."""
+    # A notebook's backend changes settings as it loads, and leaving the context would undo that.
+    plt.draw_if_interactive()
+    installed = fontManager.get_font_names()
+    fonts = [*mpl.rcParams["font.family"], *(name for name in _CJK_FONTS if name in installed)]
+    with mpl.rc_context(_STYLE | {"font.family": list(dict.fromkeys(fonts))}):
+        yield
+
+
+def draw(chart: Panel | Grid, ax: Axes | None = None) -> Axes | Figure:
+    """Draw a grid on a new figure, or a panel on ``ax`` or a new figure."""
+    with style():
+        if isinstance(chart, Grid):
+            return _draw_grid(chart)
+        if ax is None and chart.fitted:
+            return _draw_fitted(chart)
+        axes = [ax] if ax is not None else _new_axes(chart)
+        panels = [chart, *chart.below][: len(axes)]
+        for each, panel in zip(axes, panels, strict=True):
+            _draw_panel(each, panel)
+        place_names(axes, panels)
+        return axes[0]
+
+
+def _new_axes(panel: Panel) -> list[Axes]:
+    """Make a figure with axes for a panel, and for those below it."""
+    heights = [each.size[1] for each in (panel, *panel.below[:1])]
+    figure = plt.figure(figsize=(panel.size[0], sum(heights)), layout="constrained")
+    if not panel.below:
+        return [figure.add_subplot()]
+    above, below = figure.add_gridspec(2, 1, height_ratios=heights)  # type: ignore[misc]
+    places = [*above.subgridspec(1, 1), *below.subgridspec(1, len(panel.below))]  # type: ignore[has-type]
+    return [figure.add_subplot(place) for place in places]
+
+
+def _draw_fitted(panel: Panel) -> Axes:
+    """Draw a panel at its own size, and grow the figure until it holds the labels and legends."""
+    figure = plt.figure(figsize=panel.size, layout="none")
+    ax = figure.add_axes((0, 0, 1, 1))
+    _draw_panel(ax, panel)
+    box: Any = ax.get_tightbbox()
+    foot = np.array([0, panel.below[0].size[1] if panel.below else 0])
+    start = (ax.bbox.p0 - box.p0) / figure.dpi + 0.1 + foot
+    size = box.size / figure.dpi + 0.2 + foot
+    figure.set_size_inches(*size)
+    ax.set_position((*start / size, *panel.size / size))
+    for below in panel.below:
+        # It ends where the panel does, and leaves room for its own ticks and titles.
+        right = start[0] + panel.size[0]
+        left = max(right - below.size[0], 0.65)
+        place = np.array([[left, 0.5], [right - left, foot[1] - 0.65]]) / size
+        _draw_panel(figure.add_axes(tuple(place.ravel())), below)
+    return ax
+
+
+def _draw_grid(grid: Grid) -> Figure:
+    n, n_columns = len(grid.panels), grid.n_columns
+    n_rows = -(-n // n_columns)
+    figure, places = plt.subplots(
+        n_rows,
+        n_columns,
+        figsize=(n_columns * grid.size[0], n_rows * grid.size[1]),
+        layout="constrained",
+        squeeze=False,
+        sharex=grid.share_x,
+        sharey=grid.share_y,
+        width_ratios=grid.widths,
+    )
+    axes = list(places.flat)
+    for ax, panel in zip(axes, grid.panels, strict=False):
+        _draw_panel(ax, panel, legend=grid.legend_at is None, n_panels=n)
+    for spare in range(n, len(axes)):
+        axes[spare].set_visible(False)
+        axes[spare - n_columns].tick_params(labelbottom=True)
+    if grid.legend_at:
+        layers = [layer for panel in grid.panels for layer in panel.layers]
+        draw_legends(figure, layers, grid.legend_at)
+    if grid.title:
+        figure.suptitle(escaped(grid.title), x=0.01, ha="left", size=10)
+    if grid.x_title:
+        figure.supxlabel(escaped(grid.x_title), size=8.5)
+    if grid.y_title:
+        figure.supylabel(escaped(grid.y_title), size=8.5)
+    place_names(axes[:n], grid.panels)
+    return figure
+
+
+def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 1) -> None:
+    if panel.x.format == "log":
+        ax.set_xscale("log")
+    for depth, layer in enumerate(panel.layers):
+        if not isinstance(layer, Names):
+            draw_layer(ax, layer, 1 + depth / len(panel.layers), n_panels)
+    ax.margins(panel.x.margin, panel.y.margin)
+    _set_axis(ax, ax.xaxis, panel.x)
+    _set_axis(ax, ax.yaxis, panel.y)
+    if panel.top:
+        top = ax.secondary_xaxis("top", xlabel=escaped(panel.top.title))
+        top.set_xticks(panel.top.ticks, _escaped_all(panel.top.labels))
+        top.minorticks_off()
+    if panel.equal:
+        ax.set_aspect("equal", adjustable="box" if panel.x.limits else "datalim")
+    ax.set_title(
+        escaped(panel.title),
+        loc="center" if panel.title_style == "center" else "left",
+        style="italic" if panel.title_style == "italic" else "normal",
+        size=panel.title_size,
+        pad=6 if panel.title_size > SMALL else 3,
+    )
+    if legend and panel.fitted:
+        stack_legends(ax, panel.layers)
+    elif legend and panel.legend_at:
+        draw_legends(ax, panel.layers, panel.legend_at)
+    if panel.note:
+        _footnote(ax, panel.note, panel.note_color)
+    elif panel.x.is_hidden and panel.y.is_hidden:
+        ax.set_axis_off()
+
+
+def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
+    is_x = axis is ax.xaxis
+    if scale.opposite:
+        axis.tick_right()
+        axis.set_label_position("right")
+    axis.set_label_text(escaped(scale.title))
+    axis.set_tick_params(labelsize=scale.size, labelrotation=scale.angle)
+    if not (scale.tick_marks and scale.line):
+        axis.set_tick_params(length=2 if scale.tick_marks else 0, pad=2.5, color=MUTED)
+    if scale.ticks is not None:
+        axis.set_ticks(scale.ticks, _escaped_all(scale.labels))
+    if scale.limits:
+        (ax.set_xlim if is_x else ax.set_ylim)(scale.limits)
+    if scale.ticks is None:
+        _choose_ticks(axis, scale)
+    if scale.italic:
+        plt.setp(axis.get_ticklabels(), style="italic")
+    if 0 < scale.angle < 90:
+        plt.setp(axis.get_ticklabels(), ha="right")
+    if scale.stressed is not None:
+        for label, is_stressed in zip(axis.get_ticklabels(), scale.stressed, strict=False):
+            if is_stressed:
+                label.set(color=ACCENT, weight="bold")
+    spine = ax.spines["bottom" if is_x else "left"]
+    spine.set_visible(bool(scale.line))
+    if isinstance(scale.line, tuple):
+        spine.set_bounds(*scale.line)
+
+
+def _choose_ticks(axis: Any, scale: Scale) -> None:
+    if scale.format == "log":
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(ticker.NullFormatter())
+    elif scale.n_ticks or scale.format == "whole":
+        whole = scale.format == "whole"
+        locator = ticker.MaxNLocator(
+            scale.n_ticks or "auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole
+        )
+        axis.set_major_locator(locator)
+    if scale.format == "percent":
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+    elif scale.format == "short":
+        axis.set_major_formatter(ticker.EngFormatter(sep=""))
+
+
+def _escaped_all(labels: Sequence[str] | None) -> list[str] | None:
+    return None if labels is None else [escaped(label) for label in labels]
+
+
+def _footnote(ax: Axes, text: str, color: str) -> None:
+    inches = ax.bbox.width / ax.figure.dpi
+    ax.annotate(
+        escaped(textwrap.fill(text, max(45, int(15 * inches)))),
+        (0, 0),
+        xycoords=("axes fraction", ax.xaxis.label),
+        xytext=(0, -4),
+        textcoords="offset points",
+        va="top",
+        fontsize=SMALL,
+        color=color,
+    )

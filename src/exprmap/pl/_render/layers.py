@@ -1,0 +1,157 @@
+"""Draws each type of layer with matplotlib."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection, LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.patheffects import withStroke
+
+from exprmap.pl._chart import Areas, Bars, Cells, Gradient, Layer, Lines, Points, Rule, Text
+
+# Beyond these, a figure's marks are saved as an image, which keeps a PDF small.
+_MAX_VECTOR_MARKS = 20_000
+_MAX_VECTOR_CELLS = 5000
+
+
+def escaped(text: object) -> str:
+    """Keep text from being read as mathtext, but for the base of a logarithm."""
+    text = str(text).replace("$", r"\$")
+    return text.replace("log₂", "log$_2$").replace("log₁₀", "log$_{10}$")
+
+
+def fills(layer: Layer, n: int) -> np.ndarray:
+    """Return the colours of ``n`` marks, with their alpha."""
+    colors = layer.rgba()
+    colors = np.array(np.broadcast_to(colors if len(colors) else 0.0, (n, 4)))
+    colors[:, 3] *= np.asarray(layer.alpha)
+    return colors
+
+
+def edges(layer: Layer, n: int) -> np.ndarray:
+    """Return the colours of the outlines of ``n`` marks."""
+    is_own = isinstance(layer.edge, str) and layer.edge == "face"
+    colors = layer.rgba() if is_own else to_rgba_array(layer.edge)
+    return np.broadcast_to(colors if len(colors) else 0.0, (n, 4))
+
+
+def draw_layer(ax: Axes, layer: Layer, zorder: float, n_panels: int) -> None:
+    """Draw a layer in one of a figure's ``n_panels``."""
+    n_marks = len(layer.x) if isinstance(layer, Points) else 0
+    if isinstance(layer, Lines | Areas):
+        n_marks = sum(map(len, layer.paths)) // 4
+    _draw(layer, ax, zorder=zorder, rasterized=n_marks * n_panels > _MAX_VECTOR_MARKS)
+
+
+@singledispatch
+def _draw(layer: Layer, ax: Axes, **common: Any) -> None:
+    raise NotImplementedError(type(layer))
+
+
+@_draw.register
+def _points(layer: Points, ax: Axes, **common: Any) -> None:
+    n = len(layer.x)
+    x, y, size = (
+        np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y, layer.size)
+    )
+    inside, outline, shapes = fills(layer, n), edges(layer, n), np.broadcast_to(layer.shape, n)
+    common["linewidths"] = layer.linewidth if outline.any() else 0
+    for shape in np.unique(shapes):
+        rows = shapes == shape
+        dots = ax.scatter(x[rows], y[rows], size[rows], marker=str(shape), **common)
+        dots.set(facecolor=_fewest(inside[rows]), edgecolor=_fewest(outline[rows]))
+        _keep_values(dots, layer, rows)
+
+
+def _fewest(colors: np.ndarray) -> np.ndarray:
+    # matplotlib draws marks that are all alike far faster if it is given one colour.
+    return colors[:1] if (colors == colors[:1]).all() else colors
+
+
+def _keep_values(marks: Collection, layer: Layer, rows: Any = slice(None)) -> None:
+    """Tie marks to their numbers, so that users can call ``set_cmap`` or ``set_clim``."""
+    if isinstance(layer.scale, Gradient):
+        scale, values = layer.scale.mappable(), np.asarray(layer.color, float)[rows]
+        marks.set(array=values, cmap=scale.cmap, norm=scale.norm)
+
+
+@_draw.register
+def _bars(layer: Bars, ax: Axes, **common: Any) -> None:
+    n = len(layer.places)
+    if n:
+        common |= {"color": fills(layer, n), "edgecolor": edges(layer, n), "lw": layer.linewidth}
+        bar = ax.barh if layer.horizontal else ax.bar
+        bar(layer.places, layer.lengths, layer.width, layer.start, **common)
+
+
+@_draw.register
+def _lines(layer: Lines, ax: Axes, **common: Any) -> None:
+    colors = fills(layer, len(layer.paths))
+    common |= {"linewidth": layer.linewidth, "linestyle": layer.dash}
+    if len(layer.paths) == 1:
+        ax.plot(*layer.paths[0].T, color=colors[0], **common)
+    elif len(layer.paths):
+        ax.add_collection(LineCollection(layer.paths, colors=colors, capstyle="round", **common))
+
+
+@_draw.register
+def _rule(layer: Rule, ax: Axes, **common: Any) -> None:
+    common |= {"color": layer.color, "linewidth": layer.linewidth, "linestyle": layer.dash}
+    line, places = (ax.axhline, layer.y) if layer.x is None else (ax.axvline, layer.x)
+    if np.ndim(places) == 0:
+        line(places, **common)
+    elif layer.x is None:
+        ax.hlines(places, 0, 1, transform=ax.get_yaxis_transform(), **common)
+    else:
+        ax.vlines(places, 0, 1, transform=ax.get_xaxis_transform(), **common)
+
+
+@_draw.register
+def _areas(layer: Areas, ax: Axes, **common: Any) -> None:
+    n = len(layer.paths)
+    common |= {"facecolors": fills(layer, n), "edgecolors": edges(layer, n), "joinstyle": "round"}
+    areas = PolyCollection(layer.paths, linewidths=layer.linewidth, **common)
+    _keep_values(areas, layer)
+    ax.add_collection(areas)
+
+
+@_draw.register
+def _cells(layer: Cells, ax: Axes, **common: Any) -> None:
+    colors, borders = (255 * layer.rgba()).round().astype(np.uint8), []
+    for side, centers, step in ((1, layer.x, layer.width), (0, layer.y, layer.height)):
+        # A gap between two blocks is a transparent cell.
+        gaps = np.flatnonzero(np.diff(centers) > 1.001 * step) + 1
+        starts = np.insert(centers - step / 2, gaps, centers[gaps - 1] + step / 2)
+        borders.append(np.append(starts, centers[-1] + step / 2))
+        colors = np.insert(colors, gaps, 0, axis=side)
+    is_large = colors[..., 0].size > _MAX_VECTOR_CELLS
+    if is_large and layer.edge == "none":
+        ax.pcolorfast(*borders, colors, **common)
+    else:
+        common |= {"edgecolors": layer.edge, "linewidth": layer.linewidth, "rasterized": is_large}
+        ax.pcolormesh(*borders, colors / 255, **common)
+
+
+@_draw.register
+def _text(layer: Text, ax: Axes, **common: Any) -> None:
+    n = len(layer.text)
+    common |= {
+        "size": layer.size,
+        "ha": layer.align,
+        "va": "center_baseline",
+        "rotation": layer.angle,
+        "rotation_mode": "anchor",
+        "weight": "bold" if layer.bold else "normal",
+    }
+    if layer.edge != "none":
+        common["path_effects"] = [withStroke(linewidth=1.5, foreground=layer.edge)]
+    places = (np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y))
+    for x, y, text, color in zip(*places, layer.text, fills(layer, n), strict=True):
+        # Measuring each count of a heat map would take longer than drawing it.
+        ax.text(
+            x, y, escaped(text), color=tuple(color), in_layout=layer.align != "center", **common
+        )
