@@ -18,12 +18,15 @@ data frame, with the genes in rows.}
 }
 \value{
 A row for each sample, the worst first: \code{name}, \code{label}, \code{flag},
-\code{failed}, \code{reason} and \code{sex}. Then the measures: \code{total} (reads),
+\code{failed}, \code{reason}, \code{sex} and \code{y_low}. Then the measures: \code{total} (reads),
 \code{detected} (genes), \code{top_share} (of the 50 top genes, or the top 5\% if
 fewer), \code{missing} (a share), \code{median} and \code{iqr} (of the log values),
 \code{correlation} (with the median of all samples), \code{replicate_correlation},
 \code{distance} (from the replicates' median, in log2 units),
 \code{nearest_distance}, \code{score} (\code{distance} as a robust z-score),
+\code{mitochondrial_share}, \code{ribosomal_rna_share}, \code{ribosomal_protein_share},
+\code{haemoglobin_share}, \code{non_coding_share}, \code{length_bias} (the log2 fold
+change from a typical sample for each tenfold of gene length),
 \code{mixture_share}, and the log levels \code{xist} and \code{y}. A measure that does not
 apply is missing.
 }

@@ -124,14 +124,21 @@ def test_a_wrong_label_is_no_fault_of_quality():
         ["Xist", "Eif2s3y", "Uty"],
         ["ENSG00000229807.13", "ENSG00000129824.16"],
         ["ENSMUSG00000086503", "ENSMUSG00000069045"],
-        ["7503", "6192", "8653"],
-        ["213742", "26900"],
+        ["XIST|7503", "KDM5D|8284"],
     ],
 )
 def test_a_wrong_sex_is_found_by_any_kind_of_id(names):
     adata = with_sexes(names)
     adata.obs.loc["s7", "Sex"] = "female"
     assert flags(adata, None) == [("s7", "sex", False)]
+    assert adata.obs["qc_sex"].tolist() == ["female"] * 6 + ["male"] * 6
+
+
+@pytest.mark.parametrize("ids", [[7503, 6192], [213742, 26900]])
+def test_sex_is_read_by_entrez_ids(ids):
+    adata = with_sexes(["a", "b"])
+    adata.var["entrez"] = [*ids, *[None] * (adata.n_vars - 2)]
+    em.tl.sample_qc(adata)
     assert adata.obs["qc_sex"].tolist() == ["female"] * 6 + ["male"] * 6
 
 
@@ -152,6 +159,55 @@ def test_a_trace_of_y_without_xist_is_no_wrong_sex():
     adata = adata[:, [0, 1, *range(len(SEX_GENES), adata.n_vars)]].copy()
     assert flags(adata) == [("s1", "sex", False)]
     assert pd.isna(adata.obs["qc_sex"]["s0"])
+
+
+def test_a_background_of_y_in_women_is_no_mixture():
+    adata = with_sexes()
+    adata.X[:, 1:4] += [8000, 150, 200] * np.random.default_rng(0).lognormal(0, 0.3, (12, 3))
+    adata.X = adata.X.round()
+    assert flags(adata) == []
+    assert adata.obs["qc_sex"].tolist() == ["female"] * 6 + ["male"] * 6
+
+
+def test_without_xist_low_y_is_not_called_female():
+    adata = with_sexes()[:, 1:].copy()
+    adata.obs.loc["s0", "Sex"] = "M"
+    assert flags(adata) == [("s0", "y_low", False)]
+    assert adata.obs["qc_sex"][:6].isna().all()
+    assert adata.obs["qc_y_low"].tolist() == [True] * 6 + [False] * 6
+    assert adata.uns["qc"]["n_sex_agreed"] == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "called"),
+    [
+        ("studies/pickrell1", {"female": 40, "male": 29}),
+        ("studies/prostate", {"male": 13}),
+        ("studies/ehf", {"male": 5}),
+        ("clinical/oslo", {"male": 178}),
+    ],
+)
+def test_real_backgrounds_and_losses_of_y_raise_no_alarm(reference_data, name, called):
+    stem = reference_data / name
+    adata = em.read(f"{stem}.tsv.gz", samples=f"{stem}_samples.tsv")
+    em.tl.sample_qc(adata)
+    assert adata.obs["qc_sex"].value_counts().to_dict() == called
+    assert not adata.uns["qc"]["table"]["check"].isin(["sex", "mixed_sex", "y_low"]).any()
+
+
+def test_shares_of_gene_classes_and_length_bias():
+    adata = annotated(counts())
+    adata.var_names = ["MT-CO1", "mt-Nd1", "RPL3", "HBB", *adata.var_names[4:]]
+    adata.var["length"] = np.random.default_rng(0).integers(300, 30_000, adata.n_vars)
+    adata.X[3] = (adata.X[2] * 2 ** (0.5 * np.log10(adata.var["length"] / 3000))).round()
+    em.tl.sample_qc(adata, "group")
+    totals, obs = adata.X.sum(axis=1), adata.obs
+    np.testing.assert_allclose(obs["qc_mitochondrial_share"], adata.X[:, :2].sum(axis=1) / totals)
+    np.testing.assert_allclose(obs["qc_ribosomal_protein_share"], adata.X[:, 2] / totals)
+    np.testing.assert_allclose(obs["qc_haemoglobin_share"], adata.X[:, 3] / totals)
+    assert obs["qc_ribosomal_rna_share"].isna().all()
+    bias = obs["qc_length_bias"]
+    assert bias["s3"] - bias["s2"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_row_numbers_are_no_entrez_ids():

@@ -122,7 +122,7 @@ def test_the_sexes_are_not_told_as_if_all_were_known():
     run = current(analysed)
     run.adata.obs["qc_sex"] = pd.Categorical(["female"] * 3 + [None] * 9)
     headlines = [each.headline for each in Content.of(run).findings if each.id == "sex"]
-    assert headlines == ["The sex genes say 3 female, and are unclear in 9 samples."]
+    assert headlines == ["The sex genes say 3 female, 9 unclear."]
 
 
 @pytest.mark.parametrize("options", [{}, {"select": "differential", "n_genes": 10}])

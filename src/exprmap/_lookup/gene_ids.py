@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from exprmap._axis import as_labels, stored_params
-from exprmap._lookup.gene_tables import ORGANISMS, gene_column, known_names, rows_by_name
+from exprmap._lookup.gene_tables import ORGANISMS, gene_column, known_names, rows_by_name, y_symbols
 from exprmap._lookup.symbols import SEVERAL_GENES, gene_symbols
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ _KINDS: dict[str, tuple[Callable[[str], list[str]], tuple[str, ...]]] = {
     "symbol": (lambda name: [*map(str.strip, SEVERAL_GENES.split(name))], ("symbol", "earlier")),
 }
 _ACCESSION = r"\d{5}|^$"
+_FACTS = ["approved_symbol", "biotype", "chromosome", "length"]
 _N_EXAMINED = 1000
 _MIN_KNOWN = 5
 # The chance that numbers which are no Entrez ids pass for them, or that a tie passes for a win.
@@ -175,8 +176,8 @@ def gene_facts(adata: AnnData) -> tuple[str | None, pd.DataFrame]:
         organism, facts = params.get("organism"), var
     else:
         found = recognize(adata)
-        organism, facts = found.organism, found.facts.assign(**var.filter(found.facts.columns))
-    facts = facts.reindex(columns=["approved_symbol", "biotype", "chromosome", "length"])
+        organism, facts = found.organism, found.facts.assign(**var.filter(_FACTS))
+    facts = facts.reindex(columns=_FACTS)
     symbols = facts["approved_symbol"].astype(object)
     symbols = symbols.where(symbols.notna(), gene_symbols(adata))
     return organism, facts.assign(
@@ -208,4 +209,8 @@ def gene_classes(facts: pd.DataFrame) -> pd.DataFrame:
     is_coding = matches("biotype", r"protein.coding.*|(IG|TR)_._gene") | facts["biotype"].isna()
     in_none = ~classes.drop(columns="xist").any(axis=1)
     classes.insert(4, "non_coding", ~is_coding & in_none)
-    return classes.assign(y=matches("chromosome", r"(chr)?Y") & is_coding)
+    on_y = matches("chromosome", r"(chr)?Y") & is_coding
+    if facts["chromosome"].isna().all():
+        # Other mammals, and a few symbols among other names, go by the human and mouse Y genes.
+        on_y = facts["approved_symbol"].astype(str).str.upper().isin(y_symbols())
+    return classes.assign(y=on_y)

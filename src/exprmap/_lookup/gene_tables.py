@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -42,6 +43,18 @@ def rows_by_name(organism: str, field: str) -> dict[str, int]:
         # These have one name for each gene, which is three times as fast.
         return dict(zip(cells[::-1], range(len(cells))[::-1], strict=True)) | {"": -1}
     return {name: row for row, cell in enumerate(cells) if cell for name in cell.split()}
+
+
+@cache
+def y_symbols() -> frozenset[str]:
+    """Return the symbols of the coding genes on the human and mouse Y, in upper case."""
+    fields = ("chromosome", "biotype", "symbol")
+    return frozenset(
+        symbol.upper()
+        for organism in ("human", "mouse")
+        for place, kind, symbol in zip(*(gene_column(organism, f) for f in fields), strict=True)
+        if place == "Y" and kind == "protein_coding"
+    )
 
 
 def bundled_sets(name: str, organism: str) -> pd.DataFrame:

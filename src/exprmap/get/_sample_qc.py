@@ -30,13 +30,15 @@ def sample_qc(adata: AnnData, key: str | None = None, *, part: str = "samples") 
     -------
     pandas.DataFrame
         A row for each sample, the worst first: ``name``, ``label``, ``flag``, ``failed``,
-        ``reason`` and ``sex``. Then the measures: ``total`` (reads), ``detected`` (genes),
-        ``top_share`` (of the 50 top genes, or the top 5% if fewer), ``missing`` (a share),
-        ``median`` and ``iqr`` (of the log values), ``correlation`` (with the median of all
+        ``reason``, ``sex`` and ``y_low``. Then the measures: ``total`` (reads), ``detected``
+        (genes), ``top_share`` (of the 50 top genes, or the top 5% if fewer), ``missing`` (a
+        share), ``median`` and ``iqr`` (of the log values), ``correlation`` (with the median of all
         samples), ``replicate_correlation``, ``distance`` (from the replicates' median, in log2
         units), ``nearest_distance``, ``score`` (``distance`` as a robust z-score),
-        ``mixture_share``, and the log levels ``xist`` and ``y``. A measure that does not apply is
-        missing.
+        ``mitochondrial_share``, ``ribosomal_rna_share``, ``ribosomal_protein_share``,
+        ``haemoglobin_share``, ``non_coding_share``, ``length_bias`` (the log2 fold change from a
+        typical sample for each tenfold of gene length), ``mixture_share``, and the log levels
+        ``xist`` and ``y``. A measure that does not apply is missing.
     """
     one_of("part", part, ("samples", "flags"))
     key, entry = stored(adata, key, "sample_qc", allow_subset=True)

@@ -8,15 +8,15 @@ import pandas as pd
 
 from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._lookup.annotations import user_columns
+from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.core.quality.assessment import Flag, assess
-from exprmap.core.quality.sex import Sexes, find_sex_genes
+from exprmap.core.quality.sex import Sexes
 from exprmap.tl._common.counts import counts_beside, values_as_read
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_ID_COLUMN = re.compile(r"symbol|ensembl|entrez|gene.?(id|name)|^(gene|id|name|original_id)$", re.I)
 _SEX_COLUMN = re.compile(r"(?<![a-z])(sex|gender)(?![a-z])", re.I)
 _SEX_WORDS = {"female": "female", "woman": "female", "male": "male", "man": "male"}
 _SEX_CODES = _SEX_WORDS | {"f": "female", "w": "female", "xx": "female", "m": "male", "xy": "male"}
@@ -72,10 +72,10 @@ def sample_qc(
         # Of the columns that were searched, the result depends on this one alone.
         items.column(sex)
     x, judged = values_as_read(items)
-    genes = adata.var.iloc[items.features]
-    id_columns = [genes.index, *(genes[name] for name in genes if _ID_COLUMN.search(str(name)))]
-    sex_genes = find_sex_genes(pd.Series(np.asarray(ids, object)) for ids in id_columns)
-    found = assess(x, judged, labels.codes.astype(int), sex_genes)
+    genes = gene_facts(adata)[1].iloc[items.features].reset_index(drop=True)
+    found = assess(
+        x, judged, labels.codes.astype(int), gene_classes(genes), genes["length"].to_numpy(float)
+    )
 
     flags = [*found.flags, *_sex_flags(found.sexes, recorded)]
     rows = np.array([flag.row for flag in flags], int)
@@ -95,21 +95,22 @@ def sample_qc(
     reasons = table["reason"].groupby(rows).agg("; ".join).reindex(everyone, fill_value="")
     mixtures = {flag.row: flag.value for flag in flags if flag.check == "mixture"}
 
-    results = Results(
-        items, key, "sample_qc", label=label, sex=sex, kind=judged.kind, sex_genes=list(sex_genes)
-    )
+    results = Results(items, key, "sample_qc", label=label, sex=sex, kind=judged.kind)
     results.column(f"{key}_flag", np.isin(everyone, rows))
     results.column(f"{key}_failed", np.isin(everyone, rows[table["failed"]]))
     results.column(f"{key}_reason", reasons.to_numpy(object))
     results.column(
         f"{key}_sex", np.array([call or None for call in found.sexes.calls.tolist()], object)
     )
+    results.column(f"{key}_y_low", found.sexes.y_low)
     measures = found.measures.assign(
         mixture_share=pd.Series(mixtures, dtype=float), xist=found.sexes.xist, y=found.sexes.y
     )
     for name, values in measures.items():
         results.column(f"{key}_{name}", values.to_numpy(float))
-    results.summary(table=table)
+    results.summary(
+        table=table, n_sex_agreed=np.sum((found.sexes.calls == recorded) & (recorded != ""))
+    )
     results.names_in("table/name")
     flagged = items.names[np.unique(rows)]
     inform(
@@ -149,8 +150,10 @@ def _sex_flags(sexes: Sexes, recorded: np.ndarray) -> list[Flag]:
     wrong = (sexes.calls != "") & (recorded != "") & (sexes.calls != recorded) & ~is_mixed
     # Where most samples are mixed, they are pools.
     is_mixed &= is_mixed.mean() <= 0.5
-    return [Flag(row, "sex") for row in np.flatnonzero(wrong)] + [
-        Flag(row, "mixed_sex", sexes.male_share[row]) for row in np.flatnonzero(is_mixed)
+    return [
+        *(Flag(row, "sex") for row in np.flatnonzero(wrong)),
+        *(Flag(row, "mixed_sex", sexes.male_share[row]) for row in np.flatnonzero(is_mixed)),
+        *(Flag(row, "y_low") for row in np.flatnonzero(sexes.y_low & (recorded == "male"))),
     ]
 
 
@@ -192,6 +195,8 @@ def _reason(
         case "mixture":
             partner = labels.categories[flag.partner]
             return f"a mixture of '{labels[row]}' with about {value:.0%} of '{partner}'"
+        case "y_low":
+            return "Y low: recorded as male, but its Y genes are off, and no XIST tells its sex"
         case "mixed_sex":
             share = "" if np.isnan(value) else f", about {value:.0%} male"
             return f"a mixture of the sexes: XIST and Y genes are both on{share}"

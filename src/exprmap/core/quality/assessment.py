@@ -16,6 +16,7 @@ from exprmap.core.preprocess.normalizing import equalized, normalize
 from exprmap.core.preprocess.size_factors import size_factors, totals_of
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
 from exprmap.core.quality.agreement import Groups, NearestSamples, correlation, nearest_samples
+from exprmap.core.quality.composition import class_shares, length_bias
 from exprmap.core.quality.measures import library_measures, profile_genes, quartiles
 from exprmap.core.quality.mixtures import find_mixture
 from exprmap.core.quality.sex import Sexes, read_sexes
@@ -52,9 +53,12 @@ class Assessment:
 
 
 def assess(
-    x: Any, judged: ValueKind, codes: np.ndarray, sex_genes: dict[str, list[int]]
+    x: Any, judged: ValueKind, codes: np.ndarray, classes: pd.DataFrame, lengths: np.ndarray
 ) -> Assessment:
-    """Judge the rows of a dense or CSR matrix. ``codes`` are their labels, with -1 for none."""
+    """Judge the rows of a dense or CSR matrix. ``codes`` are their labels, with -1 for none.
+
+    ``classes`` marks the columns that are ``xist``, ``y``, and each class whose share is wanted.
+    """
     measures = library_measures(x, judged.kind)
     is_flat = measures.pop("is_flat").to_numpy()
     if judged.lowest < 0 and abs(np.median(means := totals_of(x, axis=1) / x.shape[1])) < 1:
@@ -96,7 +100,10 @@ def assess(
     flags = [flag for flag in flags if not (flag.check == "unlike" and flag.row in mixed)]
     flagged = mixed | {flag.row for flag in flags}
     flags += [flag for flag in _replicate_flags(groups, measures, sound) if flag.row not in flagged]
-    sexes = _sexes(x, judged, sound, factors, sex_genes)
+    shares = class_shares(x, classes.drop(columns=["xist", "y"]))
+    measures[shares.columns] = shares if judged.is_linear and judged.lowest >= 0 else np.nan
+    measures["length_bias"] = length_bias(profiles, lengths[genes], sound)
+    sexes = _sexes(x, judged, sound, factors, classes)
     return Assessment(measures, [*failures, *mixtures, *flags], sexes)
 
 
@@ -258,24 +265,20 @@ def _sexes(
     judged: ValueKind,
     sound: np.ndarray,
     factors: np.ndarray | None,
-    sex_genes: dict[str, list[int]],
+    classes: pd.DataFrame,
 ) -> Sexes:
     scale = np.ones(len(sound)) if factors is None else np.nan_to_num(factors, nan=1.0)
-
-    def logs(values: np.ndarray) -> np.ndarray:
-        return np.log2(np.maximum(values, judged.noise) + 1) if judged.is_linear else values
-
-    probes = {
-        gene: logs(dense(x[:, places]) / scale[:, None]) for gene, places in sex_genes.items()
-    }
+    xist, y = (
+        dense(x[:, np.flatnonzero(classes[name])]) / scale[:, None] for name in ("xist", "y")
+    )
     rows = np.flatnonzero(sound)[examined_rows(sound.sum(), x.shape[1])]
-    part, strong = dense(x[rows]) / scale[rows, None], None
+    part, strong, usable = dense(x[rows]) / scale[rows, None], None, sound
     zeros = np.mean(part == 0)
-    if probes and (factors is not None or (zeros > 0.02 and not (part < 0).any())):
-        level = np.quantile(part[part > 0], 0.75)
+    if factors is not None or (zeros > 0.02 and not (part < 0).any()):
+        strong = np.quantile(part[part > 0], 0.75)
         # In single cells and shallow libraries, a gene that is on is often missed.
-        can_tell = np.full(len(sound), zeros <= 0.8) if factors is None else level * scale >= 30
-        strong = np.where(can_tell, logs(level), np.nan)
-    sexes = read_sexes(probes, strong, sound)
-    sexes.calls[~sound] = ""
-    return sexes
+        usable = sound & (zeros <= 0.8 if factors is None else strong * scale >= 30)
+    if judged.is_linear:
+        xist, y = (np.log2(np.maximum(values, judged.noise) + 1) for values in (xist, y))
+        strong = strong and np.log2(strong + 1)
+    return read_sexes(xist, y, strong, usable)

@@ -1,122 +1,142 @@
-"""Reads the sex of human and mouse samples from XIST and the genes of the Y chromosome."""
+"""Reads the sex of mammalian samples from XIST and the genes of the Y chromosome.
+
+Each marker has a background that differs between pipelines, so it is judged by its two modes.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-# Symbol: human Ensembl and Entrez ids, then the mouse's. The Y genes are those of all tissues.
-SEX_GENES = {
-    "XIST": ("ENSG00000229807", "7503", "ENSMUSG00000086503", "213742"),
-    "DDX3Y": ("ENSG00000067048", "8653", "ENSMUSG00000069045", "26900"),
-    "KDM5D": ("ENSG00000012817", "8284", "ENSMUSG00000056673", "20592"),
-    "UTY": ("ENSG00000183878", "7404", "ENSMUSG00000068457", "22290"),
-    "RPS4Y1": ("ENSG00000129824", "6192"),
-    "EIF1AY": ("ENSG00000198692", "9086"),
-    "EIF2S3Y": ("ENSMUSG00000069049", "26908"),
-}
-_GENE_OF = {name: gene for gene, ids in SEX_GENES.items() for name in (gene, *ids)}
-# As in "ENSG00000229807.13", "XIST|7503" or "XIST (7503)", but not "UTY-AS1".
-_NAMED = re.compile(
-    rf"(?<![A-Z0-9-])({'|'.join(name for name in _GENE_OF if not name.isdigit())})(?![A-Z0-9-])"
-)
-# A gene is on above this share of a strong gene's level, or of its own level where it is on.
-_ON, _ON_ALONE = 0.05, 0.25
-_MIN_LOG2_GAP = 1.5
-
-
-def find_sex_genes(id_columns: Iterable[pd.Series]) -> dict[str, list[int]]:
-    """Return the positions of each sex gene's probes, by any of the columns of gene ids."""
-    found: dict[str, set[int]] = {}
-    for column in id_columns:
-        ids = column.dropna().astype(str)
-        # Small numbers without a hole are row numbers, not Entrez ids.
-        numbers = pd.to_numeric(ids[:: 1 + len(ids) // 200], errors="coerce")
-        is_entrez = numbers.notna().mean() > 0.5 and numbers.max() > 2 * len(column)
-        for place, name in ids.items():
-            match = _NAMED.search(name.upper())
-            key = match[1] if match else name.removesuffix(".0") if is_entrez else ""
-            if key in _GENE_OF:
-                found.setdefault(_GENE_OF[key], set()).add(place)  # type: ignore[arg-type]
-    return {gene: sorted(places) for gene, places in found.items()}
+_N_Y_GENES, _MIN_Y_GENES_ALONE = 4, 3
+# In log2 units: the least gap between two modes, and that at which a sequenced gene is silent.
+_MIN_GAP, _SILENT_GAP = 1.5, 4.0
+# In standard deviations within a mode: a clear gap, and a sample that lies outside the mode.
+_CLEAR = 4.0
+# A sequenced marker that is on has at least this share of a strong gene's level.
+_MIN_OF_STRONG = 0.25
+# As a share of a pure sample's level: nothing, a mixture worth reporting, and a sex by itself.
+_NEGLIGIBLE, _MIN_MIXTURE, _MORE_THAN_TRACE = 0.01, 0.1, 0.25
 
 
 @dataclass(frozen=True)
 class Sexes:
-    """Each sample's sex, ``""`` if unknown, the log levels behind it, and its share of male RNA."""
+    """Each sample's sex, ``""`` if unknown, the log levels behind it, and its share of male RNA.
+
+    ``y_low`` marks samples with neither marker. They are female, or have lost their Y.
+    """
 
     calls: np.ndarray
+    y_low: np.ndarray
     xist: np.ndarray
     y: np.ndarray
     male_share: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Marker:
+    """Log2 levels, the modes where the marker is off and on (or NaN), and the spread when off."""
+
+    level: np.ndarray
+    off: float = np.nan
+    on: float = np.nan
+    spread: float = 0.0
+
+    @property
+    def share(self) -> np.ndarray:
+        """The level as a share of the way from the background to a pure sample."""
+        background = np.exp2(self.off - self.on)
+        return (np.exp2(self.level - self.on) - background) / (1 - background)
+
+    @property
+    def is_on(self) -> np.ndarray:
+        return self.level > (self.off + self.on) / 2
+
+    @property
+    def is_outside(self) -> np.ndarray:
+        """Whether there is more than the background explains."""
+        return self.level > self.off + _CLEAR * self.spread
+
+    @property
+    def is_present(self) -> np.ndarray:
+        return self.is_outside & (self.share >= _MIN_MIXTURE)
+
+
 def read_sexes(
-    probes: dict[str, np.ndarray], strong_level: np.ndarray | None, sound: np.ndarray
+    xist: np.ndarray, y: np.ndarray, strong_level: float | None, usable: np.ndarray
 ) -> Sexes:
-    """Call the sexes from each gene's samples x probes log2 values.
+    """Call the ``usable`` samples from the samples x genes log2 values of the two markers.
 
-    Where a silent gene is at 0, as in RNA-seq, ``strong_level`` is each sample's level of a well
-    expressed gene, and NaN if it is too shallow to tell. Arrays have a background instead, so
-    there a gene is known to be on only beside samples in which it is off.
+    Where a silent gene is at 0, as in RNA-seq, ``strong_level`` is that of a well expressed gene,
+    and one sex alone can be called. On arrays a marker is known to be on only beside samples in
+    which it is off.
     """
-    genes = {gene: _widest(values, sound) for gene, values in probes.items()}
-    absent = np.full(len(sound), np.nan)
-    xist = genes.pop("XIST", absent)
-    y = np.log2(pd.DataFrame(genes).rpow(2).mean(axis=1).to_numpy()) if genes else absent
-    female, male = (
-        _share_by_gap(level, sound)
-        if strong_level is None or level is absent
-        else _share_by_level(level, strong_level, sound)
-        for level in (xist, y)
-    )
-    # Tumours and cell lines often silence XIST or lose the Y, so with both off the sex is unknown.
-    is_female = (female >= _ON) | ((male < _ON) & np.isnan(female))
-    # Without XIST, a trace of Y could as well be contamination, or the background of a poor array.
-    is_male = male >= np.where(np.isnan(female), _ON_ALONE, _ON)
+    xist_level = _mean_of_best(xist, pd.DataFrame(xist[usable]).var(), 1)
+    female = _modes(np.where(usable, xist_level, np.nan), strong_level)
+    with_xist, genes = female.is_on, pd.DataFrame(y)
+    # Some Y genes collect reads of their X copies, and many work only in the testis.
+    contrast = genes[usable & ~with_xist].mean() - genes[with_xist].mean()
+    if contrast.max() >= _MIN_GAP:
+        merit = contrast[contrast >= contrast.max() / 2]
+    else:
+        merit = genes[usable].var() if strong_level is None else genes[usable].mean()
+    y_level = _mean_of_best(y, merit, _N_Y_GENES)
+    if strong_level is None and not with_xist.any() and y.shape[1] < _MIN_Y_GENES_ALONE:
+        # One or two probes or proteins can have two modes for other reasons, such as batches.
+        usable = np.zeros_like(usable)
+    male = _modes(np.where(usable, y_level, np.nan), strong_level, likely_off=with_xist)
+
+    # Without XIST, a trace of Y could as well be contamination.
+    is_male = male.is_on & (with_xist.any() | (male.share >= _MORE_THAN_TRACE))
     calls = np.select(
-        [is_male & (female >= _ON), is_male, is_female], ["mixed", "male", "female"], ""
+        [
+            female.is_present & male.is_present,
+            with_xist & ~(is_male & (male.share > female.share)),
+            is_male,
+        ],
+        ["mixed", "female", "male"],
+        "",
     )
-    # Each sex's level is known only from its pure samples.
-    male, female = (
-        share / np.median(share[pure]) if (pure := sound & (calls == sex)).any() else absent
-        for share, sex in ((male, "male"), (female, "female"))
-    )
-    male_share = pd.DataFrame({"y": male, "xist": 1 - female}).clip(0.05, 0.95).mean(axis=1)
-    return Sexes(calls, xist, y, male_share.to_numpy())
+    is_silent = strong_level is None or male.on - male.off >= _SILENT_GAP
+    is_low = (male.share < _MIN_MIXTURE) & (~male.is_outside | (male.share < _NEGLIGIBLE))
+    male_share = np.clip((male.share + 1 - female.share) / 2, 0.05, 0.95)
+    return Sexes(calls, is_low & is_silent & (calls == ""), xist_level, y_level, male_share)
 
 
-def _widest(values: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Take the probe with the widest range, as many of an array's do not work."""
-    spans = np.fmax.reduce(values[sound], axis=0) - np.fmin.reduce(values[sound], axis=0)
-    return values[:, np.nan_to_num(spans).argmax()]
+def _mean_of_best(logs: np.ndarray, merit: pd.Series, count: int) -> np.ndarray:
+    best = pd.DataFrame(np.exp2(logs[:, merit.dropna().nlargest(count).index]))
+    return np.log2(best.mean(axis=1).to_numpy(float))
 
 
-def _share_by_level(level: np.ndarray, strong_level: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Return each sample's level as a share of that in the samples where the gene is on."""
-    relative = (np.exp2(level) - 1) / (np.exp2(strong_level) - 1)
-    on = sound & (relative >= _ON)
-    if not on.any():
-        return relative * 0
-    return relative * (relative >= _ON) / np.median(relative[on])
+def _modes(
+    level: np.ndarray, strong_level: float | None, likely_off: np.ndarray | None = None
+) -> _Marker:
+    """Find where a marker is off and where it is on."""
+    known = ~np.isnan(level)
+    values = np.sort(level[known])
+    least_on = -np.inf if strong_level is None else strong_level + np.log2(_MIN_OF_STRONG)
+    # Each way to split the samples, with the gap that it needs in units of their spread.
+    splits = []
+    if len(values) >= (4 if strong_level is None else 2):
+        n_low = np.arange(1, len(values))
+        between = np.square(np.cumsum(values - values.mean())[:-1]) / (n_low * n_low[::-1])
+        # Otsu's cut suits two sizeable modes, and the widest gap a few samples of the other sex.
+        for cut in (between.argmax() + 1, np.diff(values).argmax() + 1):
+            splits.append((values[:cut], values[cut:], _CLEAR))
+    if likely_off is not None:
+        splits.append((level[known & likely_off], level[known & ~likely_off], 0.0))
+    for low, high, clear in splits:
+        if len(low) and len(high):
+            off, on = np.median(low), np.median(high)
+            spread = _spread(np.concatenate([low - off, high - on]))
+            if on >= least_on and on - off >= max(_MIN_GAP, clear * spread):
+                return _Marker(level, off, on, _spread(low - off))
+    if strong_level is not None and len(values) and (on := np.median(values)) >= least_on:
+        return _Marker(level, on - 2 * _SILENT_GAP, on)
+    return _Marker(level)
 
 
-def _share_by_gap(level: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Do the same where the samples fall into two clear sets; NaN if they do not."""
-    values = np.sort(level[sound & ~np.isnan(level)])
-    unknown = np.full(len(level), np.nan)
-    if len(values) < 4:
-        return unknown
-    n_low = np.arange(1, len(values))
-    between = np.square(np.cumsum(values - values.mean())[:-1]) / (n_low * n_low[::-1])
-    low, high = np.split(values, [between.argmax() + 1])
-    off, on = np.median(low), np.median(high)
-    noise = 1.4826 * np.median(np.abs(np.concatenate([low - off, high - on])))
-    if on - off < max(_MIN_LOG2_GAP, 5 * noise):
-        return unknown
-    share = (np.exp2(level - off) - 1) / (np.exp2(on - off) - 1)
-    return share * (level > (on + off) / 2)
+def _spread(deviations: np.ndarray) -> float:
+    return 1.4826 * float(np.median(np.abs(deviations)))

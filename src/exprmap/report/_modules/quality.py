@@ -11,6 +11,7 @@ from exprmap._axis import as_labels
 from exprmap._utils.messages import counted, inform
 from exprmap.core.quality.assessment import shallow_groups
 from exprmap.report._modules._wording import named
+from exprmap.report._modules.sex import SEX_FAULTS
 from exprmap.report._parts import (
     Column,
     ExplorerPart,
@@ -26,7 +27,6 @@ from exprmap.report._run import Run
 # The maps need this many.
 _MIN_LEFT = 4
 _MAX_SHAPES = 6
-_SEX_CHECKS = ("sex", "mixed_sex")
 _MAX_IN_HEATMAP, _MAX_IN_PCA = 200, 5000
 _MAX_MARKED, _MAX_EXPLAINED = 30, 4
 _HEADINGS = {
@@ -37,6 +37,12 @@ _HEADINGS = {
     "correlation": "Correlation with all",
     "replicate_correlation": "With replicates",
     "sex": "Sex, by expression",
+    "y_low": "Y low",
+    "mitochondrial_share": "Mitochondrial",
+    "ribosomal_rna_share": "Ribosomal RNA",
+    "ribosomal_protein_share": "Ribosomal protein",
+    "haemoglobin_share": "Haemoglobin",
+    "non_coding_share": "Non-coding",
 } | dict.fromkeys(
     (
         "flag",
@@ -88,13 +94,12 @@ def _findings(run: Run) -> Iterator[Finding]:
     if "qc" not in run:
         return
     flags = _flags(run)
-    of_sex = flags["check"].isin(_SEX_CHECKS)
+    of_sex = flags["check"].isin(SEX_FAULTS)
     # The finding on the values names the samples on another scale.
     odd = flags["name"].isin(flags["name"][flags["check"] == "scale"])
     if not odd.any() or (~odd & ~of_sex).any():
         yield _quality(run, flags[~odd & ~of_sex])
     yield from _depth(run)
-    yield from _sex(run, flags[of_sex])
 
 
 def _depth(run: Run) -> Iterator[Finding]:
@@ -147,43 +152,21 @@ def _quality(run: Run, flags: pd.DataFrame) -> Finding:
     return Finding("quality", "problem", headline, _reasons(flags), advice=advice, samples=names)
 
 
-def _sex(run: Run, flags: pd.DataFrame) -> Iterator[Finding]:
-    called = run.adata.obs["qc_sex"].value_counts()
-    if len(flags):
-        names, who, several = _subject(flags)
-        faults = {"sex": "of another sex than recorded", "mixed_sex": "a mixture of both sexes"}
-        fault = " or ".join(faults[check] for check in flags["check"].unique())
-        yield Finding(
-            "sex",
-            "problem",
-            f"{who} {'seem' if several else 'seems'} to be {fault}.",
-            _reasons(flags),
-            advice="Check the sheet, and look for a swap or a contamination.",
-            samples=names,
-        )
-    elif called.sum():
-        counts = " and ".join(f"{n:,} {sex}" for sex, n in called.items() if n)
-        n_unknown = int(run.obs["qc_sex"].isna().sum())
-        detail = f"The sex genes say {counts}"
-        detail += f", and are unclear in {counted(n_unknown, 'sample')}." if n_unknown else "."
-        if run["qc"]["params"].get("sex"):
-            yield Finding("sex", "ok", "The sex genes agree with the sheet.", detail)
-        else:
-            yield Finding("sex", "info", detail)
-
-
 def _sections(run: Run) -> Iterator[Section]:
     adata = run.adata
     if "qc" in run:
         table = get.sample_qc(adata, "qc").dropna(axis=1, how="all")
         headings = _HEADINGS | {
-            name: None for name in ("missing", "reason") if not table[name].any()
+            name: None
+            for name in ("missing", "reason", "y_low")
+            if name in table and not table[name].any()
         }
         caption = "A dot for each sample, and a line at the median. Flagged samples are ringed."
         score = (
             "The worst come first. The score is the distance from the replicates, as a robust "
             "z-score: values up to about 3 are usual. Correlations are with all other samples, "
-            "and with those of the same label."
+            "and with those of the same label. Classes of genes are given as shares of the reads. "
+            "Length bias is the log2 fold change from a typical sample per tenfold of gene length."
         )
         yield Section(
             "quality",
@@ -232,16 +215,13 @@ def _explorer(run: Run) -> Iterator[ExplorerPart]:
         for row in flagged[:_MAX_MARKED].itertuples():
             yield Mark(row.name, row.reason[0].upper() + row.reason[1:])
         yield Column("qc_score", "Quality score (high is poor)")
-        if run.adata.obs["qc_sex"].nunique() > 1:
-            yield Column("qc_sex", "Sex, by expression")
 
 
 def _methods(run: Run) -> Iterator[str]:
     if "qc" in run:
-        sex = ", and for sex by XIST and Y genes" * bool(run.adata.obs["qc_sex"].notna().any())
         yield (
             "Samples were checked for depth, missing values, distribution and distance from their "
-            f"nearest neighbours and replicates{sex}."
+            "nearest neighbours and replicates."
         )
     if n_left_out := run.adata.n_obs - run.n_samples:
         n_asked = len(run.options.exclude)
