@@ -52,3 +52,13 @@ test_that("the report of the standard analysis is written at once, or after relo
     expect_identical(Biobase::pData(direct), Biobase::pData(analysed))
     expect_identical(direct$scanned, x$scanned)
 })
+
+test_that("a reader's warning stays with the object, and reaches the findings", {
+    path <- withr::local_tempfile(fileext = ".tsv")
+    quietly(writeExpression(cohort(class = "matrix"), path))
+    sheet <- data.frame(sample = colnames(cohort())[-1], dose = 1)
+    expect_warning(x <- suppressMessages(readExpression(path, samples = sheet)), "no row")
+    expect_match(S4Vectors::metadata(x)$source$warnings, "no row for 1 sample")
+    findings <- getFindings(quietly(runAnalysis(x, n_restarts = 1)))
+    expect_identical(findings$status[findings$id == "reading"], "warning")
+})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,7 +26,10 @@ def _findings(run: Run) -> Iterator[Finding]:
     source = _source(run)
     warnings, notes = (str(source.get(key, "")).splitlines() for key in ("warnings", "notes"))
     messages = [*warnings, *notes]
-    detail = run.worded(" ".join(messages[:_MAX_SHOWN]))
+    detail = " ".join(messages[:_MAX_SHOWN])
+    if "loading" in run["report"]:
+        # A command has read the data, and each option of `read` is one of its flags.
+        detail = re.sub(r"`(\w+)`", lambda name: "--" + name[1].replace("_", "-"), detail)
     if len(messages) > _MAX_SHOWN:
         detail += f" The data's 'source' entry lists {len(messages) - _MAX_SHOWN} more."
     if warnings:
