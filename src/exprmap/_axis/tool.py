@@ -14,7 +14,7 @@ import numpy as np
 from exprmap._axis.scale_check import refuse_unnormalized
 from exprmap._provenance.traits import Call, Traits, running
 from exprmap._utils.checks import whole_number
-from exprmap._utils.parallel import serial_blas, worker_count
+from exprmap._utils.parallel import default_jobs, serial_blas
 from exprmap._utils.shared_docs import Function, documented
 from exprmap._utils.sharing import values_unchanged
 
@@ -49,11 +49,10 @@ def tool(function: Any = None, /, **traits: Any) -> Any:
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        worker_count(kwargs.get("n_jobs"))
         check = refuse_unnormalized if judges and kwargs.get("layer") is None else None
         token = running.set(Call(declared, _call_text(function, args, kwargs), check))
         try:
-            with serial_blas, values_unchanged():
+            with default_jobs(kwargs.get("n_jobs")), serial_blas, values_unchanged():
                 return function(*args, **kwargs)
         finally:
             running.reset(token)

@@ -89,10 +89,9 @@ class Blocks:
 
     def __iter__(self) -> Iterator[tuple[slice, Any]]:
         """Yield a slice of the rows in use and their values, in this thread."""
-        values, columns = self._source()
         try:
-            for first, rows in self._chunks():
-                yield from _cut(matrices.read(values, rows, columns), first, self.keep_sparse)
+            for first, chunk in self.chunks("Reading the values"):
+                yield from _cut(chunk, first, self.keep_sparse)
         except InfiniteValueError as error:
             raise self.named(error) from None
 
@@ -180,6 +179,14 @@ class Blocks:
         except InfiniteValueError as error:
             raise self.named(error) from None
 
+    def chunks(self, description: str) -> Iterator[tuple[int, Any]]:
+        """Yield ``first`` and the values of each chunk, reading none before it is wanted."""
+        (values, columns), chunks = self._source(), self._chunks()
+        with progress(len(chunks), description) as advance:
+            for first, rows in chunks:
+                yield first, matrices.read(values, rows, columns)
+                advance(1)
+
     def named(self, error: InfiniteValueError) -> Exception:
         """Word an error whose positions are among the rows and columns in use."""
         rows, column = error.args
@@ -205,7 +212,12 @@ class Blocks:
     def _chunks(self) -> list[tuple[int, np.ndarray]]:
         if (np.diff(self.rows) <= 0).any():
             raise ValueError("Blocks can be read only in the order in which they are stored.")
-        firsts = np.unique(np.searchsorted(self.rows, chunk_edges(self.values))).tolist()
+        edges = chunk_edges(self.values)
+        if not in_memory(self.values) and not matrices.is_sparse(self.values):
+            height, width = np.diff(edges).max(initial=0), self.values.shape[1]
+            job = f"Reading a chunk of {height:,} x {width:,} values"
+            require_memory(3 * 8 * height * width, job, "Store them in chunks of fewer samples.")
+        firsts = np.unique(np.searchsorted(self.rows, edges)).tolist()
         return [(first, self.rows[first:end]) for first, end in pairwise(firsts)] or [
             (0, self.rows)
         ]

@@ -17,6 +17,7 @@ from scipy import sparse
 LARGE = 2**27
 VALUES_PER_BLOCK = 2**21
 _BLOCKS_PER_CHUNK = 3
+_MAX_VALUES_PER_CHUNK = 2**26
 _MIN_STORED_FOR_KERNEL = 2**19
 
 
@@ -121,6 +122,8 @@ def chunk_edges(values: Any) -> list[int]:
         return [0, *np.cumsum(stored).tolist()]
     n_rows, n_columns = values.shape
     height = stored * max(1, _BLOCKS_PER_CHUNK * VALUES_PER_BLOCK // max(n_columns * stored, 1))
+    # A store that is chunked by gene is better read several times than all at once.
+    height = min(height, max(1, _MAX_VALUES_PER_CHUNK // max(n_columns, 1)))
     return [*range(0, n_rows, height), n_rows]
 
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from itertools import pairwise
 from numbers import Integral
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 Team = Callable[[Callable[[int, int], None], int], None]
 
 _this_thread = threading.local()
+_default_jobs: ContextVar[int] = ContextVar("default_jobs", default=-1)
 
 
 class _AbandonedError(Exception):
@@ -61,12 +63,22 @@ serial_blas = _SerialBlas()
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """Count the threads that ``n_jobs`` asks for: ``None`` is all cores, -2 all but one."""
+    """Count the threads that ``n_jobs`` asks for: -1 is all cores, and -2 all but one."""
     if n_jobs is None:
-        n_jobs = -1
+        n_jobs = _default_jobs.get()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"`n_jobs` must be a whole number other than 0, not {n_jobs!r}.")
     return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+
+
+@contextmanager
+def default_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Let ``None`` mean ``n_jobs`` within this block, for the steps that take no such argument."""
+    token = _default_jobs.set(worker_count(n_jobs))
+    try:
+        yield
+    finally:
+        _default_jobs.reset(token)
 
 
 def checkpoint() -> None:

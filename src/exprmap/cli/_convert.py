@@ -42,9 +42,9 @@ def convert(
     from exprmap.cli._outputs import check_outputs, inputs_of
     from exprmap.io.internal import output_format
 
-    output_format(output, format)
+    lazy = output_format(output, format) == "h5ad" and collapse is None
     check_outputs([output], inputs_of(data, reading), force)
-    adata = datasets.load(data, **reading)
+    adata = datasets.load(data, **reading, lazy=lazy)
     if collapse is not None:
         adata = pp.collapse_probes(adata, method=collapse)  # type: ignore[arg-type]
     io.write(adata, output, format=format)  # type: ignore[arg-type]

@@ -56,7 +56,8 @@ def run(
     output: _Output,
     *,
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run the searches on this Dask scheduler.")
+        str | None,
+        Option(metavar="ADDRESS", help="Run the searches and passes on this Dask scheduler."),
     ] = None,
     force: _Force = False,
     reading: dict[str, Any],
@@ -65,6 +66,7 @@ def run(
     """Analyse an expression table, and write a report with its tables and figures."""
     from exprmap import datasets, report
     from exprmap._utils.distributed import dask_scheduler
+    from exprmap._utils.matrices import is_dask
     from exprmap._utils.sharing import values_unchanged
     from exprmap.cli._som_options import grid_shape
     from exprmap.report.writing import check_folder
@@ -74,7 +76,8 @@ def run(
     options["grid"] = grid_shape(options["grid"])
     Options(**options).checked()
     with dask_scheduler(scheduler) if scheduler else nullcontext(), values_unchanged():
-        analysed = report.analyze(datasets.load(data, **reading), **options)
+        analysed = report.analyze(datasets.load(data, **reading, lazy=True), **options)
+        reading |= {"lazy": True} if is_dask(analysed.X) else {}
         analysed.uns["report"]["loading"] = _loading(data, reading)
         _finish(analysed, output, force, options["n_jobs"], inputs)
 

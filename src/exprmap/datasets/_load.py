@@ -27,7 +27,10 @@ def load(source: str | os.PathLike[str] | list[str], **options: Any) -> AnnData:
     AnnData
         Samples x genes.
     """
-    return geo(str(source), **options) if is_accession(source) else read(source, **options)
+    if not is_accession(source):
+        return read(source, **options)
+    options.pop("lazy", None)
+    return geo(str(source), **options)
 
 
 def is_accession(source: object) -> bool:

@@ -14,13 +14,14 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._utils.checks import one_of, whole_number
+from exprmap._utils.matrices import stays_in_store
 from exprmap._utils.messages import counted, inform
-from exprmap.io._formats.containers import read_10x, read_gctx, read_loom, read_rds, read_zarr
+from exprmap.io._formats.containers import read_10x, read_archs4, read_gctx, read_loom, read_rds
 from exprmap.io._formats.detect import PER_SAMPLE, binary_format, text_format
 from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.genepattern import read_cls, read_gct, read_res
 from exprmap.io._formats.geo import read_series_matrix, read_soft
-from exprmap.io._formats.h5ad import read_h5ad
+from exprmap.io._formats.h5ad import read_h5ad, read_zarr
 from exprmap.io._formats.selection import record_positions
 from exprmap.io._formats.seltag import read_seltag
 from exprmap.io._quants.reader import read_samples
@@ -42,6 +43,7 @@ _BINARY_READERS: dict[str, Callable[[Source], AnnData]] = {
     "Excel": lambda source: read_table(source, workbook_rows(source)),
     "h5ad": read_h5ad,
     "zarr": read_zarr,
+    "ARCHS4": read_archs4,
     "loom": read_loom,
     "GCTX": read_gctx,
     "10x": read_10x,
@@ -82,6 +84,7 @@ def read(
     platform: str | None = None,
     keep_controls: bool = False,
     positions: bool = False,
+    lazy: bool = False,
 ) -> AnnData:
     """Read expression data, with its annotation, from a file of any supported format.
 
@@ -136,6 +139,9 @@ def read(
     positions
         Whether to record each gene's and sample's position in the file as ``file_index``, which
         SelTag selections need. SelTag files always have it.
+    lazy
+        Whether to leave a matrix of over 134 million values on disk, as a Dask array. That applies
+        to h5ad, zarr, GCTX and text, which goes to a temporary file. ARCHS4 is always read so.
 
     Returns
     -------
@@ -166,6 +172,7 @@ def read(
         platform=platform and platform.strip().upper(),
         keep_controls=keep_controls,
         length_correction=length_correction,
+        lazy=lazy,
     )
     if tx2gene is None and not length_correction:
         raise ValueError("`length_correction` applies only where `tx2gene` sums transcripts.")
@@ -201,7 +208,8 @@ def _read_values(
     else:
         adata = _BINARY_READERS[kind](source) if text is None else _TEXT_READERS[kind](text)
         name = source.path.absolute().name
-        if kind not in ("h5ad", "zarr", "R"):
+        # A result does not hold large values, so it must name their file.
+        if kind not in ("h5ad", "zarr", "R") or stays_in_store(adata.X):
             adata.uns.setdefault("source", {}).update(file=name, format=kind)
     _tell_of(adata, name, kind)
     return adata, name
@@ -264,6 +272,7 @@ def _check_options(source: Source, kind: str) -> None:
 def _tell_of(adata: AnnData, name: str, kind: str) -> None:
     is_dense = isinstance(adata.X, np.ndarray) and adata.X.dtype.kind == "f"
     n_missing = int(np.isnan(adata.X).sum()) if is_dense else 0
+    kind += ", left on disk" if stays_in_store(adata.X) else ""
     inform(
         f"Read {counted(adata.n_obs, 'sample')} x {counted(adata.n_vars, 'gene')} from "
         f"'{name}' ({kind})"

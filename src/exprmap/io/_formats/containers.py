@@ -1,18 +1,19 @@
-"""Formats that a library reads: loom, GCTX, zarr, 10x Genomics' matrices and R's files."""
+"""Formats that a library reads: ARCHS4, loom, GCTX, 10x Genomics' matrices and R's files."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import anndata
 import h5py
 import pandas as pd
 import scipy.io
 from anndata import AnnData
 from scipy import sparse
 
+from exprmap._utils.matrices import Hdf5Array, as_dask, is_large
 from exprmap._utils.messages import counted, inform, listed
 from exprmap._utils.parallel import blocks
 from exprmap.io._assemble import assemble, check_memory, opened_as, with_unique_axes
@@ -25,16 +26,38 @@ _VALUES_PER_BLOCK = 2**24
 # The Connectivity Map's mark for no value.
 _NO_VALUE = "-666"
 
+# Its other fields, such as protocols, would take gigabytes.
+_ARCHS4_FIELDS = (
+    "geo_accession",
+    "series_id",
+    "title",
+    "source_name_ch1",
+    "characteristics_ch1",
+    "singlecellprobability",
+)
+_ARCHS4_IDS = ("ensembl_gene", "ensembl_gene_id", "ensembl_id", "symbol", "gene_symbol", "genes")
+
 _MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
 _GENES = "Gene Expression"
 
 R_SUFFIXES = (".rds", ".rdata", ".rda")
 
 
-def read_zarr(source: Source) -> AnnData:
-    """Read a store that anndata wrote."""
-    with opened_as(source, "zarr store of an AnnData"):
-        return with_unique_axes(source, anndata.read_zarr(source.path))
+def read_archs4(source: Source) -> AnnData:
+    """Read the counts of ARCHS4, which are stored as genes x samples."""
+    with opened_as(source, "ARCHS4 file"), h5py.File(source.path) as file:
+        matrix, samples = (
+            Hdf5Array.of(file["data/expression"], transposed=True),
+            file["meta/samples"],
+        )
+        fields = {name: samples[name] for name in _ARCHS4_FIELDS if name in samples}
+        obs = _table(fields, matrix.shape[0], "geo_accession")
+        genes = file["meta/genes" if "meta/genes" in file else "meta/transcripts"]
+        var = _table(genes, matrix.shape[1], *_ARCHS4_IDS).rename(columns={"gene_symbol": "symbol"})
+        if samples["geo_accession"].shape != matrix.shape[:1]:
+            raise ValueError("it does not have a column of counts for each sample")
+        values = as_dask(matrix) if is_large(matrix) else matrix[:]
+    return assemble(source, values, obs, var, program="ARCHS4", kind="counts")
 
 
 def read_loom(source: Source) -> AnnData:
@@ -57,16 +80,18 @@ def read_gctx(source: Source) -> AnnData:
     """Read the Connectivity Map's form of GCT, which stores samples x genes."""
     with opened_as(source, "GCTX file"), h5py.File(source.path) as file:
         matrix = file["0/DATA/0/matrix"]
-        check_shape(source, None, *matrix.shape)
-        check_memory(source, 8 * matrix.size, "Take a part of it with cmapPy.")
+        if not (is_lazy := source.lazy and is_large(matrix)):
+            check_shape(source, None, *matrix.shape)
+            check_memory(source, 8 * matrix.size, "Read it with `lazy`.")
         obs, var = (
             _table(file[f"0/META/{axis}"], size, "id", no_value=_NO_VALUE)
             for axis, size in zip(("COL", "ROW"), matrix.shape, strict=True)
         )
-        return assemble(source, matrix.astype(float)[:], obs, var)
+        values = as_dask(matrix).astype(float) if is_lazy else matrix.astype(float)[:]
+        return assemble(source, values, obs, var)
 
 
-def _table(group: h5py.Group, size: int, *id_keys: str, no_value: str = "") -> pd.DataFrame:
+def _table(group: Mapping[str, Any], size: int, *id_keys: str, no_value: str = "") -> pd.DataFrame:
     """Make a table of a group's arrays. The first of ``id_keys`` that it has names the rows."""
     texts = {
         key: [

@@ -17,7 +17,13 @@ PER_SAMPLE = "one file for each sample"
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HDF5_MAGIC = b"\x89HDF"
-_HDF5_KEYS = {"obs": "h5ad", "row_attrs": "loom", "0/DATA": "GCTX", "matrix/barcodes": "10x"}
+_HDF5_KEYS = {
+    "obs": "h5ad",
+    "meta/samples/geo_accession": "ARCHS4",
+    "row_attrs": "loom",
+    "0/DATA": "GCTX",
+    "matrix/barcodes": "10x",
+}
 _HDF5_SUFFIXES = {".h5ad": "h5ad", ".loom": "loom", ".gctx": "GCTX", ".h5": "10x", ".hdf5": "10x"}
 _EXPORT = "which is not read. Export the values as a table, and the annotation as a sheet."
 # By how the first line starts.

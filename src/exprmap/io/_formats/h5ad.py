@@ -1,9 +1,9 @@
-"""AnnData's own format, written so that anndata 0.12 and R's readers can open it."""
+"""AnnData's own formats. h5ad is written so that anndata 0.12 and R's readers can open it."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,11 @@ import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from anndata.experimental import write_dispatched
+from anndata.experimental import read_dispatched, write_dispatched
 from scipy import sparse
 
+from exprmap._utils.blocks import Blocks
+from exprmap._utils.matrices import as_dask, is_dask, is_large, is_sparse, stays_in_store
 from exprmap._utils.messages import inform, listed
 from exprmap.io._assemble import check_memory, opened_as, with_unique_axes
 from exprmap.io._text.names import made_unique, storable
@@ -29,21 +31,50 @@ _MAX_METADATA_BYTES = 2**15
 
 
 def read_h5ad(source: Source) -> AnnData:
-    """Read the whole object into memory."""
-    with opened_as(source, "h5ad file"):
-        with h5py.File(source.path) as file:
-            _check_sizes(source, file)
-        adata = anndata.read_h5ad(source.path)
+    """Read the whole object."""
+    with opened_as(source, "h5ad file"), h5py.File(source.path) as file:
+        return _read_store(source, file, anndata.read_h5ad)
+
+
+def read_zarr(source: Source) -> AnnData:
+    """Read a store that anndata wrote."""
+    import zarr
+
+    with opened_as(source, "zarr store of an AnnData"):
+        store = zarr.open_group(source.path.resolve(), mode="r")
+        return _read_store(source, store, anndata.read_zarr)
+
+
+def _read_store(source: Source, store: Any, read_whole: Callable[[Path], AnnData]) -> AnnData:
+    names = ["X", "raw/X", *(f"layers/{name}" for name in store.get("layers", ()))]
+    found = {name: _matrix(store[name]) for name in names if source.lazy and name in store}
+    lazy = {name: x for name, x in found.items() if x is not None and is_large(x)}
+    if "X" not in lazy and len(shape := getattr(store.get("X"), "shape", ())) == 2:
+        check_shape(source, None, *shape)
+    remedy = "Store sparse values by row, as CSR." if source.lazy else "Read it with `lazy`."
+    check_memory(source, _n_bytes(store, lazy), remedy)
+
+    def element(read: Any, name: str, stored: Any, *, iospec: Any) -> Any:
+        return as_dask(lazy[name.lstrip("/")]) if name.lstrip("/") in lazy else read(stored)
+
+    adata = read_dispatched(store, element) if lazy else read_whole(source.path)
     return with_unique_axes(source, adata)
 
 
-def _check_sizes(source: Source, file: h5py.File) -> None:
-    arrays: list[h5py.Dataset] = []
-    file.visititems(lambda _, item: arrays.append(item) if isinstance(item, h5py.Dataset) else None)
-    if isinstance(matrix := file.get("X"), h5py.Dataset) and matrix.ndim == 2:
-        check_shape(source, None, *matrix.shape)
-    n_bytes = sum((array.size or 0) * array.dtype.itemsize for array in arrays)
-    check_memory(source, n_bytes, "Open it with anndata's backed mode.")
+def _matrix(stored: Any) -> Any:
+    """Return a stored matrix, if it can be read by rows."""
+    if hasattr(stored, "shape"):
+        return stored
+    is_csr = stored.attrs.get("encoding-type") == "csr_matrix"
+    return anndata.io.sparse_dataset(stored) if is_csr else None
+
+
+def _n_bytes(stored: Any, skipped: Container[str]) -> int:
+    if stored.name.lstrip("/") in skipped:
+        return 0
+    if hasattr(stored, "shape"):
+        return (stored.size or 0) * stored.dtype.itemsize
+    return sum(_n_bytes(stored[name], skipped) for name in stored)
 
 
 def write_h5ad(adata: AnnData, path: Path) -> None:
@@ -107,6 +138,8 @@ def _portable(value: Any, renamed: list[str]) -> Any:
         return _portable_column(pd.Series(value))
     if isinstance(value, tuple | range):
         return list(value)
+    if hasattr(value, "shape") and stays_in_store(value):
+        return as_dask(value)
     return value.to_memory() if hasattr(value, "to_memory") else value
 
 
@@ -167,8 +200,17 @@ class _Disk(io.FileIO):
         if self.failure:
             raise self.failure
         is_dense = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-        self._in_numbers = is_dense or sparse.issparse(value)
-        write(group, key, value, dataset_kwargs=dataset_kwargs)
+        self._in_numbers = is_dense or sparse.issparse(value) or is_dask(value)
+        if not is_dask(value) or is_sparse(value) or value.ndim != 2:
+            write(group, key, value, dataset_kwargs=dataset_kwargs)
+            return
+        # anndata would show no progress, and go on to the end after a failure or Ctrl-C.
+        array = group.create_dataset(key, value.shape, value.dtype)
+        array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        for first, chunk in Blocks.of(value).chunks("Writing the values"):
+            array[first : first + len(chunk)] = chunk
+            if self.failure:
+                raise self.failure
 
     def write(self, data: Any) -> int:
         start, rest = self.tell(), memoryview(data)

@@ -77,7 +77,7 @@ class Likeness:
 
 def some_rows(values: np.ndarray) -> np.ndarray:
     """Return rows from all over a table, which may be sorted."""
-    return values[:: len(values) // _MAX_ROWS + 1]
+    return np.asarray(values[:: len(values) // _MAX_ROWS + 1])
 
 
 @lru_cache(2**16)

@@ -89,7 +89,7 @@ def check_not_long(source: Source, line: int, headings: list[str], body: Body) -
     is_narrow = body.values.shape[1] <= _MAX_LONG_FORM_NUMBERS
     is_balanced = len(set(Counter(body.ids).values())) == 1
     texts = [cells for i, cells in body.text.items() if headings[i] not in source.annotation]
-    for cells in (*texts, *(body.values.T[:-1].tolist() if is_narrow else ())):
+    for cells in (*texts, *(np.asarray(body.values.T[:-1]).tolist() if is_narrow else ())):
         n_pairs, n_levels = len(set(zip(body.ids, cells, strict=True))), len(set(cells))
         # Further columns may tell the rows of one pair apart, such as the replicate.
         has_replicates = n_rows >= 3 * n_ids and n_levels > 2 - is_balanced
@@ -140,7 +140,7 @@ def check_orientation(
 
 def _variance_shares(values: np.ndarray) -> tuple[float, float]:
     """Return the shares of the variance, in ranks, that lie between rows and between columns."""
-    values = values[:: len(values) // 50 + 1, :: values.shape[1] // 500 + 1]
+    values = np.asarray(values[:: len(values) // 50 + 1, :: values.shape[1] // 500 + 1])
     values = values[:, np.isfinite(values).all(axis=0)]
     if len(values) < 4 or values.shape[1] < _MIN_TRANSPOSED_COLUMNS:
         return 0, 0
@@ -174,7 +174,7 @@ def without_summaries(source: Source, body: Body) -> Body:
     is_left_out = np.array([is_read_counter(name) for name in ids])
     is_left_out[_footer_start(body) :] = True
     kept = ~is_left_out
-    kept[ids == ""] &= ~np.isnan(body.values[ids == ""]).all(axis=1)
+    kept[ids == ""] &= ~np.isnan(np.asarray(body.values[ids == ""])).all(axis=1)
     if kept.all() or not kept.any():
         return body
     if is_left_out.any():

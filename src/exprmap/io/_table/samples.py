@@ -102,7 +102,7 @@ def _moved(body: Body, columns: list[int], moved: Collection[int]) -> tuple[Body
         cells = body.faults[i][1] if i in body.faults else {}
         text[columns[i]] = [
             cells.get(line, repr(value).removesuffix(".0").replace(".", mark).replace("nan", ""))
-            for line, value in zip(body.lines, body.values[:, i].tolist(), strict=True)
+            for line, value in zip(body.lines, np.asarray(body.values[:, i]).tolist(), strict=True)
         ]
     kept = sorted(set(range(len(columns))) - set(moved))
     faults = {kept.index(i): fault for i, fault in body.faults.items() if i not in moved}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted
 from exprmap.io._text.lines import Row, peek, trimmed
 from exprmap.io._text.names import clean, heads_ids, made_unique, storable
@@ -26,9 +24,9 @@ from exprmap.io._text.numbers import (
     parse_number,
     parse_plain_row,
 )
+from exprmap.io._text.row_store import RowStore
 from exprmap.io._text.source import FileError, Source, warn_and_keep
 
-_VALUES_BETWEEN_MEMORY_CHECKS = 2**25
 _MAX_FAULTY_COLUMNS = 20
 _LIST = re.compile(r"[\d.]+(;[\d.]+)+|[\d.]+(,[\d.]+){2,}")
 
@@ -43,6 +41,7 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 class Body:
     """Rows x value columns, and every other column as text, by its position."""
 
+    # A Dask array, if the table is large and read with ``lazy``.
     values: np.ndarray
     ids: list[str]
     text: dict[int, list[str]]
@@ -163,21 +162,16 @@ def read_body(
     text: dict[int, list[str]] = {
         column: [] for column in sorted(set(range(width)) - {id_column, *value_columns})
     }
-    values, ids, lines = array("d"), [], []
-    next_check = _VALUES_BETWEEN_MEMORY_CHECKS
+    values, ids, lines = RowStore(source, len(value_columns)), [], []
     for row in chain(head, rest):
         check_width(source, row, width)
         name = clean(row.cells[id_column])
-        values.frombytes(parse(row.line, name, pick(row.cells)).tobytes())
+        values.add(row.line, parse(row.line, name, pick(row.cells)))
         ids.append(name)
         lines.append(row.line)
         for column, kept in text.items():
             kept.append(row.cells[column])
-        if len(values) > next_check:
-            next_check += _VALUES_BETWEEN_MEMORY_CHECKS
-            job = f"Reading on from {source.at(row.line)}"
-            require_memory(values.itemsize * _VALUES_BETWEEN_MEMORY_CHECKS, job, "Split the file.")
-    matrix = np.frombuffer(values).reshape(len(ids), len(value_columns))
+    matrix = values.matrix()
     return Body(matrix, ids, text, lines, parse.mark if parse.mark_is_known else None, parse.faults)
 
 

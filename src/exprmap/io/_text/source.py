@@ -55,6 +55,7 @@ class Source:
     platform: str | None = None
     keep_controls: bool = False
     length_correction: bool = True
+    lazy: bool = False
     # For a sheet: the names that it should describe, by which its worksheet is found.
     describes: frozenset[str] = frozenset()
     # What messages call the file, if its name is not enough.
