@@ -10,7 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._provenance import Transform, history_of
+from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.gene_choice import GeneChoice
+from exprmap._provenance.ids import ids_of
 from exprmap._provenance.record import array_of
 from exprmap._provenance.recording import NAMES, Reads
 from exprmap._provenance.traits import running
@@ -29,6 +31,8 @@ Mask: TypeAlias = "str | np.ndarray | pd.Series | list[bool] | None"
 
 NOUNS = {"obs": "sample", "var": "gene"}
 OTHER: dict[Axis, Axis] = {"obs": "var", "var": "obs"}
+# In place of a large X and its layers: the genes in use in obsm, and which they are in uns.
+KEPT_VALUES = "values_in_use"
 
 
 @dataclass(frozen=True)
@@ -173,14 +177,28 @@ class Items:
             values = values.to_numpy() if isinstance(values, pd.DataFrame) else values
             rows, columns = self.rows, np.arange(values.shape[1])
         else:
-            values = self.adata.X if self.layer is None else self.adata.layers[self.layer]
+            values = values_in(self.adata, self.layer)
             rows, columns = (self.rows, self.features)[:: 1 if self.axis == "obs" else -1]
+        if values is None and KEPT_VALUES in self.adata.uns:
+            values, columns = self._kept_values(columns)
         if values is None:
             layers = [name for name in self.adata.layers if name]
             raise ValueError(f"There is no X, so name a `layer`. {suggestion('', layers)}")
         if values.dtype.kind not in "biuf":
             raise ValueError(f"The values must be numbers, but they are of type {values.dtype}.")
         return Blocks(values, rows, columns, on_infinite=self._infinite)
+
+    def _kept_values(self, genes: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Find genes among the few whose values the result of a large table holds."""
+        about = self.adata.uns[KEPT_VALUES]
+        columns = pd.Index(about["gene_ids"]).get_indexer(ids_of(self.adata, "var")[genes])
+        if (self.layer or "X") != about["layer"] or (np.diff(columns, prepend=-1) <= 0).any():
+            raise ValueError(
+                "This result holds only the values of the genes that were analysed. The others are "
+                f"in {about['source']}: read that with `lazy`, put its X here, and repeat the "
+                "transforms that uns['report']['steps'] lists."
+            )
+        return self.adata.obsm[KEPT_VALUES], columns
 
     def _infinite(self, rows: np.ndarray, column: int) -> ValueError:
         if self.use_rep:

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis.circularity import find_gene_choice
-from exprmap._axis.items import NOUNS, OTHER, Axis, Chosen, Items, Mask, column_of
+from exprmap._axis.items import KEPT_VALUES, NOUNS, OTHER, Axis, Chosen, Items, Mask, column_of
 from exprmap._provenance import (
     StaleResultError,
     mask_of,
@@ -143,7 +143,7 @@ def locate(
             raise ValueError(f"There is no column '{name}'. {suggestion(name, choices)}")
         column_of(adata, sides[0], name)
     maps = [key.removeprefix("X_") for side in sides for key in getattr(adata, f"{side}m")]
-    maps = [key for key in maps if key != IDS]
+    maps = [key for key in maps if key not in (IDS, KEPT_VALUES)]
     remedy = suggestion(name, maps) if maps else "Make one first, with tl.tsne for example."
     raise ValueError(f"There is no map '{name}'. {remedy}")
 
@@ -157,11 +157,16 @@ def _maker_of(name: str) -> str | None:
 
 def _layer(adata: AnnData, layer: str | None) -> str | None:
     layers = [name for name in adata.layers if name]
-    if layer is None or layer in layers:
+    if layer is None or layer in layers or _was_left_out(adata, layer):
         return layer
     if layer == "X":
         return None
     raise ValueError(f"There is no layer '{layer}'. {suggestion(layer, layers)}")
+
+
+def _was_left_out(adata: AnnData, layer: str) -> bool:
+    """Tell whether the result of a large table was saved without this layer."""
+    return layer in adata.uns.get(KEPT_VALUES, {}).get("left_out", ())
 
 
 def _mask(adata: AnnData, axis: Axis, mask: Mask) -> Chosen | None:

@@ -110,7 +110,12 @@ def progress(total: int, description: str | None) -> Iterator[Callable[[int], ob
         from tqdm import tqdm
 
         with tqdm(
-            total=total, desc=description, delay=_SECONDS_BEFORE_BAR, mininterval=0.2, leave=False
+            total=total,
+            desc=description,
+            unit_scale=total > 10**6,
+            delay=_SECONDS_BEFORE_BAR,
+            mininterval=0.2,
+            leave=False,
         ) as bar:
             yield bar.update
     else:

@@ -6,11 +6,19 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
 
 from exprmap import io
 from exprmap._axis import select, stored_params
+from exprmap._axis.items import KEPT_VALUES
+from exprmap._provenance.fingerprints import values_in
+from exprmap._provenance.ids import ids_of
 from exprmap._utils.atomic import atomic_path, check_writable
+from exprmap._utils.blocks import Blocks
+from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, stopwatch
 from exprmap._utils.sharing import values_unchanged
 from exprmap.report import _result_folder as result_folder
@@ -23,9 +31,6 @@ from exprmap.report._render.page import render_page
 from exprmap.report._render.tables import item_table
 from exprmap.report._run import Run
 from exprmap.report._shareable import shareable
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _ALWAYS_WRITTEN = ("report.html", "findings.json", "result.h5ad", "samples.tsv", "genes.tsv")
 
@@ -51,7 +56,8 @@ def save(adata: AnnData, folder: str | os.PathLike[str], *, force: bool = False)
     -------
     pathlib.Path
         The path of ``report.html``. Beside it are ``findings.json``, ``result.h5ad``,
-        ``samples.tsv``, ``genes.tsv``, ``tables/``, and ``figures/`` as PNG and PDF.
+        ``samples.tsv``, ``genes.tsv``, ``tables/``, and ``figures/`` as PNG and PDF. Of values that
+        were left on disk, ``result.h5ad`` holds only those of the genes in use.
     """
     folder = Path(folder).expanduser()
     write_folder(adata, folder, force=force)
@@ -96,7 +102,26 @@ def _write_results(run: Run, content: Content, draft: Path) -> None:
     for name, frame in tables.items():
         (draft / name).parent.mkdir(exist_ok=True)
         io.write_table(frame, draft / f"{name}.tsv", index=False)
-    io.write(content.run.adata, draft / "result.h5ad")
+    adata = content.run.adata
+    is_large = any(map(is_dask, (adata.X, *adata.layers.values())))
+    io.write(_without_values(content.run) if is_large else adata, draft / "result.h5ad")
+
+
+def _without_values(run: Run) -> AnnData:
+    """Keep, of values that were left on disk, only those of the genes in use."""
+    adata, items = run.adata, select(run.adata, **run.where).unmasked()
+    slots = {slot: dict(getattr(adata, slot)) for slot in ("uns", "obsm", "varm", "obsp", "varp")}
+    genes = items.features if run.state.genes else items.features[:0]
+    values = Blocks(values_in(adata, items.layer), items.rows, genes).load(np.float32)
+    slots["obsm"][KEPT_VALUES] = values.astype(np.float32, copy=False)
+    file = adata.uns.get("source", {}).get("file")
+    slots["uns"][KEPT_VALUES] = {
+        "source": f"'{file}'" if file else "the original table",
+        "layer": items.layer or "X",
+        "gene_ids": ids_of(adata, "var")[genes],
+        "left_out": np.array(list(filter(None, adata.layers)), object),
+    }
+    return AnnData(obs=adata.obs, var=adata.var, **slots)
 
 
 @values_unchanged()

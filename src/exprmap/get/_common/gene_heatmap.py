@@ -189,7 +189,8 @@ def _genes_of_column(
 
 
 def _most_variable(samples: Items, rows: np.ndarray, n_top: int) -> np.ndarray:
-    return rows[most_variable(*feature_variances(samples.matrix(keep_sparse=True)[:, rows]), n_top)]
+    variances, n_values = feature_variances(samples.blocks(keep_sparse=True))
+    return rows[most_variable(variances[rows], n_values[rows], n_top)]
 
 
 def _listed_genes(samples: Items, names: list[str]) -> np.ndarray:

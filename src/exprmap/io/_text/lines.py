@@ -18,7 +18,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
-from exprmap._utils.messages import inform
+from exprmap._utils.messages import inform, progress
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import MAX_LINE_LENGTH, Source, check_expansion
 
@@ -35,6 +35,7 @@ _PACKERS: dict[str, Callable[..., Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+_BYTES_FOR_BAR = 2**26
 _BLOCK = 2**15
 # Bytes that are no UTF-8 arrive as lone surrogates. Excel on Windows means them in this code page.
 _WINDOWS_1252 = {0xDC00 + n: bytes([n]).decode("cp1252", "ignore") or "\0" for n in range(128, 256)}
@@ -72,7 +73,9 @@ class _Unpacked(io.RawIOBase):
 @contextmanager
 def unpacked(source: Source) -> Iterator[io.BufferedReader]:
     """Open a file's bytes, which are decompressed on the way if need be."""
-    with source.path.open("rb") as raw:
+    size = source.path.stat().st_size
+    title = f"Reading '{source.path.name}'" if size > _BYTES_FOR_BAR else None
+    with progress(size, title) as advance, io.BufferedReader(_Counted(source.path, advance)) as raw:
         start = raw.peek(8)
         unpack = next((_UNPACKERS[magic] for magic in _UNPACKERS if start.startswith(magic)), None)
         if unpack is None:
@@ -80,6 +83,18 @@ def unpacked(source: Source) -> Iterator[io.BufferedReader]:
             return
         with unpack(raw) as stream:
             yield io.BufferedReader(_Unpacked(source, raw, stream))
+
+
+class _Counted(io.FileIO):
+    """A file that advances a progress bar by the bytes that are read."""
+
+    def __init__(self, path: Path, advance: Callable[[int], object]) -> None:
+        super().__init__(path)
+        self._advance = advance
+
+    def readinto(self, buffer: Any) -> int:
+        self._advance(n_bytes := super().readinto(buffer))
+        return n_bytes
 
 
 class TextFile:

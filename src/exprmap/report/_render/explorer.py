@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from exprmap import get
-from exprmap._axis import Axis, as_labels, select
+from exprmap._axis import Axis, Items, as_labels, select
 from exprmap._axis.columns import column_kind
-from exprmap._lookup.symbols import gene_symbols
-from exprmap._utils.arrays import dense
+from exprmap._lookup.symbols import gene_symbols, gene_values
 from exprmap.core.embedding.hulls import hull_corners
 from exprmap.core.groups import members
+from exprmap.core.preprocess.variance import feature_variances
 from exprmap.report._content import Content
 from exprmap.report._parts import Column, Genes, Map, Mark, Markers
 from exprmap.report._render.tables import cells, numbers
@@ -94,8 +93,7 @@ def _gene_rows(content: Content, markers: dict[str, pd.DataFrame]) -> tuple[np.n
     """Return the page's genes, and the number of leading ones whose values are embedded."""
     run = content.run
     adata, names = run.adata, run.adata.var_names
-    values = adata.X if run.state.layer is None else adata.layers[run.state.layer]
-    variance = _variance(values)
+    variance = np.nan_to_num(feature_variances(_samples(run).blocks(keep_sparse=True))[0]).round(12)
     used = adata.var[run.state.genes].to_numpy(bool) if run.state.genes else variance > 0
     asked = [frame["gene"] for frame in markers.values()] + [g.names for g in content.every(Genes)]
     needed = names.isin([name for some in asked for name in some])
@@ -111,21 +109,14 @@ def _gene_rows(content: Content, markers: dict[str, pd.DataFrame]) -> tuple[np.n
     return np.concatenate([order[:n_embedded], rest[listed[rest]]]), n_embedded
 
 
-def _variance(values: Any) -> np.ndarray:
-    if sparse.issparse(values):
-        mean, square = (np.asarray(x.mean(axis=0)).ravel() for x in (values, values.power(2)))
-        return np.nan_to_num(square - mean**2)
-    # In blocks, to spare a copy of the matrix.
-    blocks = np.array_split(values, max(1, values.size // _MAX_VALUES), axis=1)
-    variance = np.concatenate([pd.DataFrame(block).var().to_numpy() for block in blocks])
-    return np.nan_to_num(variance).round(12)
+def _samples(run: Run) -> Items:
+    return select(run.adata, layer=run.state.layer, mask_obs=run.state.samples)
 
 
 def _expression(run: Run, genes: np.ndarray) -> dict[str, Any]:
     """Put each value in a byte, between its gene's lowest and highest."""
     adata = run.adata
-    values = (adata.X if run.state.layer is None else adata.layers[run.state.layer])[:, genes]
-    values = np.array(dense(values), dtype=float).T
+    values = gene_values(_samples(run).unmasked(), genes).T
     # A failed sample would stretch each gene's range.
     values[:, ~adata.obs_names.isin(run.obs.index)] = np.nan
     low, high = (np.nan_to_num(extreme.reduce(values, axis=1)) for extreme in (np.fmin, np.fmax))
