@@ -147,6 +147,9 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #' @param positions Whether to record each gene's and sample's position in the
 #'   file as `file_index`, which SelTag selections need. SelTag files always
 #'   have it.
+#' @param lazy Whether to leave a matrix of over 134 million values on disk, as
+#'   a Dask array. That applies to h5ad, zarr, GCTX and text, which goes to a
+#'   temporary file. ARCHS4 is always read so.
 #' @param as `"SingleCellExperiment"`, `"SummarizedExperiment"` or
 #'   `"ExpressionSet"`.
 #' @return Genes x samples. Values from text are float64, and NA if missing.
@@ -164,7 +167,7 @@ readExpression <- function(path, samples = NULL, genes = NULL, tx2gene = NULL,
     length_correction = TRUE, genes_in = "rows", annotation = character(),
     value_columns = character(), missing = character(), header = NULL,
     sep = NULL, decimal = NULL, encoding = NULL, worksheet = NULL,
-    platform = NULL, keep_controls = FALSE, positions = FALSE,
+    platform = NULL, keep_controls = FALSE, positions = FALSE, lazy = FALSE,
     as = "SingleCellExperiment") {
     .read("io.read", environment())
 }

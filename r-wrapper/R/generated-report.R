@@ -123,7 +123,8 @@ writeReport <- function(x, path = "report.html", force = FALSE, ...) {
 #' @param force Replace an earlier result there.
 #' @return The path of `report.html`. Beside it are `findings.json`,
 #'   `result.h5ad`, `samples.tsv`, `genes.tsv`, `tables/`, and `figures/` as PNG
-#'   and PDF.
+#'   and PDF. Of values that were left on disk, `result.h5ad` holds only those
+#'   of the genes in use.
 #' @seealso [runAnalysis()]
 #' @aliases saveAnalysis,ANY-method saveAnalysis,matrix-method
 #'   saveAnalysis,SummarizedExperiment-method

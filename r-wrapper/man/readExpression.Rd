@@ -23,6 +23,7 @@ readExpression(
   platform = NULL,
   keep_controls = FALSE,
   positions = FALSE,
+  lazy = FALSE,
   as = "SingleCellExperiment"
 )
 }
@@ -81,6 +82,10 @@ site.}
 \item{positions}{Whether to record each gene's and sample's position in the
 file as \code{file_index}, which SelTag selections need. SelTag files always
 have it.}
+
+\item{lazy}{Whether to leave a matrix of over 134 million values on disk, as
+a Dask array. That applies to h5ad, zarr, GCTX and text, which goes to a
+temporary file. ARCHS4 is always read so.}
 
 \item{as}{\code{"SingleCellExperiment"}, \code{"SummarizedExperiment"} or
 \code{"ExpressionSet"}.}

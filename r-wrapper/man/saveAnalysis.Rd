@@ -23,7 +23,8 @@ left alone.}
 \value{
 The path of \code{report.html}. Beside it are \code{findings.json},
 \code{result.h5ad}, \code{samples.tsv}, \code{genes.tsv}, \verb{tables/}, and \verb{figures/} as PNG
-and PDF.
+and PDF. Of values that were left on disk, \code{result.h5ad} holds only those
+of the genes in use.
 }
 \description{
 Write the report, the results, the tables and the figures of an

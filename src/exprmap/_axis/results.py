@@ -19,6 +19,7 @@ from exprmap._provenance.lookup import hashed_names
 from exprmap._provenance.record import RECORD, Record, ids_to_store
 from exprmap._provenance.recording import make_record
 from exprmap._utils.matrices import as_dask, stays_in_store
+from exprmap._utils.memory import require_memory
 
 # What ``params`` says of a mask that was no column.
 _UNNAMED_MASK = "(array)"
@@ -204,6 +205,13 @@ def make_writable(adata: AnnData, copy: bool) -> AnnData:
     # What anndata itself does on the first write to a view.
     adata._init_as_actual(actual)
     return adata
+
+
+def loaded(adata: AnnData, job: str, remedy: str) -> AnnData:
+    """Return an object whose values are in memory, unless they cannot fit."""
+    lazy = [values for values in (adata.X, *adata.layers.values()) if stays_in_store(values)]
+    require_memory(2 * 8 * len(lazy) * adata.n_obs * adata.n_vars, job, remedy)
+    return adata.to_memory() if lazy or adata.isbacked else adata
 
 
 def storable_column(values: Any) -> Any:

@@ -8,10 +8,9 @@ from typing import Literal
 
 from anndata import AnnData
 
+from exprmap._axis.results import loaded
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.checks import one_of
-from exprmap._utils.matrices import is_dask
-from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import listed
 from exprmap.io._formats.containers import R_SUFFIXES, write_rds
 from exprmap.io._formats.delimited import write_matrix
@@ -68,9 +67,8 @@ def write(
         kind = "seltag"
     if kind not in _BINARY and (adata.X is None or 0 in adata.shape):
         raise ValueError(f"There are no values to write to '{path}'.")
-    if kind != "h5ad" and any(map(is_dask, (adata.X, *adata.layers.values()))):
-        require_memory(2 * 8 * adata.n_obs * adata.n_vars, f"Writing '{path}'", "Write h5ad.")
-        adata = adata.to_memory()
+    if kind != "h5ad":
+        adata = loaded(adata, f"Writing '{path}'", "Write h5ad, which is done in blocks.")
     with atomic_path(path) as draft:
         _WRITERS[kind](adata, draft)
 

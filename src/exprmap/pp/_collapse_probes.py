@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from exprmap._axis.results import loaded
 from exprmap._lookup.symbols import SEVERAL_GENES
 from exprmap._provenance import history_of, log_steps
 from exprmap._utils.arrays import dense
@@ -63,7 +64,7 @@ def collapse_probes(
     probes_of = _probes_by_gene(adata.var[by], keep_ambiguous)
     if not probes_of:
         raise ValueError(f"The column '{by}' names no gene for any probe.")
-    adata = adata.to_memory() if adata.isbacked else adata
+    adata = loaded(adata, "Collapsing the probes", "Take a subset of the samples first.")
     matrix = adata.X.tocsc() if sparse.issparse(adata.X) else np.asarray(adata.X)
     with warnings.catch_warnings():
         # A gene without any value in a sample stays missing.

@@ -14,6 +14,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from exprmap._axis.results import loaded
 from exprmap.r._wire import as_frame
 
 Parts = dict[str, Any]
@@ -22,7 +23,8 @@ _ARRAYS = ("obsm", "varm", "obsp", "varp")
 
 
 def take_apart(adata: AnnData, assay: str = "X") -> Parts:
-    """Return the parts of an AnnData in memory, with ``X`` as the assay of the given name."""
+    """Return the parts of an AnnData, with ``X`` as the assay of the given name."""
+    adata = loaded(adata, "Passing the values to R", "Analyse the file with `exprmap run`.")
     # anndata 0.13 lists X among the layers, under None.
     layers = {name: adata.layers[name] for name in adata.layers if name is not None}
     if adata.X is not None:

@@ -71,7 +71,7 @@ class _Unpacked(io.RawIOBase):
 
 
 @contextmanager
-def unpacked(source: Source) -> Iterator[io.BufferedReader]:
+def unpacked(source: Source) -> Iterator[io.BufferedReader[Any]]:
     """Open a file's bytes, which are decompressed on the way if need be."""
     size = source.path.stat().st_size
     title = f"Reading '{source.path.name}'" if size > _BYTES_FOR_BAR else None
