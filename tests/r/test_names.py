@@ -37,8 +37,9 @@ def test_an_r_name_means_what_the_function_has():
     assert python_arguments("tl.project", {"x": 1}) == {"new": 1}
 
 
-def test_the_generated_r_code_is_current():
-    script = Path(__file__).parents[2] / "r-wrapper/tools/generate.py"
+@pytest.mark.parametrize("name", ["public_names.py", "generate.py"])
+def test_the_generated_code_is_current(name):
+    script = Path(__file__).parents[2] / "r-wrapper/tools" / name
     generated = runpy.run_path(str(script))["generated"]()
     stale = [path.name for path, text in generated.items() if path.read_text("utf-8") != text]
     assert not stale, "Run r-wrapper/tools/sync."

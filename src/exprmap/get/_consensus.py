@@ -1,28 +1,64 @@
-"""The clusters of ``tl.consensus``: by item, by level, as a tree and as a matrix."""
+"""The clusters of ``tl.consensus``: by item, and as a matrix."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import documented, stored
+from exprmap._axis import stored
+from exprmap._axis.items import Items
+from exprmap._axis.selecting import select
+from exprmap.core.cluster.tree_cuts import top_cuts
 from exprmap.core.cluster.tree_lines import leaf_order
-from exprmap.get._common.stored_consensus import StoredConsensus
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@dataclass(frozen=True)
+class StoredConsensus:
+    """The clustered items, and the leaf of the tree, or row of the matrix, of each."""
+
+    key: str
+    entry: Mapping[str, Any]
+    items: Items
+    leaves: np.ndarray
+
+    @classmethod
+    def of(cls, adata: AnnData, key: str | None, *, allow_subset: bool = False) -> StoredConsensus:
+        """Find the result, unless it is stale."""
+        key, entry = stored(adata, key, "consensus", allow_subset=allow_subset)
+        items = select(adata, axis=entry["params"]["axis"])
+        leaves = items.kept_array(key, "leaf")[:, 0]
+        clustered = ~np.isnan(leaves)
+        return cls(key, entry, items.keep(clustered), leaves[clustered].astype(int))
+
+    @property
+    def shown_rows(self) -> np.ndarray:
+        """The first item of each leaf."""
+        return np.unique(self.leaves, return_index=True)[1]
+
+    def levels(self) -> dict[int, pd.Categorical]:
+        """Return the items' clusters at each level that holds or was chosen."""
+        tree = self.entry["tree"]
+        cuts = top_cuts(self.entry["linkage"], tree["n_clusters"].max())
+        return {
+            k: pd.Categorical.from_codes(
+                pd.Index(level["node"]).get_indexer(cuts[k - 1, self.leaves]),
+                pd.Index(level["cluster"].tolist(), dtype=object),
+            )
+            for k, level in tree.groupby("n_clusters")
+        }
+
+
+@with_help
 def consensus(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     """Return each item's cluster from :func:`exprmap.tl.consensus`, at every level that holds.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
 
     Returns
     -------
@@ -40,55 +76,11 @@ def consensus(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     return pd.DataFrame(columns | {f"level_{k}": groups for k, groups in found.levels().items()})
 
 
-@documented
-def consensus_levels(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return the scores of each number of clusters that :func:`exprmap.tl.consensus` tried.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each level: ``n_clusters``; its ``agreement`` with the votes, from 0 to 1; the
-        ``stability`` of its weakest cluster, of those that the best level lacks; whether it
-        ``holds``, is the ``best`` and was ``chosen``; and the ``p_value`` of the data as a whole.
-    """
-    entry = stored(adata, key, "consensus")[1]
-    return entry["levels"].reset_index(drop=True).assign(p_value=entry["p_value"])
-
-
-@documented
-def consensus_tree(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return how the clusters of the levels that hold lie within each other.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each cluster of each level: ``n_clusters``, ``cluster``, its ``parent`` in the
-        level before (empty in the first), ``size``, and ``stability``, which is the mean Jaccard
-        index with the most similar cluster of each round.
-    """
-    return stored(adata, key, "consensus")[1]["tree"].drop(columns="node").reset_index(drop=True)
-
-
-@documented
+@with_help
 def consensus_matrix(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     """Return the share of votes that put each pair of items in one cluster.
 
     Where items were pooled into landmarks, one item stands for each landmark.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
 
     Returns
     -------

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import documented, stored
+from exprmap._axis import stored
 from exprmap._utils.checks import whole_number
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@with_help
 def enrichment(
     adata: AnnData, key: str | None = None, *, significant: bool = False, n_top: int | None = None
 ) -> pd.DataFrame:
@@ -22,8 +23,6 @@ def enrichment(
 
     Parameters
     ----------
-    {adata}
-    {key}
     significant
         Return only the significant pairs.
     n_top

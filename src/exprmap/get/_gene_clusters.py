@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from exprmap._axis import Items, Mask, documented, select
+from exprmap._axis import Items, Mask, select
 from exprmap._lookup.annotations import (
     classes_or_numbers,
     is_gene_column,
@@ -20,6 +20,7 @@ from exprmap._lookup.symbols import find_genes, gene_labels, gene_values, item_l
 from exprmap._utils.checks import whole_number
 from exprmap.core.stats.correlation import correlations_with
 from exprmap.core.stats.significance import ALPHA
+from exprmap.get._common.help import with_help
 from exprmap.get._common.profiles import GeneClusters, Replicates, enriched_sets
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _MIN_SHARE = 0.1
 _MIN_FOR_ODD_SAMPLE, _ODD_SHARE = 6, 2 / 3
 
 
-@documented
+@with_help
 def gene_clusters(
     adata: AnnData,
     genes: str | None = None,
@@ -47,7 +48,6 @@ def gene_clusters(
 
     Parameters
     ----------
-    {adata}
     genes
         The column of ``var`` with the clusters; by default that of :func:`exprmap.tl.consensus`,
         :func:`exprmap.tl.kmeans` or :func:`exprmap.tl.som_metaclusters`.
@@ -55,8 +55,6 @@ def gene_clusters(
         The sample annotations to compare the profiles with; by default all of yours.
     n_central
         The number of central genes to name.
-    {layer}
-    {mask_obs}
 
     Returns
     -------
@@ -72,7 +70,7 @@ def gene_clusters(
     samples, symbols = clusters.samples, item_labels(clusters.genes)
     if annotations is None:
         annotations = [name for name in user_columns(samples) if not is_identifier(samples, name)]
-    ties = _ties(samples, np.atleast_1d(annotations).tolist(), clusters.means)
+    followed = _associations(samples, np.atleast_1d(annotations).tolist(), clusters.means)
     sets, rows = enriched_sets(adata, clusters.genes.source), []
     for code, name in enumerate(clusters.labels.categories):
         members, profile = np.flatnonzero(clusters.labels.codes == code), clusters.means[code]
@@ -80,7 +78,7 @@ def gene_clusters(
         if not np.isnan(profile).all():
             fits[:] = correlations_with(clusters.values[members].T, profile)[0]
         central = pd.unique(symbols[fits.sort_values(ascending=False, kind="stable").index])
-        share, follows, highest = ties[code][0] if ties[code] else (np.nan, "", "")
+        share, follows, highest = followed[code][0] if followed[code] else (np.nan, "", "")
         rows.append(
             {
                 "cluster": name,
@@ -90,18 +88,18 @@ def gene_clusters(
                 "follows": follows,
                 "share": share,
                 "highest": highest,
-                "also_follows": ", ".join(tie[1] for tie in ties[code][1:]),
+                "also_follows": ", ".join(each[1] for each in followed[code][1:]),
                 "gene_set": sets.get(name, ""),
             }
         )
     return pd.DataFrame(rows).astype({"cluster": clusters.labels.dtype})
 
 
-def _ties(
+def _associations(
     samples: Items, names: list[str], profiles: np.ndarray
 ) -> list[list[tuple[float, str, str]]]:
     """List each profile's annotations, strongest first: adjusted R², name, and where it is high."""
-    ties: list[list[tuple[float, str, str]]] = [[] for _ in profiles]
+    followed: list[list[tuple[float, str, str]]] = [[] for _ in profiles]
     table = pd.DataFrame(profiles.T)
     for name in names:
         values = classes_or_numbers(samples, name)
@@ -125,18 +123,19 @@ def _ties(
         adjusted = 1 - (1 - share) * (n - 1) / left
         evident = (p_values <= ALPHA / (len(names) * len(profiles))) & (adjusted >= _MIN_SHARE)
         for row in np.flatnonzero(evident):
-            ties[row].append((adjusted[row], name, highest[row]))
-    for found, (_, profile) in zip(ties, table.items(), strict=True):
+            followed[row].append((adjusted[row], name, highest[row]))
+    for found, (_, profile) in zip(followed, table.items(), strict=True):
         # One odd sample is enough to make a cluster of the genes that are off in it.
         squares, n = np.square(profile - profile.mean()), profile.count()
         if not found and n >= _MIN_FOR_ODD_SAMPLE and squares.sum() > 0:
             share, odd = squares.max() / squares.sum() * n / (n - 1), squares.argmax()
             side = "" if profile[odd] > profile.mean() else "all but "
-            found += [(share, "one sample", side + samples.names[odd])] * bool(share > _ODD_SHARE)
-    return [sorted(found, key=lambda tie: -tie[0]) for found in ties]
+            if share > _ODD_SHARE:
+                found.append((share, "one sample", side + samples.names[odd]))
+    return [sorted(found, key=lambda each: -each[0]) for found in followed]
 
 
-@documented
+@with_help
 def profiles(
     adata: AnnData,
     genes: str | Sequence[str] | None = None,
@@ -152,7 +151,6 @@ def profiles(
 
     Parameters
     ----------
-    {adata}
     genes
         A column of ``var`` with clusters, or ids or symbols. By default the stored gene clusters.
     time
@@ -161,8 +159,6 @@ def profiles(
     groupby
         The sample annotation whose groups are averaged. With ``time`` it is by default the
         strain or condition that was followed over time, and ``"none"`` pools all samples.
-    {layer}
-    {mask_obs}
 
     Returns
     -------

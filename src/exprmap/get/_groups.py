@@ -8,25 +8,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Axis, Items, documented, select, stored, stored_params
+from exprmap._axis import Axis, Items, select, stored, stored_params
 from exprmap._axis.selecting import mapped_items, warn_if_stale
 from exprmap._lookup.symbols import item_labels, match_genes
 from exprmap._utils.messages import suggestion
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@with_help
 def groups(adata: AnnData, groupby: str = "minigroup", *, axis: Axis | None = None) -> pd.DataFrame:
     """List the members of each group.
 
     Parameters
     ----------
-    {adata}
     groupby
         The column with the groups.
-    {axis}
 
     Returns
     -------
@@ -39,7 +38,7 @@ def groups(adata: AnnData, groupby: str = "minigroup", *, axis: Axis | None = No
     return table.sort_values("group", kind="stable", ignore_index=True)
 
 
-@documented
+@with_help
 def edges(
     adata: AnnData,
     basis: str = "neighbor_map",
@@ -52,13 +51,10 @@ def edges(
 
     Parameters
     ----------
-    {adata}
-    {basis}
     groupby
         The mini-groups; by default those for which the map was made.
     names
         Keep only the trees that hold these items. Genes may be named by ``var["symbol"]``.
-    {axis}
 
     Returns
     -------
@@ -112,20 +108,3 @@ def _named(items: Items, wanted: list[str]) -> np.ndarray:
             )
         named[matches] = name
     return named
-
-
-@documented
-def scalings(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return the table of :func:`exprmap.tl.compare_scalings`.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each scaling.
-    """
-    return stored(adata, key, "compare_scalings")[1]["table"].reset_index(drop=True)

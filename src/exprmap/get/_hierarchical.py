@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Items, documented, select, stored
-from exprmap.get._common.tables import lines_table
+from exprmap._axis import Items, select, stored
+from exprmap.core.cluster.tree_lines import tree_lines
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -37,14 +39,9 @@ def _leaves(adata: AnnData, key: str | None) -> tuple[str, Items, dict[str, np.n
     return key, items.keep(order), trees
 
 
-@documented
+@with_help
 def dendrogram(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     """Return the lines that draw the trees of :func:`exprmap.tl.hierarchical`.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
 
     Returns
     -------
@@ -55,16 +52,14 @@ def dendrogram(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     return lines_table(_leaves(adata, key)[2], "space")
 
 
-@documented
+@with_help
 def tanglegram(adata: AnnData, color: str | None = None, *, key: str | None = None) -> pd.DataFrame:
     """Return each item's place in the trees of :func:`exprmap.tl.hierarchical`.
 
     Parameters
     ----------
-    {adata}
     color
         An annotation column to add.
-    {key}
 
     Returns
     -------
@@ -84,3 +79,12 @@ def tanglegram(adata: AnnData, color: str | None = None, *, key: str | None = No
     if color is not None:
         table["value"] = items.labels(select(adata, axis=items.axis, groupby=color).source)
     return table.sort_values("position", ignore_index=True)
+
+
+def lines_table(trees: Mapping[str, np.ndarray | None], heading: str) -> pd.DataFrame:
+    """List the lines that draw each tree, with its name in the column ``heading``."""
+    lines = {name: tree_lines(tree) for name, tree in trees.items() if tree is not None}
+    ends = np.concatenate([np.empty((0, 2, 2)), *lines.values()]).reshape(-1, 4)
+    table = pd.DataFrame(ends, columns=["position", "height", "position_end", "height_end"])
+    table.insert(0, heading, [name for name, part in lines.items() for _ in part])
+    return table

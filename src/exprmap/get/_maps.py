@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Axis, as_labels, documented, select, stored, stored_params
+from exprmap._axis import Axis, as_labels, select, stored, stored_params
 from exprmap._axis.selecting import mapped_items
 from exprmap._lookup.annotations import annotation
 from exprmap._lookup.symbols import item_labels, symbol_column
 from exprmap._provenance.gene_choice import GeneChoice
 from exprmap.core.groups import members
+from exprmap.get._common.help import with_help
 from exprmap.get._common.palette import palette
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@with_help
 def map(
     adata: AnnData, basis: str = "tsne", color: str | None = None, *, axis: Axis | None = None
 ) -> pd.DataFrame:
@@ -28,11 +29,8 @@ def map(
 
     Parameters
     ----------
-    {adata}
-    {basis}
     color
         An annotation column, or a gene's id or symbol (a sample's name, on a gene map).
-    {axis}
 
     Returns
     -------
@@ -47,17 +45,14 @@ def map(
     return table if color is None else table.assign(value=annotation(items, color))
 
 
-@documented
+@with_help
 def hulls(adata: AnnData, basis: str, groupby: str, *, axis: Axis | None = None) -> pd.DataFrame:
     """Return the corners of each group's convex hull on a map.
 
     Parameters
     ----------
-    {adata}
-    {basis}
     groupby
         The column with the groups.
-    {axis}
 
     Returns
     -------
@@ -74,16 +69,14 @@ def hulls(adata: AnnData, basis: str, groupby: str, *, axis: Axis | None = None)
     return pd.DataFrame({"group": labels[rows], "name": items.names[rows], "x": x, "y": y})
 
 
-@documented
+@with_help
 def colors(adata: AnnData, groupby: str, *, axis: Axis | None = None) -> pd.DataFrame:
     """Return each group's colour: from ``uns["<groupby>_colors"]``, or else the default.
 
     Parameters
     ----------
-    {adata}
     groupby
         The column with the groups.
-    {axis}
 
     Returns
     -------
@@ -104,15 +97,9 @@ def colors(adata: AnnData, groupby: str, *, axis: Axis | None = None) -> pd.Data
     return table.dropna().drop_duplicates("group", ignore_index=True)
 
 
-@documented
+@with_help
 def map_caveat(adata: AnnData, basis: str = "tsne", *, axis: Axis | None = None) -> str:
     """Say if a map was made on genes that were chosen by label.
-
-    Parameters
-    ----------
-    {adata}
-    {basis}
-    {axis}
 
     Returns
     -------
@@ -126,7 +113,7 @@ def map_caveat(adata: AnnData, basis: str = "tsne", *, axis: Axis | None = None)
     return choice.caveat("so it would separate even in noise") if choice else ""
 
 
-@documented
+@with_help
 def sweep(
     adata: AnnData, key: str | None = None, *, groupby: str | Sequence[str] | None = None
 ) -> pd.DataFrame:
@@ -134,8 +121,6 @@ def sweep(
 
     Parameters
     ----------
-    {adata}
-    {key}
     groupby
         The groupings to score, on the stored maps; by default those given to the tool.
 
@@ -157,3 +142,41 @@ def sweep(
         scores = score_sweep(maps, entry["sweep"], codes, entry["params"]["select_by"])
         tables.append(entry["sweep"].assign(**scores, groupby=name))
     return pd.concat(tables, ignore_index=True)
+
+
+@with_help
+def density(
+    adata: AnnData, groupby: str = "dbscan", basis: str | None = None, *, axis: Axis | None = None
+) -> pd.DataFrame:
+    """Return smooth density contours around each group on a map.
+
+    Parameters
+    ----------
+    groupby
+        The column with the groups.
+    basis
+        The map; by default the one on which the groups were found, or ``"tsne"``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each corner, in drawing order: ``group``, ``level`` (1, which encloses all
+        members, to 4), ``piece`` (a number for each closed line), ``x`` and ``y``.
+    """
+    from exprmap.core.embedding.density import density_outlines, shading_bandwidth
+
+    grouped = select(adata, axis=axis, groupby=groupby)
+    basis = basis or stored_params(adata, grouped.source).get("basis") or "tsne"
+    items, coords = mapped_items(adata, basis, grouped.axis)
+    groups = items.labels(grouped.source)
+    bandwidth = shading_bandwidth(coords[groups.codes >= 0])
+    lines = [
+        (code, level, line)
+        for code, rows in members(groups.codes).items()
+        for level, line in density_outlines(coords[rows], bandwidth)
+    ]
+    piece = np.repeat(np.arange(len(lines)), [len(line) for *_, line in lines])
+    codes, levels = np.array([line[:2] for line in lines], int).reshape(-1, 2)[piece].T
+    x, y = np.vstack([np.empty((0, 2)), *(line for *_, line in lines)]).T
+    group = pd.Categorical.from_codes(codes, groups.categories)
+    return pd.DataFrame({"group": group, "level": levels, "piece": piece + 1, "x": x, "y": y})

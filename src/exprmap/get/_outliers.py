@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from exprmap._axis import documented, select, stored, stored_params
+from exprmap._axis import select, stored, stored_params
 from exprmap._utils.checks import one_of
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _MODEL_COLUMNS = ("verdict", "score", "separation", "swapped_with")
 
 
-@documented
+@with_help
 def outliers(
     adata: AnnData, key: str | None = None, *, part: Literal["flagged", "all", "labels"] = "flagged"
 ) -> pd.DataFrame:
@@ -24,8 +25,6 @@ def outliers(
 
     Parameters
     ----------
-    {adata}
-    {key}
     part
         ``"flagged"`` for those samples, ``"all"`` for every sample that has a rank, or ``"labels"``
         for each ``label``'s ``size``, ``separation`` and ``status``. After the vote, the samples

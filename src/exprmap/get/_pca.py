@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Mask, documented
+from exprmap._axis import Mask
 from exprmap._lookup.annotations import annotation
 from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of, whole_number
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.variance import feature_variances
+from exprmap.get._common.help import with_help
 from exprmap.get._common.overview import caveat_on, overview_samples, overview_values
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _N_IN_SCREE = 10
 
 
-@documented
+@with_help
 def pca(
     adata: AnnData,
     color: str | None = None,
@@ -39,12 +40,8 @@ def pca(
 
     Parameters
     ----------
-    {adata}
     color, shape, components, n_top
         As in :func:`exprmap.pl.pca`.
-    {layer}
-    {mask_obs}
-    {mask_var}
     part
         ``"samples"``, ``"scree"`` or ``"loadings"``.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import documented, select, stored
+from exprmap._axis import select
 from exprmap._lookup.annotations import annotation
 from exprmap._lookup.stored_som import StoredSom
 from exprmap._lookup.symbols import gene_labels, symbol_column
@@ -18,20 +18,16 @@ from exprmap.core.groups import contingency, members
 from exprmap.core.preprocess.scaling import observed_mean, scale_items
 from exprmap.core.som.matching import facing
 from exprmap.core.som.profiles import node_means, node_spreads, standardised
+from exprmap.get._common.help import with_help
 from exprmap.get._common.profiles import Replicates, samples_of
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@with_help
 def som_cells(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     """Return the nodes of a self-organizing map.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
 
     Returns
     -------
@@ -49,7 +45,7 @@ def som_cells(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     )
 
 
-@documented
+@with_help
 def som_profiles(
     adata: AnnData, key: str | None = None, *, time: str | None = None, groupby: str | None = None
 ) -> pd.DataFrame:
@@ -61,8 +57,6 @@ def som_profiles(
 
     Parameters
     ----------
-    {adata}
-    {key}
     time
         On a map of genes, the sample annotation with the time. Replicates are then averaged.
     groupby
@@ -104,16 +98,14 @@ def som_profiles(
     )
 
 
-@documented
+@with_help
 def som_annotation(adata: AnnData, color: str, key: str | None = None) -> pd.DataFrame:
     """Sum up an annotation over the nodes of a self-organizing map.
 
     Parameters
     ----------
-    {adata}
     color
         An annotation column, or a gene's id or symbol (a sample's name, on a map of genes).
-    {key}
 
     Returns
     -------
@@ -141,7 +133,7 @@ def som_annotation(adata: AnnData, color: str, key: str | None = None) -> pd.Dat
     )
 
 
-@documented
+@with_help
 def som_portraits(
     adata: AnnData,
     groupby: str | None = None,
@@ -156,10 +148,8 @@ def som_portraits(
 
     Parameters
     ----------
-    {adata}
     groupby
         A sample annotation; by default each sample has its own portrait.
-    {key}
     names
         The samples or groups to portray, in this order; by default all.
 
@@ -204,21 +194,3 @@ def _named(titles: pd.Index, names: str | Sequence[str] | None, noun: str) -> np
             f"No {noun} on the map is named '{absent[0]}'. {suggestion(absent[0], titles)}"
         )
     return titles.get_indexer_for(wanted.unique())
-
-
-@documented
-def som_training(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return the training curve of a self-organizing map.
-
-    Parameters
-    ----------
-    {adata}
-    {key}
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each ``epoch``: the mean distance from item to winning node (``error``), the
-        ``radius``, and the ``learning_rate``, which batch training lacks.
-    """
-    return stored(adata, key, "som", allow_subset=True)[1]["training"].reset_index(drop=True)

@@ -5,8 +5,8 @@ from exprmap.get._common.help import with_help
 from exprmap.get._common.overview import caveat_on, distance_heatmap
 from exprmap.get._common.palette import palette
 from exprmap.get._common.profiles import enriched_sets
-from exprmap.get._common.stored_consensus import StoredConsensus
 from exprmap.get._common.times import sample_times
+from exprmap.get._consensus import StoredConsensus
 
 __all__ = [
     "StoredConsensus",

@@ -1,4 +1,4 @@
-"""The cells, annotation bars and trees of a heat map of genes."""
+"""The cells, annotation bars and trees of the heat maps of genes and of distances."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Mask, documented
+from exprmap._axis import Mask
 from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of
 from exprmap.core.cluster.tree_lines import leaf_order
 from exprmap.get._common.gene_heatmap import gene_heatmap
-from exprmap.get._common.tables import bars_table, lines_table
+from exprmap.get._common.help import with_help
+from exprmap.get._common.overview import caveat_on, distance_heatmap
+from exprmap.get._hierarchical import lines_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@with_help
 def heatmap(
     adata: AnnData,
     genes: str | Sequence[str] | None = None,
@@ -38,11 +40,8 @@ def heatmap(
 
     Parameters
     ----------
-    {adata}
     genes, groupby, annotations, n_top, scale, cluster_genes, cluster_samples
         As in :func:`exprmap.pl.heatmap`.
-    {layer}
-    {mask_obs}
     part
         ``"cells"``, ``"annotations"`` or ``"trees"``.
 
@@ -77,7 +76,7 @@ def heatmap(
     )
     names, bars = drawn.samples.names.to_numpy(object)[columns], drawn.annotations.iloc[columns]
     if part == "annotations":
-        return bars_table(bars, names)
+        return _bars_table(bars, names)
     row, column = np.indices(drawn.values.shape).reshape(2, -1)
     gene = drawn.genes[rows][row]
     no_groups = pd.Categorical.from_codes(np.full(len(row), -1), pd.Index([], dtype=object))
@@ -93,3 +92,75 @@ def heatmap(
             "value": drawn.values[np.ix_(rows, columns)].ravel(),
         }
     )
+
+
+@with_help
+def sample_distances(
+    adata: AnnData,
+    annotations: str | Sequence[str] | None = None,
+    *,
+    metric: str = "euclidean",
+    n_top: int | None = None,
+    layer: str | None = None,
+    mask_obs: Mask = None,
+    mask_var: Mask = None,
+    part: str = "cells",
+) -> pd.DataFrame:
+    """Return what :func:`exprmap.pl.sample_distances` draws.
+
+    Parameters
+    ----------
+    annotations, n_top
+        As in :func:`exprmap.pl.sample_distances`.
+    part
+        ``"cells"``, ``"annotations"`` or ``"tree"``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The cells have ``row`` and ``column`` (from 1, at the top left), ``sample`` (the row's),
+        ``other`` and ``distance``. The annotations and the tree, which both sides share, are as
+        in :func:`exprmap.get.heatmap`.
+    """
+    one_of("part", part, ("cells", "annotations", "tree"))
+    drawn = distance_heatmap(adata, annotations, metric, n_top, layer, mask_obs, mask_var)
+    if part == "tree":
+        return lines_table({"samples": drawn.tree}, "side").drop(columns="side")
+    order = leaf_order(drawn.tree)
+    names = drawn.samples.names.to_numpy(object)[order]
+    if part == "annotations":
+        return _bars_table(drawn.annotations.iloc[order], names)
+    row, column = np.indices(drawn.distances.shape).reshape(2, -1)
+    table = pd.DataFrame(
+        {
+            "row": row + 1,
+            "column": column + 1,
+            "sample": names[row],
+            "other": names[column],
+            "distance": drawn.distances[order[row], order[column]],
+        }
+    )
+    table.attrs["caveat"] = caveat_on(drawn.samples)
+    return table
+
+
+def _bars_table(bars: pd.DataFrame, names: np.ndarray) -> pd.DataFrame:
+    """List the cells of a heat map's annotation bars, whose rows are the samples ``names``."""
+    table = bars.astype(object).melt(var_name="annotation", value_name="label")
+    is_number = table["annotation"].isin(bars.select_dtypes(float).columns)
+    column = np.tile(np.arange(len(names)), bars.shape[1])
+    return pd.DataFrame(
+        {
+            "annotation": pd.Categorical(table["annotation"], bars.columns),
+            "column": column + 1,
+            "sample": names[column],
+            "label": pd.Categorical(table["label"].mask(is_number), _all_levels(bars)),
+            "number": table["label"].where(is_number).astype(float),
+        }
+    )
+
+
+def _all_levels(bars: pd.DataFrame) -> pd.Index:
+    classes = bars.select_dtypes("category")
+    levels = [level for name in classes for level in classes[name].cat.categories]
+    return pd.Index(levels, dtype=object).unique()

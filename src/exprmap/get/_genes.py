@@ -1,20 +1,22 @@
-"""The genes that move with a given one."""
+"""Lists of genes: those that set groups apart, and those that move with a given one."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Mask, documented, select
+from exprmap._axis import Mask, as_labels, select, stored
 from exprmap._axis.scale_check import why_unfit
 from exprmap._lookup.symbols import find_genes, gene_labels, gene_values, strongest
-from exprmap._utils.checks import whole_number
+from exprmap._utils.checks import one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, warn
 from exprmap.core.preprocess.scaling import is_flat
 from exprmap.core.stats.correlation import correlations_with
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,7 +24,50 @@ if TYPE_CHECKING:
 _MIN_SAMPLES = 3
 
 
-@documented
+@with_help
+def markers(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    groups: str | Sequence[str] | None = None,
+    n_top: int | None = None,
+) -> pd.DataFrame:
+    """Return the genes of :func:`exprmap.tl.markers`, each group's best first.
+
+    Parameters
+    ----------
+    groups
+        The groups to list; all by default.
+    n_top
+        The number of genes for each group; by default all that were stored.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each group and gene: ``group``, ``gene``, ``symbol`` (the gene's name where it
+        has none), ``log2_fold_change`` and ``auc`` against all other samples, and ``score``, the
+        moderated t. ``p_value`` and ``p_adjusted`` (Benjamini-Hochberg, within the group) are
+        missing where they would be circular. ``is_marker`` marks up to 200 of the group's clearly
+        raised genes.
+    """
+    entry = stored(adata, key, "markers")[1]
+    table, n_stored, n_genes = entry["table"], entry["params"]["n_top"], entry["n_genes"]
+    if groups is not None:
+        wanted = [str(name) for name in as_labels(np.atleast_1d(groups))]
+        known = table["group"].cat.categories
+        table = table[table["group"].isin([one_of("groups", name, known) for name in wanted])]
+    n_top = n_genes if n_top is None else whole_number("n_top", n_top)
+    if n_stored < min(n_top, n_genes):
+        inform(
+            f"The table holds each group's best {n_stored:,} of {n_genes:,} genes. "
+            "For more, run tl.markers with a larger `n_top`."
+        )
+    table = table.groupby("group", observed=True).head(n_top).reset_index(drop=True)
+    table = table.astype({"gene": object, "symbol": object})
+    return table.assign(group=table["group"].cat.remove_unused_categories())
+
+
+@with_help
 def similar_genes(
     adata: AnnData,
     gene: str,
@@ -40,7 +85,6 @@ def similar_genes(
 
     Parameters
     ----------
-    {adata}
     gene
         An id or a symbol, in any letter case. Of several probes for a symbol, that with the
         highest mean is used, and none is listed.
@@ -48,9 +92,6 @@ def similar_genes(
         The number of genes to list.
     opposite
         List the most negative correlations instead.
-    {layer}
-    {mask_obs}
-    {mask_var}
 
     Returns
     -------
