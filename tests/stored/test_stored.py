@@ -4,7 +4,9 @@ Each `<version>.h5ad` here was written by that release, with `writer.py`. Never 
 """
 
 import re
+from functools import cache
 
+import h5py
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -24,8 +26,14 @@ ARGUMENTS = {
     "som_annotation": ["kind"],
     "som_portraits": ["kind"],
 }
-# The tools of which a release's file has no result.
-ABSENT = {"0.1.0": ["consensus", "markers", "project", "sample_qc", "variance_explained"]}
+
+
+@cache
+def tools_stored_by(release):
+    """Name the tools with a result in a release's file, without asking exprmap."""
+    with h5py.File(FOLDER / f"{release}.h5ad") as file:
+        places = (f"uns/{key}/params/tool" for key in file["uns"])
+        return {file[place].asstr()[()] for place in places if place in file}
 
 
 @pytest.fixture(scope="module", params=sorted(FOLDER.glob("*.h5ad")), ids=lambda path: path.stem)
@@ -43,7 +51,9 @@ def shown(function, adata):
         return function(adata, *arguments)
     except ValueError as error:
         missing = re.match(r"There is no result of tl\.(\w+)", str(error))
-        if missing and missing[1] in ABSENT.get(adata.uns["report"]["versions"]["exprmap"], []):
+        if missing and missing[1] not in tools_stored_by(
+            adata.uns["report"]["versions"]["exprmap"]
+        ):
             pytest.skip(missing[0])
         raise
 

@@ -80,6 +80,12 @@ steps <- function(axis) {
         pp.log2 = list(pseudocount = 20, layer = "centered", key_added = "logged", kind = "linear"),
         pp.normalize = list(kind = "linear", key_added = "normalized")
     )
+    # Any other tool runs on the samples with its defaults, and so does its getter.
+    public <- reference$public_functions()
+    listed <- c(names(both), names(samplesOnly), "tl.som_assign", "tl.project")
+    further <- setdiff(grep("^tl", public, value = TRUE), listed)
+    further <- c(further, setdiff(intersect(sub("^tl", "get", further), public), listed))
+    samplesOnly[further] <- list(list())
     last <- list(tl.som_assign = list(key_added = "assigned"))
     if (axis == "obs") {
         both <- c(both, samplesOnly)
@@ -89,7 +95,7 @@ steps <- function(axis) {
     }
     others <- c(names(both), names(samplesOnly), "get.projection")
     if (axis == "obs") others <- c(others, "get.som_portraits")
-    tables <- setdiff(grep("^get", reference$public_functions(), value = TRUE), others)
+    tables <- setdiff(grep("^get", public, value = TRUE), others)
     c(both, lapply(stats::setNames(nm = tables), function(name) list()), last)
 }
 
