@@ -107,8 +107,19 @@
         x$samples$effective.lib.size <- if (isScaled && is.null(factors)) exp(offset)
     } else if (is(x, "DESeqDataSet") && "avgTxLength" %in% .assayNames(x)) {
         if (is.null(DESeq2::normalizationFactors(x))) {
-            x <- DESeq2::estimateSizeFactors(x, quiet = TRUE)
+            DESeq2::normalizationFactors(x) <- .lengthFactors(x)
         }
     }
     x
+}
+
+# A failed library would leave DESeq2 no gene to compare, so it is placed by its total.
+.lengthFactors <- function(x) {
+    totals <- colSums(DESeq2::counts(x))
+    deep <- totals > 0.1 * stats::median(totals)
+    ofDeep <- DESeq2::normalizationFactors(DESeq2::estimateSizeFactors(x[, deep], quiet = TRUE))
+    factors <- outer(rep(1, nrow(x)), pmax(totals, 1) / exp(mean(log(totals[deep]))))
+    factors[, deep] <- ofDeep
+    dimnames(factors) <- dimnames(x)
+    factors
 }

@@ -68,6 +68,18 @@ test_that("existing size factors, normalisation factors and offsets are heeded",
     expectScaledBy(cells, each(cells$sizeFactor))
 })
 
+test_that("an empty library of tximport changes no other", {
+    x <- experiment()
+    lengths <- withr::with_seed(1, matrix(stats::runif(3200, 500, 2000), 400))
+    SummarizedExperiment::assay(x, "avgTxLength", withDimnames = FALSE) <- lengths
+    without <- DESeq2::estimateSizeFactors(x[, -3], quiet = TRUE)
+    DESeq2::counts(x)[, 3] <- 0L
+    found <- SummarizedExperiment::assay(quietly(runNormalize(x)), "logcounts")
+    expected <- log2(DESeq2::counts(without, normalized = TRUE) / 5 + 1)
+    expect_equal(found[, -3], expected, tolerance = 1e-6)
+    expect_true(all(found[, 3] == 0))
+})
+
 test_that("counts are never replaced, and nothing is logged twice or left unnormalised", {
     x <- experiment()
     expect_message(centred <- runCenter(x), "The counts stay")

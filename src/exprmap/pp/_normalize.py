@@ -159,8 +159,8 @@ def _given_factors(items: Items, name: str) -> np.ndarray:
         raise ValueError(
             f"`size_factors` must be above 0, unlike those of {listed(items.names[~valid])}."
         )
-    scale = np.exp(np.log(factors).mean(axis=0))
-    return factors if np.all((scale > 0.5) & (scale < 2)) else factors / scale
+    # By the median, a failed library's factor does not change the scale of the others.
+    return factors if 0.5 < np.median(factors) < 2 else factors / np.exp(np.log(factors).mean(0))
 
 
 def _description(judged: ValueKind, kind: str, result: normalizing.Normalized) -> str:
