@@ -3,6 +3,7 @@
 import operator
 import os
 import signal
+import threading
 from functools import partial
 
 import joblib
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import exprmap as em
-from exprmap._utils.messages import progress_to
+from exprmap._utils.messages import logger, progress_to
 from exprmap._utils.parallel import run_tasks
 from tests.cli.test_run import exprmap
 from tests.contract.case import cohort
@@ -114,6 +115,35 @@ def test_a_cluster_of_one_thread(client, monkeypatch):
     monkeypatch.setattr(client, "ncores", lambda: {"the last worker": 1})
     with joblib.parallel_config(backend="dask"):
         assert list(run_tasks(operator.add, 10, range(3), distribute=True)) == [10, 11, 12]
+
+
+SAID = threading.Event()
+
+
+def once_said(shared, task):
+    return task if task == 0 or SAID.wait(60) else None
+
+
+def test_a_run_says_when_its_last_worker_is_gone_and_goes_on_with_a_new_one(monkeypatch):
+    monkeypatch.setattr("exprmap._utils.distributed._SECONDS_BETWEEN_CHECKS", 0.05)
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    said = []
+    with (
+        distributed.LocalCluster(1, threads_per_worker=2, processes=False, **options) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        monkeypatch.setattr(
+            logger, "warning", lambda text: (said.append(text), SAID.set(), cluster.scale(1))
+        )
+        # Without the message, nothing else would end the wait.
+        (rescue := threading.Timer(60, cluster.scale, [1])).start()
+        results = run_tasks(once_said, None, range(4), distribute=True)
+        first = next(results)
+        cluster.scale(0)
+        assert [first, *results] == [0, 1, 2, 3]
+        rescue.cancel()
+    assert "no workers left" in said[0]
 
 
 def test_the_command_line_takes_a_scheduler(client, tmp_path):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import progress_to
-from exprmap._utils.parallel import checkpoint, run_tasks
+from exprmap._utils.parallel import checkpoint, run_tasks, worker_count
 
 
 def add(shared, task):
@@ -107,14 +107,37 @@ def test_a_job_beyond_memory_is_refused():
         require_memory(1e15, "This job", "Use less.")
 
 
-def test_the_limit_of_an_enclosing_control_group_counts(tmp_path, monkeypatch):
-    (tmp_path / "job" / "step").mkdir(parents=True)
-    (tmp_path / "own").write_text("0::/job/step\n")
-    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
-    (tmp_path / "job" / "memory.max").write_text("500000000\n")
-    (tmp_path / "job" / "memory.stat").write_text("anon 300000000\nfile 200000000\n")
-    monkeypatch.setattr("exprmap._utils.memory._OWN_GROUP", tmp_path / "own")
-    monkeypatch.setattr("exprmap._utils.memory._GROUPS", tmp_path)
+CGROUPS = {
+    "v2": {
+        "own": "0::/job/step",
+        "job/step/memory.max": "max",
+        "job/step/cpu.max": "max 100000",
+        "job/memory.max": "500000000",
+        "job/memory.stat": "anon 300000000\nfile 200000000",
+        "job/cpu.max": "50000 100000",
+    },
+    "v1": {
+        "own": "5:memory:/slurm/job/step\n3:cpu,cpuacct:/slurm/job\n1:name=systemd:/a:b\n0::/",
+        "memory/slurm/job/step/memory.limit_in_bytes": "9223372036854771712",
+        "memory/slurm/job/memory.limit_in_bytes": "500000000",
+        "memory/slurm/job/memory.stat": "rss 0\ntotal_cache 200000000\ntotal_rss 300000000",
+        "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+        "cpu,cpuacct/cpu.cfs_period_us": "100000",
+        "cpu,cpuacct/slurm/job/cpu.cfs_quota_us": "50000",
+        "cpu,cpuacct/slurm/job/cpu.cfs_period_us": "100000",
+    },
+}
+
+
+@pytest.mark.parametrize("version", CGROUPS)
+def test_the_limits_of_an_enclosing_control_group_count(version, tmp_path, monkeypatch):
+    for name, text in CGROUPS[version].items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr("exprmap._utils.cgroups._OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("exprmap._utils.cgroups._ROOT", tmp_path)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     require_memory(1.5e8, "This job", "")
     with pytest.raises(ValueError, match=r"0\.2 GB is free"):
         require_memory(2.5e8, "This job", "")
+    assert worker_count(None) == 1

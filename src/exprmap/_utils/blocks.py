@@ -15,6 +15,7 @@ from scipy import sparse
 
 from exprmap._utils import matrices, parallel
 from exprmap._utils.arrays import stored_values
+from exprmap._utils.distributed import watching_workers
 from exprmap._utils.matrices import (
     Derived,
     as_dask,
@@ -288,7 +289,7 @@ def _on_workers(
         k = np.searchsorted(edges, rows[0], "right") - 1 if len(rows) else 0
         tasks.append(delayed(operator.call)(shared, first, rows - edges[k], parts[k]))
     futures = client.compute(tasks)
-    with progress(len(futures), description) as advance:
+    with watching_workers(client), progress(len(futures), description) as advance:
         # A worker keeps a result until its future is dropped.
         while futures:
             yield futures.pop(0).result()

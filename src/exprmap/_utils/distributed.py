@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 import joblib
 from joblib.parallel import get_active_backend
+
+from exprmap._utils.messages import logger
+
+_SECONDS_BETWEEN_CHECKS = 2.0
 
 
 class _Parcel:
@@ -45,9 +50,37 @@ def run_on_cluster(work: Callable[..., Any], shared: Any, tasks: Sequence[Any]) 
         # Scattered data is lost with its worker. The result of a task is made again from the
         # scheduler's copy, and still reaches each worker only once.
         parcel = client.submit(partial(_deliver, parcel), key=f"exprmap-data-{uuid4().hex}")
-    return joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(
-        joblib.delayed(_open)(partial(work, task=task), parcel) for task in tasks
-    )
+    with watching_workers(client) if client else nullcontext():
+        yield from joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(
+            joblib.delayed(_open)(partial(work, task=task), parcel) for task in tasks
+        )
+
+
+@contextmanager
+def watching_workers(client: Any) -> Iterator[None]:
+    """Say when a Dask cluster has no workers. Its tasks wait, as a batch system may send more."""
+    done = threading.Event()
+
+    def watch() -> None:
+        had_workers = True
+        # Dask itself reports a lost scheduler.
+        with suppress(OSError):
+            while not done.wait(_SECONDS_BETWEEN_CHECKS):
+                has_workers = bool(client.nthreads())
+                if had_workers and not has_workers:
+                    # A warning would be held back until the step ends.
+                    logger.warning(
+                        "The Dask cluster has no workers left, so the run is waiting. Start a "
+                        "worker to go on, or interrupt the run. Workers often die for lack of "
+                        "memory or of time."
+                    )
+                had_workers = has_workers
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 @contextmanager

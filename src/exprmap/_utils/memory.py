@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import psutil
+
+from exprmap._utils import cgroups
 
 # Below this, asking the system costs more than it can save.
 _ALWAYS_FITS = 2**26
-_OWN_GROUP = Path("/proc/self/cgroup")
-_GROUPS = Path("/sys/fs/cgroup")
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
@@ -21,19 +19,11 @@ def require_memory(n_bytes: float, job: str, remedy: str) -> None:
         )
 
 
-def _free_memory() -> int:
+def _free_memory() -> float:
     """Return the machine's free memory, or less under a limit of the job or of `ulimit -v`."""
     free = psutil.virtual_memory().available
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         if (address_space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
             free = min(free, max(0, address_space - process.memory_info().vms))
-    lines = _OWN_GROUP.read_text().splitlines() if _OWN_GROUP.exists() else []
-    for own in (Path(line.removeprefix("0::/")) for line in lines if line.startswith("0::/")):
-        for group in (_GROUPS / name for name in (own, *own.parents)):
-            limit = group / "memory.max"
-            if limit.exists() and (maximum := limit.read_text().strip()).isdigit():
-                # Cached files give way, so only the processes' own memory counts as used.
-                usage = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                free = min(free, int(maximum) - int(usage["anon"]))
-    return free
+    return min(free, cgroups.free_memory())

@@ -16,6 +16,7 @@ import joblib
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from exprmap._utils import cgroups
 from exprmap._utils.distributed import cluster_is_active, run_on_cluster
 from exprmap._utils.messages import progress
 
@@ -68,7 +69,9 @@ def worker_count(n_jobs: int | None) -> int:
         n_jobs = _default_jobs.get()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"`n_jobs` must be a whole number other than 0, not {n_jobs!r}.")
-    return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+    if n_jobs > 0:
+        return int(n_jobs)
+    return max(1, int(min(joblib.cpu_count(), cgroups.cpu_quota())) + 1 + int(n_jobs))
 
 
 @contextmanager

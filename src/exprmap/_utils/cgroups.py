@@ -1,0 +1,57 @@
+"""Reads the limits that Linux's control groups, v1 or v2, set on a container or a batch job."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_ROOT = Path("/sys/fs/cgroup")
+
+
+def free_memory() -> float:
+    """Return the bytes that the tightest limit leaves, or infinity."""
+    free = math.inf
+    for group in _groups("memory"):
+        limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
+        if limit and limit[0].isdigit():
+            # Cached files give way, so only the processes' own memory counts as used.
+            words = _words(group / "memory.stat")
+            usage = dict(zip(words[::2], words[1::2], strict=True))
+            free = min(free, int(limit[0]) - int(usage.get("anon", usage.get("total_rss", 0))))
+    return max(free, 0)
+
+
+def cpu_quota() -> float:
+    """Return the cores that the tightest quota allows, or infinity. joblib sees only the root's."""
+    cores = math.inf
+    for group in _groups("cpu"):
+        quota = _words(group / "cpu.max") or [
+            *_words(group / "cpu.cfs_quota_us"),
+            *_words(group / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2 and quota[0].isdigit():
+            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+    return cores
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """Yield the folders of this process's group and of those that enclose it."""
+    for line in _text(_OWN_GROUPS).splitlines():
+        # v1 has a tree for each set of controllers. v2 has one tree, and names none.
+        _, controllers, own = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            path = Path(own.lstrip("/"))
+            yield from (_ROOT / controllers / each for each in (path, *path.parents))
+
+
+def _words(file: Path) -> list[str]:
+    return _text(file).split()
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text()
+    except OSError:
+        return ""
