@@ -7,7 +7,7 @@ import pytest
 
 import exprmap as em
 from exprmap.report._analysis import current
-from exprmap.report._privacy import is_private
+from exprmap.report._privacy import is_private, private_columns
 from exprmap.report._shareable import _scrubber
 from tests.cli.test_run import exprmap
 from tests.report.conftest import three_tissues
@@ -27,6 +27,12 @@ def thrice(*levels):
         ("PatientName", thrice("A1", "B2")),
         ("wer", thrice(*PEOPLE)),
         ("operator", thrice(*PEOPLE[:2])),
+        ("seen", thrice("Ian McKay", "Jan de Vries")),
+        ("who", thrice("Abel", "Birch", "Crane", "O'Brien")),
+        ("Nom", thrice("DUPONT", "LEFÈVRE", "MOREAU", "ROUX")),
+        ("area", thrice("LS1 4AB", "M13 9PL")),
+        ("block", thrice("H19-10234", "H20-00871")),
+        ("born", thrice(9800, *range(15_000, 25_000, 2000))),
         ("Extracted_by", thrice("AA", "BB")),
         ("seen by", thrice("Dr Who", "Dr No")),
         ("extra", [None] * 10 + ["his wife rang", "ok"]),
@@ -68,6 +74,34 @@ def test_private_columns(heading, values):
 )
 def test_plain_columns(heading, values):
     assert not is_private(pd.Series(values, name=heading))
+
+
+def test_what_stands_for_a_patient_is_private_under_any_heading():
+    telling = {
+        "a": ["abel", "birch", "crane", "abel", "dunne"],
+        "b": [8001, 3012, 4051, 1204, 6900],
+        "c": ["19.1023", "19.2210", "20.0087", "20.0413", "21.0002"],
+    }
+    plain = {
+        "patient": ["P1", "P2", "P3", "P4", "P5"],
+        "age": [31, 45, 47, 52, 68],
+        "days": [120, 1460, 274, 5209, 1688],
+        "plate": ["A", "B", "C", "D", "E"],
+        "stage": ["early", "late", "early", "middle", "late"],
+    }
+    assert private_columns(pd.concat([pd.DataFrame(telling | plain)] * 6)) == [*telling]
+
+
+def test_real_sheets_keep_their_covariates(reference_data):
+    hidden = set()
+    for file in [
+        *reference_data.glob("studies/*_samples.tsv"),
+        *reference_data.glob("clinical/*_samples.tsv"),
+    ]:
+        sheet = pd.read_table(file, index_col=0)
+        hidden |= {name for name in private_columns(sheet) if not sheet[name].is_unique}
+    # The tissues of 'encode' have two samples each, as patients would.
+    assert hidden == {"date", "tissue"}
 
 
 def test_values_and_folders_are_replaced_alone_and_in_quotes():

@@ -19,7 +19,7 @@ from exprmap._axis import as_labels, column_kind
 from exprmap._provenance.recording import accept_parts
 from exprmap._utils.messages import counted, listed
 from exprmap.report import _record
-from exprmap.report._privacy import is_private
+from exprmap.report._privacy import private_columns
 from exprmap.report._run import Run
 
 _ABSOLUTE_PATH = re.compile(r"(/|~/|[A-Za-z]:[\\/]|\\\\)[^\n]*[\\/][^\n]+|~/[^\n]+")
@@ -60,7 +60,7 @@ def shareable(run: Run) -> Shareable:
     obs = adata.obs.copy()
     asked = {*options.show, *options.label, options.time, options.size_factors}
     annotations = run.annotations("obs")
-    private = [name for name in annotations if name not in asked and is_private(obs[name])]
+    private = [name for name in private_columns(obs[annotations]) if name not in asked]
     needed = {options.block, options.batch, run.state.block}
     coded = [name for name in private if name in needed or _has_replicates(obs[name])]
     dropped = [name for name in private if name not in coded]
