@@ -79,6 +79,17 @@ def test_a_change_to_the_normalised_layer_is_kept(small, by_tool):
     assert run.adata is not adata
 
 
+@pytest.mark.parametrize("cut", [np.s_[1:], np.s_[:, 1:], np.s_[1:, 1:]])
+def test_an_edit_outlasts_a_subset(small, cut):
+    adata = small.copy()
+    adata.layers["logcounts"][4, 7] += 3
+    edited, run = adata[cut].layers["logcounts"], current(adata[cut].copy())
+    is_cut_twice = edited.shape == (small.n_obs - 1, small.n_vars - 1)
+    holder = "logcounts_original" if is_cut_twice else run.state.layer
+    np.testing.assert_array_equal(run.adata.layers[holder], edited)
+    assert "normalize" in current(small[cut].copy())
+
+
 def test_gene_sets_that_are_gone_do_not_stop_the_report(small, tmp_path):
     (sets := tmp_path / "sets.gmt").write_text("a\t\t" + "\t".join(small.var_names[:20]) + "\n")
     adata = em.report.analyze(small[:6], gene_sets=sets)

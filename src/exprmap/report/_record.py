@@ -9,14 +9,18 @@ from dataclasses import asdict, fields
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from exprmap import _provenance
 from exprmap._axis import Results, select, stored_params
-from exprmap._axis.replacing import forget
+from exprmap._axis.items import OTHER
+from exprmap._axis.replacing import forget, spare_name
 from exprmap._provenance import history_of
+from exprmap._provenance.fingerprints import of_values
 from exprmap._provenance.history import fingerprint_of
-from exprmap._utils.messages import listed
+from exprmap._provenance.ids import by_id, ids_of, looked_up, packed, unpacked
+from exprmap._utils.messages import inform, listed
 from exprmap.report._run import Run, State, Step
 from exprmap.report.options import Options
 
@@ -38,7 +42,13 @@ def store(run: Run, made_layers: Iterable[str]) -> None:
     label = next(iter(run.options.label), None)
     results = Results(items, "report", "analyze", label=label, seed=run.options.rng)
     results.depends_on(*(step.name for step in run.steps if not step.skipped))
-    layers = {name: _layer_state(adata, name) for name in [run.state.source or "X", *made_layers]}
+    source = run.state.source or "X"
+    layers: dict[str, Any] = {source: _layer_state(adata, source)}
+    for name in made_layers:
+        layers[name] = [
+            *_layer_state(adata, name),
+            *(_packed_prints(adata, name, a) for a in OTHER),
+        ]
     results.summary(
         # As text, since neither h5ad nor R keeps a list of one name apart from the name.
         options=json.dumps(options),
@@ -59,18 +69,40 @@ def _layer_state(adata: AnnData, name: str) -> tuple[str | None, int]:
     return fingerprint_of(adata, layer), len(history_of(adata, layer))
 
 
-def edited_layer(adata: AnnData) -> str | None:
-    """Name the layer that the analysis made and the user has changed since, if there is one."""
+def _item_prints(adata: AnnData, layer: str, axis: str) -> np.ndarray:
+    """Fingerprint each sample or gene of a layer, which lets a subset of them be checked."""
+    ids: dict[str, np.ndarray] = {each: ids_of(adata, each) for each in OTHER}
+    everything = {each: np.ones(len(ids[each]), bool) for each in ids}
+    return of_values(adata.layers[layer], axis, ids, everything)
+
+
+def _packed_prints(adata: AnnData, layer: str, axis: str) -> tuple[int, str]:
+    ids = ids_of(adata, axis)
+    return len(ids), packed(by_id(_item_prints(adata, layer, axis), ids))
+
+
+def _edits(adata: AnnData) -> dict[str, bool | None]:
+    """Tell whether the user has changed each layer that the analysis made; ``None`` is unknown."""
     (source, given), *made = json.loads(adata.uns["report"].get("layers", '{"X": [0]}')).items()
-    for name, (fingerprint, n_steps) in reversed(made):
-        if name in adata.layers:
-            now, n_now = _layer_state(adata, name)
-            # A subset changes every fingerprint, that of the source too.
-            if n_now > n_steps or (
-                now != fingerprint and _layer_state(adata, source)[0] == given[0]
-            ):
-                return str(name)
-    return None
+
+    def is_edited(name: str, fingerprint: str, n_steps: int, *by_item: Any) -> bool | None:
+        now, n_now = _layer_state(adata, name)
+        if n_now > n_steps or now == fingerprint or _layer_state(adata, source)[0] == given[0]:
+            return n_now > n_steps or now != fingerprint
+        # The object has been cut, or its source changed. Release 0.2.0 recorded no more.
+        then = dict(zip(OTHER, by_item, strict=False))
+        for axis, (_, prints) in then.items():
+            if then[OTHER[axis]][0] == len(ids_of(adata, OTHER[axis])):
+                expected = looked_up(unpacked(prints), ids_of(adata, axis))
+                return bool((expected != _item_prints(adata, name, axis)).any())
+        return None
+
+    return {name: is_edited(name, *state) for name, state in made if name in adata.layers}
+
+
+def edited_layer(adata: AnnData) -> str | None:
+    """Name the last layer that the analysis made and the user has changed since, if any."""
+    return next((name for name, is_edited in reversed(_edits(adata).items()) if is_edited), None)
 
 
 def load(adata: AnnData) -> Run:
@@ -138,7 +170,11 @@ def clear(adata: AnnData, source: str | None) -> None:
     """Remove an earlier analysis, whose results would pass for those of steps now left out."""
     if not stored_params(adata, "report"):
         return
-    kept = {source or "X", edited_layer(adata) or "X"}
+    edits = _edits(adata)
+    kept = {source or "X", "X", *(name for name, is_edited in edits.items() if is_edited)}
+    for name in (name for name in edits if edits[name] is None and name not in kept):
+        adata.layers[spare := spare_name(name, adata.layers)] = adata.layers[name]
+        inform(f"The layer '{name}' is made anew. In case you changed it, it is kept as '{spare}'.")
     record = adata.uns.pop("report")
     if mask := json.loads(record.get("state", "{}")).get("samples"):
         adata.obs = adata.obs.drop(columns=mask, errors="ignore")

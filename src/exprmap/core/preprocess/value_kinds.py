@@ -220,8 +220,9 @@ def _weak_are_noisiest(x: np.ndarray) -> bool:
     if (x == 0).any() or logs.shape[1] < _MIN_GENES:
         return bool((x == 0).any())
     logs -= np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
-    weak, *_, strong = np.array_split(logs.var(axis=0)[np.argsort(logs.mean(axis=0))], 4)
-    return bool(np.median(weak) > 1.5 * np.median(strong))
+    ranks = np.argsort(np.argsort([logs.mean(axis=0), logs.var(axis=0)]))
+    # Spearman's correlation, at three standard errors.
+    return bool(np.corrcoef(ranks)[0, 1] < -3 / np.sqrt(logs.shape[1]))
 
 
 def _depths_differ(x: np.ndarray) -> bool:
