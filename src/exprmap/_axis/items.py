@@ -162,7 +162,7 @@ class Items:
         except InfiniteValueError as error:
             raise stored.named(error) from None
         # A selection is a copy already, unless it is kept for the next tool.
-        copy &= stored.shape == stored.values.shape or "kept" in known_about(stored.values)
+        copy &= stored.shape == stored.values.shape or "kept" in stored.known
         values = values.T if self.axis == "var" and not self.use_rep else values
         values = as_float(values, keep_sparse=keep_sparse, copy=copy)
         if (call := running.get()) and call.check_scale:
@@ -186,7 +186,7 @@ class Items:
             raise ValueError(f"There is no X, so name a `layer`. {suggestion('', layers)}")
         if values.dtype.kind not in "biuf":
             raise ValueError(f"The values must be numbers, but they are of type {values.dtype}.")
-        return Blocks(values, rows, columns, on_infinite=self._infinite)
+        return Blocks(values, rows, columns, on_infinite=self._infinite, known=known_about(values))
 
     def _kept_values(self, genes: np.ndarray) -> tuple[Any, np.ndarray]:
         """Find genes among the few whose values the result of a large table holds."""

@@ -88,7 +88,7 @@ def _sums(
     """Sum each item's bits times its features' weights, modulo 2**64."""
     known, key = known_about(values), (axis, *(a.tobytes() for a in (feature_ids, samples, genes)))
     if key not in known:
-        blocks = Blocks(values, np.flatnonzero(samples), np.flatnonzero(genes))
+        blocks = Blocks(values, np.flatnonzero(samples), np.flatnonzero(genes), known=known)
         items, features = (samples, genes) if axis == "obs" else (genes, samples)
         work = partial(
             _row_sums if axis == "obs" else _column_sums, _scrambled(feature_ids[features])

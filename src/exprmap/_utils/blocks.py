@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -27,7 +27,6 @@ from exprmap._utils.matrices import (
 )
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import progress
-from exprmap._utils.sharing import known_about
 
 # It gets a slice of the rows in use and their values, which it may change.
 BlockFunction: TypeAlias = Callable[[slice, Any], Any]
@@ -55,6 +54,8 @@ class Blocks:
     keep_sparse: bool = False
     # Words the error for infinite values, from their positions in the whole matrix.
     on_infinite: Callable[..., Exception] = InfiniteValueError
+    # What is known about the matrix, if it lasts: see ``known_about``.
+    known: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, values: Any, *, keep_sparse: bool = False) -> Blocks:
@@ -78,7 +79,7 @@ class Blocks:
         # A file that is open now may be closed by the time that the values are read.
         source = as_dask(source) if matrices.stays_in_store(source) else source
         values = Derived(source, function, keep_sparse and self.keep_sparse)
-        return replace(self, values=values)
+        return replace(self, values=values, known={})
 
     def __getitem__(self, rows: Any) -> Any:
         """Return a few rows, as one block."""
@@ -120,11 +121,10 @@ class Blocks:
 
     def once(self, summarize: Callable[[Blocks], Any]) -> Any:
         """Return ``summarize(self)``, which is found once in a call of a tool or of the report."""
-        known = known_about(self.values)
         key = summarize, self.rows.tobytes(), self.columns.tobytes()
-        if key not in known:
-            known[key] = summarize(self)
-        return known[key]
+        if key not in self.known:
+            self.known[key] = summarize(self)
+        return self.known[key]
 
     def load(self, dtype: Any = None) -> Any:
         """Return all the values in use. That may be the matrix itself, and ``dtype`` is a wish."""
@@ -138,7 +138,7 @@ class Blocks:
         is_worth_keeping = 2 * len(self.rows) > n_rows and len(columns) < n_columns
         if is_worth_keeping and n_rows * len(columns) <= _MAX_VALUES_KEPT:
             kept = replace(self, rows=np.arange(n_rows))._gathered(None)
-            known_about(self.values)["kept"] = kept, columns
+            self.known["kept"] = kept, columns
             return take(kept, self.rows, np.arange(len(columns)))
         return self._gathered(dtype)
 
@@ -205,7 +205,7 @@ class Blocks:
 
     def _source(self) -> tuple[Any, np.ndarray]:
         """Return the matrix to read from, and the columns' positions in it."""
-        kept, columns = known_about(self.values).get("kept", (None, ()))
+        kept, columns = self.known.get("kept", (None, ()))
         if kept is not None and np.isin(self.columns, columns).all():
             return kept, np.searchsorted(columns, self.columns)
         return by_rows(self.values), self.columns

@@ -14,10 +14,8 @@ from anndata import AnnData
 from exprmap import io
 from exprmap._axis import select, stored_params
 from exprmap._axis.items import KEPT_VALUES
-from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.ids import ids_of
 from exprmap._utils.atomic import atomic_path, check_writable
-from exprmap._utils.blocks import Blocks
 from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, stopwatch
 from exprmap._utils.sharing import values_unchanged
@@ -112,7 +110,7 @@ def _without_values(run: Run) -> AnnData:
     adata, items = run.adata, select(run.adata, **run.where).unmasked()
     slots = {slot: dict(getattr(adata, slot)) for slot in ("uns", "obsm", "varm", "obsp", "varp")}
     genes = items.features if run.state.genes else items.features[:0]
-    values = Blocks(values_in(adata, items.layer), items.rows, genes).load(np.float32)
+    values = items.blocks().part(columns=slice(len(genes))).load(np.float32)
     slots["obsm"][KEPT_VALUES] = values.astype(np.float32, copy=False)
     file = adata.uns.get("source", {}).get("file")
     slots["uns"][KEPT_VALUES] = {

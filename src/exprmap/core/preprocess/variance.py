@@ -20,9 +20,7 @@ def feature_variances(x: Any) -> tuple[np.ndarray, np.ndarray]:
     ``x`` is a matrix or ``Blocks``. Zeros are counted, not summed, so that sparse storage does not
     change the rounding.
     """
-    if not isinstance(x, Blocks):
-        return _variances(Blocks.of(x, keep_sparse=True))
-    variances, counts = x.once(_variances)
+    variances, counts = Blocks.of(x, keep_sparse=True).once(_variances)
     return variances.copy(), counts
 
 
