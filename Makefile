@@ -5,7 +5,7 @@ BIN := $(VENV)/$(SCRIPTS)
 REQUIRE_PYTHON := -c 'import sys; sys.version_info >= (3, 11) or sys.exit("exprmap needs Python 3.11 or later, but %s is %d.%d. %s" % (sys.executable, sys.version_info[0], sys.version_info[1], sys.argv[1]))'
 BENCHMARKS ?= jobs tsne som minigroups read functions startup r_bridge
 
-.PHONY: environment demo setup test lint test-python test-r docs bench clean
+.PHONY: environment demo setup test lint test-python test-newest test-r docs bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/exprmap demo -o exprmap-demo --force
@@ -22,6 +22,10 @@ lint: $(VENV)/.installed-dev
 
 test-python: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# .ci/run makes this environment.
+test-newest:
+	$(MAKE) test-python VENV=.venv-newest
 
 test-r: $(VENV)/.installed-dev
 	.ci/test-r $(abspath $(BIN))/python

@@ -30,7 +30,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: .ci/run
+      # The matrix has the newest Python.
+      - run: NEWEST_PYTHON=none .ci/run
       - run: git config --global --add safe.directory "*" && .ci/test-r-install
 
   lowest:

@@ -222,7 +222,7 @@ def _weak_are_noisiest(x: np.ndarray) -> bool:
     logs -= np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
     ranks = np.argsort(np.argsort([logs.mean(axis=0), logs.var(axis=0)]))
     # Spearman's correlation, at three standard errors.
-    return bool(np.corrcoef(ranks)[0, 1] < -3 / np.sqrt(logs.shape[1]))
+    return bool(np.min(np.corrcoef(ranks)) < -3 / np.sqrt(logs.shape[1]))
 
 
 def _depths_differ(x: np.ndarray) -> bool:
