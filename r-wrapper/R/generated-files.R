@@ -114,8 +114,8 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #' @param samples A sheet with a row for each sample, joined by name: a table, a
 #'   workbook, a GEO file or a `data.frame`. A CLS file is joined by position,
 #'   and gives `colData(x)$class`.
-#' @param genes A sheet with a row for each gene, joined by name, or a GEO
-#'   platform file.
+#' @param genes A sheet with a row for each gene, joined by name, a GTF or GFF3
+#'   file, or a GEO platform.
 #' @param tx2gene The gene of each transcript of salmon, kallisto or RSEM: a
 #'   table, a `data.frame` or a GTF or GFF3 file. Transcripts are then summed to
 #'   genes.

@@ -36,7 +36,8 @@ getFindings <- function(x) {
 #'   worm or yeast. auto tells it from their ids, and none is for any other
 #'   organism.
 #' @param gene_sets The sets that name the markers and gene clusters: hallmark,
-#'   reactome, go or a GMT file.
+#'   reactome, go or a GMT file. By default hallmark, if the genes are of a
+#'   known animal.
 #' @param show Annotations to put in the report although they look like
 #'   identifiers or dates.
 #' @param assay.type The name or number of the assay with the values. By default

@@ -35,8 +35,8 @@ sample, their folder or a list of the files.}
 workbook, a GEO file or a \code{data.frame}. A CLS file is joined by position,
 and gives \code{colData(x)$class}.}
 
-\item{genes}{A sheet with a row for each gene, joined by name, or a GEO
-platform file.}
+\item{genes}{A sheet with a row for each gene, joined by name, a GTF or GFF3
+file, or a GEO platform.}
 
 \item{tx2gene}{The gene of each transcript of salmon, kallisto or RSEM: a
 table, a \code{data.frame} or a GTF or GFF3 file. Transcripts are then summed to

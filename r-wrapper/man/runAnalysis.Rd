@@ -61,7 +61,8 @@ worm or yeast. auto tells it from their ids, and none is for any other
 organism.}
 
 \item{gene_sets}{The sets that name the markers and gene clusters: hallmark,
-reactome, go or a GMT file.}
+reactome, go or a GMT file. By default hallmark, if the genes are of a
+known animal.}
 
 \item{show}{Annotations to put in the report although they look like
 identifiers or dates.}

@@ -178,3 +178,43 @@ def test_a_collections_name_serves_as_its_table():
     )
     assert first["significant"].any()
     pd.testing.assert_frame_equal(first, second)
+
+
+GTF = """#!genome-build TAIR10
+1\tsrc\tgene\t1\t900\t.\t+\t.\tgene_id "AT1"; gene_name "NAC001"; gene_biotype "protein_coding";
+1\tsrc\texon\t1\t100\t.\t+\t.\tgene_id "AT1"; transcript_id "AT1.1";
+1\tsrc\tCDS\t11\t100\t.\t+\t0\tgene_id "AT1"; transcript_id "AT1.1";
+1\tsrc\texon\t801\t900\t.\t+\t.\tgene_id "AT1"; transcript_id "AT1.1";
+1\tsrc\texon\t1\t400\t.\t+\t.\tgene_id "AT1"; transcript_id "AT1.2";
+Mt\tsrc\texon\t1\t50\t.\t+\t.\tgene_id "AT2"; transcript_id "AT2.1"; gene_biotype "rRNA";
+"""
+GFF3 = """##gff-version 3
+1\tsrc\tgene\t1\t900\t.\t+\t.\tID=gene:AT1;Name=NAC001;biotype=protein_coding
+1\tsrc\tmRNA\t1\t900\t.\t+\t.\tID=transcript:AT1.1;Parent=gene:AT1;Name=NAC001-201
+1\tsrc\texon\t1\t100\t.\t+\t.\tParent=transcript:AT1.1;Name=exon1
+1\tsrc\texon\t801\t900\t.\t+\t.\tParent=transcript:AT1.1
+1\tsrc\tmRNA\t1\t400\t.\t+\t.\tID=transcript:AT1.2;Parent=gene:AT1
+1\tsrc\texon\t1\t400\t.\t+\t.\tParent=transcript:AT1.2
+Mt\tsrc\tncRNA_gene\t1\t50\t.\t+\t.\tID=gene:AT2;biotype=rRNA
+Mt\tsrc\texon\t1\t50\t.\t+\t.\tID=e;Parent=gene:AT2
+"""
+
+
+@pytest.mark.parametrize("text", [GTF, GFF3], ids=["GTF", "GFF3"])
+def test_a_gtf_annotates_any_organism(text, tmp_path):
+    (tmp_path / "genes.gtf").write_text(text)
+    (tmp_path / "counts.csv").write_text("gene,a,b,c\nAT2,1,2,3\nAT1,4,5,6\n")
+    adata = em.read(tmp_path / "counts.csv", genes=tmp_path / "genes.gtf")
+    em.pp.annotate_genes(adata)
+    facts = adata.var[["symbol", "biotype", "chromosome", "length"]].astype(object)
+    assert facts.loc["AT1"].tolist() == ["NAC001", "protein_coding", "1", 300]
+    assert facts.loc["AT2"].dropna().tolist() == ["rRNA", "Mt", 50]
+    assert gene_classes(gene_facts(adata)[1])["mitochondrial"].tolist() == [True, False]
+
+
+def test_joined_ids_match_a_file_of_symbols_without_annotation():
+    groups = pd.Categorical(["a"] * 20 + ["b"] * 60)
+    adata = table([f"MSTRG.{k}|Vrb{k}" for k in range(80)], group=groups)
+    em.tl.enrichment(adata, "group", gene_sets={"RAISED": [f"Vrb{k}" for k in range(15)]})
+    found = em.get.enrichment(adata, significant=True)
+    assert found[["group", "label", "overlap"]].to_numpy().tolist() == [["a", "RAISED", 15]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -57,6 +57,8 @@ def y_symbols() -> frozenset[str]:
     )
 
 
+# An analysis asks for one collection several times. Callers must not change the table.
+@lru_cache(1)
 def bundled_sets(name: str, organism: str) -> pd.DataFrame:
     """Return a collection as ``source`` and ``target``, in the organism's approved symbols."""
     lines = [line.partition(" ") for line in _text("gene_sets.zip", name).split("\n")]

@@ -38,9 +38,12 @@ def symbol_column(adata: AnnData) -> str | None:
 
 def split_symbols(column: pd.Series | None) -> pd.Series:
     """Return every symbol, indexed by its row."""
-    labels = as_labels([] if column is None else column)
+    # Every plot and table asks for symbols, so the usual case is kept fast: categories of text,
+    # with one symbol in each.
+    labels = getattr(column, "array", [])
+    if not isinstance(labels, pd.Categorical) or labels.categories.inferred_type != "string":
+        labels = as_labels(labels)
     cells = labels.categories.to_numpy(object)
-    # Symbols are asked for often, so the usual case of one in each cell is kept fast.
     if not re.search(r"///|[;\s]", "".join(cells)):
         rows = np.flatnonzero(np.append(~labels.categories.isin(_NO_SYMBOL), False)[labels.codes])
         return pd.Series(cells[labels.codes[rows]], rows, dtype=object)

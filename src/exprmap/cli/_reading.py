@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 _OPTIONS: dict[str, tuple[type, str, str]] = {
     "samples": (str, "SHEET", "A table of sample annotation, or a CLS file."),
-    "genes": (str, "SHEET", "A table of gene annotation, or a GEO platform file."),
+    "genes": (str, "SHEET", "A table of gene annotation, a GTF or GFF3 file, or a GEO platform."),
     "tx2gene": (str, "FILE", "A table, GTF or GFF3 file that gives each transcript's gene."),
     "length_correction": (
         bool,

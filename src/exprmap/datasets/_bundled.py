@@ -64,7 +64,8 @@ def gene_sets(name: str, organism: str = "human") -> pd.DataFrame:
     DataFrame
         A row for each member of a set: ``source`` is the set, and ``target`` the gene's symbol.
     """
-    return bundled_sets(one_of("name", name, COLLECTIONS), one_of("organism", organism, ORGANISMS))
+    name, organism = one_of("name", name, COLLECTIONS), one_of("organism", organism, ORGANISMS)
+    return bundled_sets(name, organism).copy()
 
 
 def _load(name: str) -> AnnData:

@@ -103,7 +103,7 @@ def read(
         A sheet with a row for each sample, joined by name: a table, a workbook, a GEO file or a
         ``DataFrame``. A CLS file is joined by position, and gives ``obs["class"]``.
     genes
-        A sheet with a row for each gene, joined by name, or a GEO platform file.
+        A sheet with a row for each gene, joined by name, a GTF or GFF3 file, or a GEO platform.
     tx2gene
         The gene of each transcript of salmon, kallisto or RSEM: a table, a ``DataFrame`` or a GTF
         or GFF3 file. Transcripts are then summed to genes.

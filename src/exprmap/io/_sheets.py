@@ -17,6 +17,7 @@ from anndata import AnnData
 from exprmap._utils.messages import ExprmapWarning, counted, inform, listed
 from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
+from exprmap.io._formats.gtf import gtf_genes, is_gtf
 from exprmap.io._table.header import first_full_row, headings_of, is_comment, tell_of_skipped
 from exprmap.io._text.body import NO_LABEL, check_width, taken, typed
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed
@@ -86,6 +87,8 @@ def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> A
     """Read a file of the format ``kind`` as annotation of each ``noun``."""
     if kind == "Excel":
         return _sheet_of_rows(source, list(workbook_rows(source)), noun)
+    if text is not None and noun == "gene" and is_gtf(text):
+        return sheet_of_frame(source.at(None), gtf_genes(text))
     if text is not None and kind == "table":
         return _sheet_of_rows(source, list(delimited_rows(text)), noun)
     if text is not None and kind == "SOFT" and noun == "gene":

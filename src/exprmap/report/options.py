@@ -116,7 +116,8 @@ class Options:
     )
     gene_sets: str | None = _option(
         None,
-        "The sets that name the markers and gene clusters: hallmark, reactome, go or a GMT file.",
+        "The sets that name the markers and gene clusters: hallmark, reactome, go or a GMT file. "
+        "By default hallmark, if the genes are of a known animal.",
         _gene_sets,
         metavar="NAME|FILE",
     )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
+from exprmap.io._formats.gtf import ATTRIBUTE, TRANSCRIPT, TYPE_PREFIX, is_gtf
 from exprmap.io._table.header import is_comment
 from exprmap.io._text.body import frame, labels
 from exprmap.io._text.lines import TextFile
@@ -18,11 +19,6 @@ from exprmap.io._text.names import clean, symbol_heading, words
 from exprmap.io._text.numbers import is_missing
 from exprmap.io._text.source import PathLike, Source, existing_path, warn_and_keep
 
-_TRANSCRIPT = re.compile(r'transcript_id[ =]"?([^";]+)')
-_ATTRIBUTE = re.compile(r'(\w+)[ =]"?([^";]*)')
-_FEATURE = re.compile(r"([^\t]+\t){3}\d+\t\d+\t([^\t]+\t){3}")
-# Ensembl, WormBase and RefSeq put the type of a feature before its id.
-_TYPE_PREFIX = re.compile(r"^(gene|transcript|rna|cds)[:-]", re.IGNORECASE)
 _GENE_ID = re.compile(r"(ensembl )?gene( stable)?( ?id)?")
 _VERSION = re.compile(r"\.\d+$")
 # Reads of transcripts without a gene that are worth a warning.
@@ -44,7 +40,7 @@ def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[l
         raise source.error(
             None, "`tx2gene` must be a table, GTF or GFF3 file, and this is a folder."
         )
-    if not binary_format(source) and any(map(_FEATURE.match, (text := TextFile(source)).head(500))):
+    if not binary_format(source) and is_gtf(text := TextFile(source)):
         return _gtf_columns(text)
     cells = [row.cells for row in table_rows(source) if not is_comment(row) and any(row.cells[1:])]
     width = max(map(len, cells), default=0)
@@ -59,17 +55,17 @@ def _gtf_columns(text: TextFile) -> list[list[str]]:
     gene_of: dict[str, tuple[str, str]] = {}
     for _, line in text.filled_lines():
         cells = line.split("\t")
-        if len(cells) < 9 or ((known := _TRANSCRIPT.search(cells[8])) and known[1] in rows):
+        if len(cells) < 9 or ((known := TRANSCRIPT.search(cells[8])) and known[1] in rows):
             continue
-        own = defaultdict(str, _ATTRIBUTE.findall(cells[8]))
+        own = defaultdict(str, ATTRIBUTE.findall(cells[8]))
         if cells[2] == "exon" and not known:
             continue
         parent = own["Parent"].partition(",")[0]
-        top = _TYPE_PREFIX.sub("", parent or own["ID"]), "" if parent else own["Name"]
+        top = TYPE_PREFIX.sub("", parent or own["ID"]), "" if parent else own["Name"]
         gene, symbol = gene_of.get(parent, top)
         found = own["gene_id"] or gene, own["gene_name"] or own["gene"] or symbol
         gene_of[own["ID"] or " "] = found
-        ids = (own["ID"], _TYPE_PREFIX.sub("", own["ID"])) if parent else ()
+        ids = (own["ID"], TYPE_PREFIX.sub("", own["ID"])) if parent else ()
         rows |= dict.fromkeys(filter(None, (own["transcript_id"], *ids)), found)
     return [list(rows), *map(list, zip(*rows.values(), strict=True))]
 

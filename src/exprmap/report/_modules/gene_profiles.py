@@ -57,7 +57,7 @@ def _groupby(run: Run) -> str | None:
 
 def _described(run: Run, genes: str) -> pd.DataFrame:
     table = get.gene_clusters(run.adata, genes, annotations=run.annotations("obs"))
-    return table if run.options.gene_sets else table.drop(columns="gene_set")
+    return table if table["gene_set"].any() else table.drop(columns="gene_set")
 
 
 def _findings(run: Run) -> Iterator[Finding]:

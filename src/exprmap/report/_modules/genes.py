@@ -45,7 +45,7 @@ def _findings(run: Run) -> Iterator[Finding]:
             advice = f"They fit {used['rival']} about as well. Set `organism` to decide."
         elif used["id_type"] == "symbol" and run.options.organism == "auto":
             advice = "Related species share their symbols. If this is another, set `organism`."
-        yield Finding("genes", "info", headline, detail, advice=advice)
+        yield Finding("genes", "info", headline, detail, advice=advice, question="quality")
     elif used and not n_named:
         advice = (
             "To see gene names, read a GTF file, or a sheet with a column 'symbol', with `genes`."

@@ -42,6 +42,7 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
     rows: dict[Axis, np.ndarray] = {"obs": np.arange(adata.n_obs), "var": genes}
     gene_at = pd.Series(np.arange(len(genes)), adata.var_names[genes])
     symbols = gene_symbols(adata).iloc[genes]
+    symbols = symbols.mask(symbols == adata.var_names[genes])
     notes: dict[str, list[str]] = {}
     for mark in content.every(Mark):
         notes.setdefault(mark.sample, []).append(mark.note)

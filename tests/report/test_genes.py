@@ -1,0 +1,34 @@
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+import exprmap as em
+from exprmap._lookup.gene_tables import gene_column
+
+
+def mice(names):
+    """Eight mice, of which the last four have the first 40 genes raised."""
+    x = np.random.default_rng(0).normal(8, 0.3, (8, len(names)))
+    x[4:, :40] += 3
+    obs = pd.DataFrame({"virus": ["no"] * 4 + ["yes"] * 4}, index=[f"s{k}" for k in range(8)])
+    return AnnData(x, obs=obs, var=pd.DataFrame(index=list(names)))
+
+
+def test_ids_become_symbols_and_processes_in_the_verdicts():
+    sets = em.datasets.gene_sets("hallmark", "mouse")
+    ids = pd.Series(gene_column("mouse", "ensembl"), gene_column("mouse", "symbol"))
+    ids = ids[(ids != "") & ~ids.index.duplicated()]
+    raised = sets["target"][sets["source"] == "HALLMARK_INTERFERON_ALPHA_RESPONSE"]
+    symbols = pd.Index([*raised[:40], *sets["target"][::30]]).unique().intersection(ids.index)
+    found = em.report.findings(em.report.analyze(mice(ids[symbols]), "virus")).set_index("id")
+    assert found["headline"]["genes"] == "The genes were read as mouse, by their Ensembl ids."
+    assert "'HALLMARK_INTERFERON_ALPHA_RESPONSE' in 'yes'" in found["headline"]["gene_sets"]
+    assert found["headline"]["markers:virus"].split("'")[-4] in set(raised)
+    assert not found["headline"].str.contains("ENSMUSG").any()
+
+
+def test_the_report_says_once_what_would_add_names():
+    adata = em.report.analyze(mice([f"AT1G{k:05}" for k in range(100)]), "virus")
+    found = em.report.findings(adata)
+    assert found["id"][found["advice"].str.contains("`genes`")].tolist() == ["genes"]
+    assert "gene_sets" not in set(found["id"])
