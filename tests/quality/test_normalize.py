@@ -286,3 +286,9 @@ def test_a_failed_library_leaves_filtered_counts_counts():
     x = rng.negative_binomial(30, 30 / (30 + means)).astype(float)
     x[1] //= 500
     assert value_kind(x).kind == "counts"
+
+
+def test_zeros_among_intensities_are_told_without_alarm():
+    result = em.report.analyze(annotated(coded(2 ** (LOGS[:, :100] + 10), 0)), n_restarts=1)
+    found = em.report.findings(result).set_index("id").loc["values"]
+    assert (found["status"], "taken as missing" in found["detail"]) == ("info", True)

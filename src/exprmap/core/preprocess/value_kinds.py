@@ -189,7 +189,7 @@ def _are_counts(x: np.ndarray, values: np.ndarray, proteins: bool) -> tuple[bool
         f"they pile up at a floor of {values[0]:g}": _has_floor(values),
         "they vary less than counts can": dispersion < 0.5,
         "all samples have the same total": not is_whole and _are_shares(x),
-        "they are of proteins": proteins and not (is_whole and reaches_one),
+        "the ids are those of proteins": proteins and not (is_whole and reaches_one),
         "no library has such totals": not reaches_one and np.median(np.nansum(x, 1)) > _MAX_READS,
         "many are 0, yet none is small": not reaches_one and has_gap,
     }

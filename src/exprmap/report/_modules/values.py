@@ -101,7 +101,7 @@ def _findings(run: Run) -> Iterator[Finding]:
     flags = get.sample_qc(run.adata, "qc", part="flags") if "qc" in run else None
     odd = [] if flags is None else flags["name"][flags["check"] == "scale"].tolist()
     if codes := _missing_codes(run):
-        told = f"Values of {codes} were taken as missing. {told}"
+        told += f" Values of {codes} stand apart from all measurements, and were taken as missing."
     if odd:
         verb = "is" if len(odd) == 1 else "are"
         left_out = "" if odd[0] in run.obs.index else f", and {verb} left out"
@@ -111,11 +111,12 @@ def _findings(run: Run) -> Iterator[Finding]:
     elif judged.rival and transform == "auto":
         advice = f"If they are, set `kind` to {judged.rival}. If not, set it to {judged.kind}."
         yield finding("warning", judged.doubt, told, advice=advice)
-    elif codes:
+    # Among intensities, 0 is the usual way to write that nothing was measured.
+    elif codes and not (codes == "0" and judged.kind == "linear"):
         yield finding(
             "warning",
             f"The value {codes} was taken to mean a missing value.",
-            f"It stands apart from all measurements. {run.state.transform}",
+            told,
             advice="If it is a real measurement, set `transform` to log2 or none.",
         )
     elif transform != "auto" and (transform == "none") == judged.is_linear:
