@@ -52,7 +52,7 @@ def settle(items: Items, kind: str = "auto") -> Judgement:
     """Judge the samples' values, and store the judgement for the tools that follow."""
     adata, name = items.adata, items.layer or "X"
     adata.uns[SETTLED] = {k: text for k, text in _entry(adata.uns, SETTLED).items() if k != name}
-    judged = judgement_of(items, items.matrix(keep_sparse=True, copy=False), kind)
+    judged = judgement_of(items, items.blocks(keep_sparse=True), kind)
     adata.uns[SETTLED][name] = json.dumps(vars(judged) | {"fingerprint": _fingerprint(items)})
     return judged
 

@@ -3,15 +3,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from scipy import sparse
 
 from exprmap._axis import Items, select, tool
 from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
-from exprmap._utils.arrays import stored_values
 from exprmap._utils.checks import number, one_of
 from exprmap._utils.messages import listed, warn
+from exprmap.core.preprocess.normalizing import logged
+from exprmap.core.preprocess.sample_summary import sample_summary
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -56,44 +56,34 @@ def log2(
     target = target_layer(items, key_added, copy)
     pseudocount = number("pseudocount", pseudocount, minimum=0)
     floor = None if floor is None else number("floor", floor)
-    x = items.matrix(keep_sparse=pseudocount == 1 and (floor is None or floor <= 0))
-    is_sparse = sparse.issparse(x)
-    values = x.data if is_sparse else x
-    if one_of("kind", kind, ("auto", "counts", "linear")) == "auto":
+    x = items.blocks(keep_sparse=True)
+    lowest, highest, totals, _ = sample_summary(x)
+    one_of("kind", kind, ("auto", "counts", "linear"))
+    if kind == "auto" and ((lowest < 0) | (highest > 0)).any():
         _refuse_logged(items, x)
-    # The sample of each stored value, in a shape that broadcasts against them.
-    rows = np.arange(len(items))
-    rows = np.repeat(rows, np.diff(x.indptr)) if is_sparse else rows[:, None]
-
-    def samples_where(found: np.ndarray) -> str:
-        return listed(items.names[np.unique(np.broadcast_to(rows, found.shape)[found])])
-
+    millions = None
     if cpm:
-        if (values < 0).any():
-            raise ValueError(f"`cpm` needs counts, but {samples_where(values < 0)} go below 0.")
-        totals = (
-            np.bincount(rows, np.nan_to_num(values), len(items)) if is_sparse else np.nansum(x, 1)
-        )
+        if (lowest < 0).any():
+            raise ValueError(
+                f"`cpm` needs counts, but {listed(items.names[lowest < 0])} go below 0."
+            )
         if not totals.all():
             warn(f"Samples with no counts at all stay at 0: {listed(items.names[totals == 0])}.")
-        values *= (1e6 / np.where(totals > 0, totals, 1))[rows]
-    if floor is not None:
-        np.maximum(values, floor, out=values)
-    if (undefined := values <= -pseudocount).any():
+        millions = np.where(totals > 0, totals, 1) / 1e6
+    lowest = lowest if floor is None else np.maximum(lowest, floor)
+    if (undefined := lowest <= -pseudocount).any():
         raise ValueError(
-            f"Values go down to {np.nanmin(values):g} in {samples_where(undefined)}, which has no "
-            "logarithm. Set `floor` or raise `pseudocount`; data that is logged needs neither."
+            f"Values go down to {np.nanmin(lowest):g} in {listed(items.names[undefined])}, "
+            "which has no logarithm. Set `floor` or raise `pseudocount`; data that is logged "
+            "needs neither."
         )
-    values += pseudocount
-    np.log2(values, out=values)
+    x = logged(x, millions, floor, 1.0, pseudocount)
     return store_values(
         items, x, target, "log2", copy, pseudocount=pseudocount, floor=floor, cpm=cpm
     )
 
 
 def _refuse_logged(items: Items, x: Any) -> None:
-    if not ((values := stored_values(x)) > 0).any() and not (values < 0).any():
-        return
     judged, earlier = judgement_of(items, x), log_steps(items.history)
     if judged.is_plain and not judged.is_linear:
         why = f"have been through pp.{earlier[0].tool}" if earlier else "look logged already"

@@ -14,6 +14,7 @@ from exprmap._utils.checks import number, one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, suggestion, warn
 from exprmap.core.preprocess import normalizing
+from exprmap.core.preprocess.sample_summary import sample_summary
 from exprmap.core.preprocess.value_kinds import (
     KINDS,
     ValueKind,
@@ -82,8 +83,8 @@ def normalize(
     in_reference[select(adata, mask_obs=reference).rows] = True
     factors = None if size_factors is None else _given_factors(items, size_factors)
 
-    x = items.matrix(keep_sparse=True)
-    codes, part = _given_codes(missing), x if in_reference.all() else x[in_reference]
+    x = items.blocks(keep_sparse=True)
+    codes, part = _given_codes(missing), x.part(in_reference)
     judgement = judgement_of(items, without_codes(part, codes or ()), kind)
     judged = value_kind(part, judgement if codes is None else replace(judgement, codes=codes))
     was_logged = kind == "auto" and bool(log_steps(items.history)) and judged.kind == "log"
@@ -96,8 +97,7 @@ def normalize(
     x = without_codes(x, judged.codes)
     if not in_reference.all():
         judged = replace(judged, lowest=lowest_value(x))
-    if chosen == "counts" and judged.lowest < 0 and (x[in_reference] < 0).sum():
-        rows = np.unique((x < 0).nonzero()[0])
+    if chosen == "counts" and (rows := sample_summary(x).lowest < 0)[in_reference].any():
         raise UnsuitableDataError(f"Counts cannot be negative, as in {listed(items.names[rows])}.")
     result = normalizing.normalize(x, judged, chosen, in_reference, factors)
 

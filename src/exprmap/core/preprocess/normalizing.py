@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from exprmap._utils.arrays import dense, stored_rows, stored_values
+from exprmap._utils.arrays import dense, stored_values
+from exprmap._utils.blocks import Blocks
+from exprmap.core.preprocess.sample_summary import sample_summary
+from exprmap.core.preprocess.scaling import column_means
 from exprmap.core.preprocess.size_factors import size_factors
-from exprmap.core.preprocess.value_kinds import RATIOS, ValueKind, examined_rows, sample_offsets
+from exprmap.core.preprocess.value_kinds import RATIOS, ValueKind, examined_rows, offsets_from
 
 # With this pseudocount, counting noise nowhere exceeds a biological variation of about 22%.
 _PSEUDOCOUNT = 5
@@ -38,7 +42,7 @@ def normalize(
     reference: np.ndarray | None = None,
     factors: np.ndarray | None = None,
 ) -> Normalized:
-    """Transform a dense or CSR matrix in place, as values of ``kind``.
+    """Transform a dense or CSR matrix, or its blocks, as values of ``kind``.
 
     Only the samples marked as ``reference`` have a say in the constants. ``factors`` has a size
     factor for each sample, or for each value.
@@ -46,17 +50,23 @@ def normalize(
     reference = np.ones(x.shape[0], bool) if reference is None else reference
     if kind == "log":
         return Normalized(x)
+    if not isinstance(x, Blocks):
+        result = normalize(Blocks.of(x, keep_sparse=True), judged, kind, reference, factors)
+        return replace(result, values=result.values.load())
     if kind == "cycles":
-        return Normalized(LAST_CYCLE - dense(x))
+        return Normalized(x.derived(_turned, keep_sparse=False))
     method = None if factors is None else "given"
     if kind == "counts" and factors is None:
         factors, method = size_factors(x, reference)
+    divisors = None if factors is None else np.nan_to_num(factors, nan=1.0)
     if factors is not None:
-        divide(x, np.nan_to_num(factors, nan=1.0))
         factors = factors if factors.ndim == 1 else np.exp(np.log(factors).mean(axis=1))
 
     rows = np.flatnonzero(reference)
-    part = dense(x[rows[examined_rows(len(rows), x.shape[1])]])
+    rows = rows[examined_rows(len(rows), x.shape[1])]
+    part = dense(x[rows])
+    if divisors is not None:
+        divide(part, divisors[rows])
     positive = part[part > 0]
     pseudocount: float | None = 1.0
     floor = None
@@ -65,25 +75,57 @@ def normalize(
         # In shallow data, such as single cells, a larger one would flatten most genes.
         pseudocount = float(np.clip(np.round(np.median(positive)), 1, usual))
     elif judged.name == RATIOS:
-        all_positive = np.sum((x > 0).sum()) + np.isnan(stored_values(x)).sum() == np.prod(x.shape)
+        all_positive = not (sample_summary(x).lowest <= 0).any()
         pseudocount = None if all_positive else _rounded(np.quantile(positive, 0.1))
     if judged.lowest < 0:
         # Below the noise that negative values show, logarithms only magnify it.
         floor = _rounded(judged.noise)
-        x = x.toarray() if sparse.issparse(x) and floor > 0 else x
-        np.maximum(stored_values(x), floor, out=stored_values(x))
+    logs = logged(x, divisors, floor, pseudocount or 1.0, 1.0 if pseudocount else 0.0)
+    return Normalized(logs, pseudocount, floor, factors, method)
+
+
+def logged(
+    x: Blocks, divisors: np.ndarray | None, floor: float | None, scale: float, offset: float
+) -> Blocks:
+    """Return ``log2(max(x / divisors, floor) / scale + offset)``, for a whole matrix."""
+    keeps_zeros = offset == 1 and (floor is None or floor <= 0)
+    return x.derived(partial(_logged, divisors, floor, scale, offset), keep_sparse=keeps_zeros)
+
+
+def _logged(
+    divisors: np.ndarray | None,
+    floor: float | None,
+    scale: float,
+    offset: float,
+    rows: np.ndarray,
+    genes: np.ndarray,
+    x: Any,
+) -> Any:
+    if divisors is not None:
+        divide(x, divisors[rows] if divisors.ndim == 1 else divisors[np.ix_(rows, genes)])
     values = stored_values(x)
-    if pseudocount is not None:
-        values /= pseudocount
-        values += 1
+    if floor is not None:
+        np.maximum(values, floor, out=values)
+    values /= scale
+    values += offset
     np.log2(values, out=values)
-    return Normalized(x, pseudocount, floor, factors, method)
+    return x
 
 
-def equalized(logs: Any, reference: np.ndarray) -> np.ndarray:
-    """Shift each sample to the common level. The result is dense."""
-    logs = dense(logs)
-    return logs - sample_offsets(logs, reference)[:, None]
+def _turned(rows: np.ndarray, genes: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    return LAST_CYCLE - cycles
+
+
+def equalized(logs: Any, reference: np.ndarray) -> Any:
+    """Shift each sample of a matrix, or of its blocks, to the common level. The result is dense."""
+    blocks = Blocks.of(logs)
+    offsets = blocks.map(partial(offsets_from, column_means(blocks.part(reference))), "Levelling")
+    shifted = blocks.derived(partial(_shifted, np.concatenate(offsets)), keep_sparse=False)
+    return shifted if logs is blocks else shifted.load()
+
+
+def _shifted(offsets: np.ndarray, rows: np.ndarray, genes: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return x - offsets[rows, None]
 
 
 def divide(x: Any, factors: np.ndarray) -> None:
@@ -91,8 +133,7 @@ def divide(x: Any, factors: np.ndarray) -> None:
     if not sparse.issparse(x):
         x /= factors if factors.ndim == 2 else factors[:, None]
     elif factors.ndim == 1:
-        for row, factor in zip(stored_rows(x), factors, strict=True):
-            row /= factor
+        x.data /= np.repeat(factors, np.diff(x.indptr))
     else:
         x.data /= factors[np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), x.indices]
 

@@ -2,39 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from exprmap._utils.arrays import dense
-from exprmap._utils.parallel import blocks
+from exprmap._utils.blocks import Blocks
+from exprmap.core.preprocess.sample_summary import n_positive, sample_summary, totals_of
 
-_CELLS_PER_BLOCK = 2**22
 # A gene with this share of a library says more about itself than about the depth.
 _DOMINANT_SHARE = 0.05
-
-
-def totals_of(x: Any, axis: int) -> np.ndarray:
-    """Sum a dense or CSR matrix along an axis, skipping missing values."""
-    totals = np.asarray(x.sum(axis=axis)).ravel()
-    if not np.isnan(totals).any():
-        return totals
-    if not sparse.issparse(x):
-        return np.nansum(x, axis=axis)
-    filled = sparse.csr_matrix((np.nan_to_num(x.data), x.indices, x.indptr), x.shape)
-    return np.asarray(filled.sum(axis=axis)).ravel()
-
-
-def n_positive(x: Any, axis: int) -> np.ndarray:
-    """Count the values above 0 along an axis of a dense or CSR matrix."""
-    if sparse.issparse(x) and x.data.min(initial=1) > 0:
-        if axis:
-            return np.diff(x.indptr)
-        counts = np.zeros(x.shape[1], int)
-        np.add.at(counts, x.indices, 1)
-        return counts
-    return np.asarray((x > 0).sum(axis=axis)).ravel()
+_TITLE = "Finding size factors"
 
 
 def size_factors(x: Any, reference: np.ndarray) -> tuple[np.ndarray, str]:
@@ -44,18 +24,18 @@ def size_factors(x: Any, reference: np.ndarray) -> tuple[np.ndarray, str]:
     DESeq2's median of ratios. A shallow library would leave few shared genes, and its own ratios
     are too coarse for a median, so it is placed by its total.
     """
-    totals, detected = totals_of(x, axis=1), n_positive(x, axis=1)
+    x = Blocks.of(x, keep_sparse=True)
+    _, _, totals, detected = sample_summary(x)
     reference = reference & (totals > 0)
     typical_detected = np.median(detected[reference])
     deep = (totals >= 0.1 * np.median(totals[reference])) & (detected >= 0.5 * typical_detected)
     basis = deep & reference
     # Missing values do not bar a gene, or a large table would have none left.
-    present = basis.sum() - (0 if sparse.issparse(x) else np.isnan(x[basis]).sum(axis=0))
-    positive = n_positive(x, axis=0) - n_positive(x[~basis], axis=0)
+    present, positive = x.part(basis).sum(_present_and_positive, _TITLE)
     shared = (positive == present) & (2 * present > basis.sum())
 
     if shared.sum() >= 0.1 * typical_detected:
-        factors, method = _median_ratios(x[:, shared], basis), "median of ratios"
+        factors, method = _median_ratios(x.part(columns=shared), basis), "median of ratios"
         by_total = ~(deep & (factors > 0))
         per_read = np.median((factors / np.maximum(totals, 1e-300))[basis & ~by_total])
         factors[by_total] = totals[by_total] * per_read
@@ -65,27 +45,48 @@ def size_factors(x: Any, reference: np.ndarray) -> tuple[np.ndarray, str]:
     return np.where(totals > 0, factors, np.nan), method
 
 
-def _median_ratios(x: Any, basis: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.log(dense(x))
-    logs -= np.nanmean(logs[basis], axis=0)
-    medians = np.full(len(logs), -np.inf)
-    rows = np.flatnonzero(~np.isnan(logs).all(axis=1))
-    for part in blocks(len(rows), _CELLS_PER_BLOCK // logs.shape[1]):
-        medians[rows[part]] = np.nanmedian(logs[rows[part]], axis=1)
-    return np.exp(medians)
+def _present_and_positive(rows: slice, x: Any) -> tuple[np.ndarray, np.ndarray]:
+    n_missing = np.zeros(x.shape[1], int) if sparse.issparse(x) else np.isnan(x).sum(axis=0)
+    return x.shape[0] - n_missing, n_positive(x, axis=0)
 
 
-def _trimmed_totals(x: Any, totals: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def _median_ratios(x: Blocks, basis: np.ndarray) -> np.ndarray:
+    log_sums, n_values = x.part(basis).sum(_log_sums, _TITLE)
+    return np.concatenate(x.map(partial(_medians, np.exp(log_sums / n_values)), _TITLE))
+
+
+def _log_sums(rows: slice, x: Any) -> tuple[np.ndarray, np.ndarray]:
+    logs = np.log(dense(x))
+    return totals_of(logs, axis=0), len(logs) - np.isnan(logs).sum(axis=0)
+
+
+def _medians(typical: np.ndarray, rows: slice, x: Any) -> np.ndarray:
+    """Return each sample's median ratio, taken on the log scale, or 0 if it has no values."""
+    ratios = dense(x) / typical
+    # Sorting puts missing values last, and is much faster than ``nanmedian``.
+    ratios.sort(axis=1)
+    each, n_values = np.arange(len(ratios)), np.sum(~np.isnan(ratios), axis=1)
+    low, high = (np.fmax(ratios[each, k], 0) for k in ((n_values - 1) // 2, n_values // 2))
+    return np.sqrt(low * high)
+
+
+def _n_dominated(limits: np.ndarray, rows: slice, x: Any) -> np.ndarray:
+    if not sparse.issparse(x):
+        return np.sum(x > limits[rows, None], axis=0)
+    is_large = x.data > np.repeat(limits[rows], np.diff(x.indptr))
+    return np.bincount(x.indices[is_large], minlength=x.shape[1])
+
+
+def _trimmed_totals(x: Blocks, totals: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Sum each sample without the genes that dominate several libraries."""
-    limits = np.where(reference, _DOMINANT_SHARE * totals, np.inf)
-    if sparse.issparse(x):
-        large = np.flatnonzero(x.data > limits.min())
-        large = large[x.data[large] > limits[np.searchsorted(x.indptr, large, "right") - 1]]
-        n_dominated = np.bincount(x.indices[large], minlength=x.shape[1])
-    else:
-        n_dominated = np.sum(x > limits[:, None], axis=0)
-    trimmed = totals - totals_of(x[:, n_dominated > 0.02 * reference.sum()], axis=1)
+    limits = _DOMINANT_SHARE * totals
+    # Only a sample whose highest value passes its limit needs to be read.
+    dominated = reference & (sample_summary(x).highest > limits)
+    trimmed = totals
+    if dominated.any():
+        n_dominated = x.part(dominated).sum(partial(_n_dominated, limits[dominated]), _TITLE)
+        if (dominant := n_dominated > 0.02 * reference.sum()).any():
+            trimmed = totals - sample_summary(x.part(columns=dominant)).totals
     # In a small panel every gene is dominant.
     if np.median(trimmed[reference] / totals[reference]) < 0.25:
         return totals.copy()

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
-from exprmap._utils.arrays import dense, stored_values
+from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
+from exprmap._utils.matrices import is_sparse
 from exprmap.core.preprocess.missing_codes import MAX_LOGGED, numeric_codes, zero_is_code
+from exprmap.core.preprocess.sample_summary import sample_summary
 from exprmap.core.preprocess.scaling import observed_mean
 
 KINDS = ("counts", "linear", "log", "cycles")
@@ -97,7 +101,7 @@ def examined_rows(n_samples: int, n_genes: int) -> np.ndarray:
 
 
 def judge(x: Any, hints: Hints, kind: str = "auto") -> Judgement:
-    """Judge a dense or CSR samples x genes matrix. A given ``kind`` has the last word."""
+    """Judge a samples x genes matrix or its blocks. A given ``kind`` has the last word."""
     x = dense(x[examined_rows(*x.shape)])
     codes = numeric_codes(x)
     x = without_codes(x, codes)
@@ -113,11 +117,12 @@ def judge(x: Any, hints: Hints, kind: str = "auto") -> Judgement:
 
 
 def value_kind(x: Any, judgement: Judgement | None = None) -> ValueKind:
-    """Measure a dense or CSR samples x genes matrix, which is judged first if need be."""
+    """Measure a samples x genes matrix or its blocks, which is judged first if need be."""
+    x = Blocks.of(x, keep_sparse=True)
     judged = judgement or judge(x, Hints())
     rows = examined_rows(*x.shape)
     part = without_codes(dense(x[rows]), judged.codes)
-    x = without_codes(x, tuple(code for code in judged.codes if code or not sparse.issparse(x)))
+    x = without_codes(x, tuple(code for code in judged.codes if code or not is_sparse(x.values)))
     # Ratios have tails of any length.
     other_scale = _on_another_scale(x) & (judged.name != RATIOS)
     part = part[~other_scale[rows]]
@@ -277,8 +282,7 @@ def _has_linear_shape(x: np.ndarray, values: np.ndarray) -> bool:
 
 def _on_another_scale(x: Any) -> np.ndarray:
     """Find the unlogged among logged samples, and the logged among unlogged ones."""
-    is_sparse = sparse.issparse(x)
-    tops = np.nan_to_num(row_extremes(x, np.fmax) if is_sparse else np.fmax.reduce(x, axis=1))
+    tops = np.nan_to_num(sample_summary(x).highest)
     typical = np.quantile(tops, 0.5, method="lower")
     odd = np.zeros(len(tops), bool)
     if typical > MAX_LOGGED:
@@ -346,27 +350,30 @@ def without_codes(x: Any, codes: tuple[float, ...]) -> Any:
     """Return ``x`` with NaN for ``codes``. A sparse matrix stays so unless 0 is one of them."""
     if not codes:
         return x
+    if isinstance(x, Blocks):
+        return x.derived(partial(_block_without, codes), keep_sparse=0 not in codes)
     if sparse.issparse(x) and 0 not in codes:
         return sparse.csr_matrix((without_codes(x.data, codes), x.indices, x.indptr), x.shape)
     x = dense(x)
     return np.where(np.isin(x, codes), np.nan, x)
 
 
+def _block_without(codes: tuple[float, ...], rows: np.ndarray, genes: np.ndarray, x: Any) -> Any:
+    return without_codes(x, codes)
+
+
 def lowest_value(x: Any) -> float:
-    """Return the lowest value of a dense or sparse matrix, or 0 if none is negative."""
-    return float(np.fmin.reduce(stored_values(x), axis=None, initial=0.0))
-
-
-def row_extremes(x: Any, pick: np.ufunc) -> np.ndarray:
-    """Reduce each row of a CSR matrix, with its zeros, by ``np.fmax`` or ``np.fmin``."""
-    lengths = np.diff(x.indptr)
-    found = np.zeros(x.shape[0])
-    found[lengths > 0] = pick.reduceat(x.data, x.indptr[:-1][lengths > 0])
-    return np.where(lengths < x.shape[1], pick(found, 0), found)
+    """Return the lowest value of a matrix or its blocks, or 0 if none is negative."""
+    return float(np.fmin.reduce(sample_summary(x).lowest, initial=0.0))
 
 
 def sample_offsets(logs: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Return each sample's median difference from the genes' means in the ``reference`` samples."""
-    differences = logs - observed_mean(logs[reference], axis=0)
+    return offsets_from(observed_mean(logs[reference], axis=0), slice(None), logs)
+
+
+def offsets_from(means: np.ndarray, rows: slice, logs: Any) -> np.ndarray:
+    """Return the median difference from ``means`` of each sample in a block."""
+    differences = dense(logs) - means
     differences[np.isnan(differences).all(axis=1)] = 0
     return np.nanmedian(differences, axis=1)

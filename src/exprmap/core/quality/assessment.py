@@ -13,7 +13,8 @@ from scipy.special import ndtri
 from exprmap._utils.arrays import dense
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.preprocess.normalizing import equalized, normalize
-from exprmap.core.preprocess.size_factors import size_factors, totals_of
+from exprmap.core.preprocess.sample_summary import totals_of
+from exprmap.core.preprocess.size_factors import size_factors
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
 from exprmap.core.quality.agreement import Groups, NearestSamples, correlation, nearest_samples
 from exprmap.core.quality.composition import class_shares, length_bias

@@ -10,8 +10,7 @@ from scipy import sparse
 
 from exprmap._utils.arrays import stored_rows
 from exprmap._utils.parallel import blocks
-from exprmap.core.preprocess.size_factors import n_positive, totals_of
-from exprmap.core.preprocess.value_kinds import row_extremes
+from exprmap.core.preprocess.sample_summary import n_positive, row_extremes, totals_of
 
 N_TOP_GENES = 50
 _CELLS_PER_BLOCK = 2**22

@@ -28,7 +28,7 @@ from exprmap.report._run import Run
 def _steps(run: Run) -> None:
     state, transform = run.state, run.options.transform
     items = select(run.adata, layer=state.source, mask_obs=state.samples)
-    x = items.matrix(keep_sparse=True, copy=False)
+    x = items.blocks(keep_sparse=True)
     judged = value_kind(x, settled(run.adata, state.source))
     state.kind = judged.kind
     stays = transform == "none" or (transform == "auto" and state.kind == "log")
@@ -59,7 +59,7 @@ def _steps(run: Run) -> None:
     else:
         state.transform = _take_log2(run, judged, layer)
     # Tools refuse values that may need normalising, unless their layer is named.
-    state.as_they_are = state.layer == state.source and may_need_normalizing(x)
+    state.as_they_are = state.layer == state.source and may_need_normalizing(x.head())
     inform(state.transform)
 
 
