@@ -16,7 +16,7 @@ from exprmap._provenance.ids import ids_of
 from exprmap._provenance.record import array_of
 from exprmap._provenance.recording import NAMES, Reads
 from exprmap._provenance.traits import running
-from exprmap._utils.blocks import Blocks, InfiniteValueError, refuse_infinite
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.matrices import as_float, is_sparse
 from exprmap._utils.memory import require_memory
@@ -143,28 +143,30 @@ class Items:
             call.check_scale(self, blocks.head())
         return blocks
 
-    def matrix(self, *, keep_sparse: bool = False, copy: bool = True) -> Any:
+    def matrix(self, *, keep_sparse: bool = False, copy: bool = True, compact: bool = False) -> Any:
         """Return the values in float64, items x features, with NaN for missing values.
 
         Without ``copy`` they may be the user's own array, which must then not be changed.
+        ``compact`` also spares the copy of dense samples in single precision, and so returns those.
         """
         stored = self._stored()
+        compact &= self.axis == "obs" and stored.values.dtype == np.float32
+        compact &= not is_sparse(stored.values)
         if not (keep_sparse and is_sparse(stored.values)):
             require_memory(
                 # Most tools hold a scaled copy or two beside the matrix.
-                3 * 8 * stored.shape[0] * stored.shape[1],
+                (2 * 4 if compact else 3 * 8) * stored.shape[0] * stored.shape[1],
                 f"Analysing {stored.shape[0]:,} x {stored.shape[1]:,} values",
                 "Select fewer genes or samples with `mask_var` or `mask_obs`.",
             )
-        values = stored.load(np.float64)
-        try:
-            refuse_infinite(values)
-        except InfiniteValueError as error:
-            raise stored.named(error) from None
+        values = stored.load_finite(None if compact else np.float64)
         # A selection is a copy already, unless it is kept for the next tool.
         copy &= stored.shape == stored.values.shape or "kept" in stored.known
         values = values.T if self.axis == "var" and not self.use_rep else values
-        values = as_float(values, keep_sparse=keep_sparse, copy=copy)
+        if compact:
+            values = np.ascontiguousarray(values)
+        else:
+            values = as_float(values, keep_sparse=keep_sparse, copy=copy)
         if (call := running.get()) and call.check_scale:
             call.check_scale(self, values)
         return values

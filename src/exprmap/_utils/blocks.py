@@ -32,8 +32,10 @@ from exprmap._utils.messages import progress
 BlockFunction: TypeAlias = Callable[[slice, Any], Any]
 
 _MIN_ROWS_IN_HEAD = 50
-# The genes that were last loaded from a store stay in memory, if they have no more values.
-_MAX_VALUES_KEPT = 2**26
+# The genes that were last loaded from a store stay in memory, if they take no more.
+_MAX_BYTES_KEPT = 2**31
+# Fewer are for a plot, and must not displace the genes of the analysis.
+_MIN_GENES_KEPT = 1000
 
 
 class InfiniteValueError(ValueError):
@@ -83,7 +85,7 @@ class Blocks:
 
     def __getitem__(self, rows: Any) -> Any:
         """Return a few rows, as one block."""
-        return as_float(self.part(rows).load(), keep_sparse=self.keep_sparse)
+        return as_float(self.part(rows).load_finite(), keep_sparse=self.keep_sparse)
 
     def head(self) -> Any:
         """Return the first rows, about a block of them."""
@@ -95,7 +97,7 @@ class Blocks:
             for first, chunk in self.chunks("Reading the values"):
                 yield from _cut(chunk, first, self.keep_sparse)
         except InfiniteValueError as error:
-            raise self.named(error) from None
+            raise self._named(error) from None
 
     def map(
         self, function: BlockFunction, description: str | None = None, n_jobs: int | None = None
@@ -135,12 +137,24 @@ class Blocks:
         if in_memory(values) and not isinstance(values, Derived):
             return take(values, self.rows, columns)
         n_rows, n_columns = values.shape
-        is_worth_keeping = 2 * len(self.rows) > n_rows and len(columns) < n_columns
-        if is_worth_keeping and n_rows * len(columns) <= _MAX_VALUES_KEPT:
+        is_worth_keeping = (
+            2 * len(self.rows) > n_rows and _MIN_GENES_KEPT <= len(columns) < n_columns
+        )
+        if is_worth_keeping and n_rows * len(columns) * values.dtype.itemsize <= _MAX_BYTES_KEPT:
+            self.known.pop("kept", None)
             kept = replace(self, rows=np.arange(n_rows))._gathered(None)
             self.known["kept"] = kept, columns
             return take(kept, self.rows, np.arange(len(columns)))
         return self._gathered(dtype)
+
+    def load_finite(self, dtype: Any = None) -> Any:
+        """Do as ``load``, but refuse infinite values."""
+        values = self.load(dtype)
+        try:
+            _refuse_infinite(values, 0)
+        except InfiniteValueError as error:
+            raise self._named(error) from None
+        return values
 
     def as_matrix(self, dtype: Any, *, lazy: bool) -> Any:
         """Return a new matrix of all the values, in memory or as a Dask array."""
@@ -178,7 +192,7 @@ class Blocks:
                     description=description,
                 )
         except InfiniteValueError as error:
-            raise self.named(error) from None
+            raise self._named(error) from None
 
     def chunks(self, description: str) -> Iterator[tuple[int, Any]]:
         """Yield ``first`` and the values of each chunk, reading none before it is wanted."""
@@ -188,7 +202,7 @@ class Blocks:
                 yield first, matrices.read(values, rows, columns)
                 advance(1)
 
-    def named(self, error: InfiniteValueError) -> Exception:
+    def _named(self, error: InfiniteValueError) -> Exception:
         """Word an error whose positions are among the rows and columns in use."""
         rows, column = error.args
         return self.on_infinite(self.rows[rows], self.columns[column])
@@ -224,7 +238,7 @@ class Blocks:
         ]
 
 
-def refuse_infinite(values: Any, first: int = 0) -> None:
+def _refuse_infinite(values: Any, first: int) -> None:
     """Raise an ``InfiniteValueError`` for an array or CSR matrix whose rows start at ``first``."""
     stored = stored_values(values).ravel("K")
     if any(np.isinf(stored[part]).any() for part in parallel.blocks(len(stored), 2**18)):
@@ -233,7 +247,7 @@ def refuse_infinite(values: Any, first: int = 0) -> None:
 
 
 def _cut(chunk: Any, first: int, keep_sparse: bool) -> Iterator[tuple[slice, Any]]:
-    refuse_infinite(chunk, first)
+    _refuse_infinite(chunk, first)
     n_rows, n_columns = chunk.shape
     n_values = chunk.nnz if keep_sparse and sparse.issparse(chunk) else n_rows * n_columns
     n_blocks = max(1, -(-n_values // matrices.VALUES_PER_BLOCK))

@@ -68,7 +68,7 @@ def pca(
     places = np.subtract(wanted, 1)
     if part == "loadings":
         # The scores sum to 0, so the values need no centring.
-        loadings = (x.T @ scores[:, places]).T
+        loadings = (x.T @ scores[:, places].astype(np.result_type(x.dtype, np.float32))).T
         loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
         order = np.argsort(-np.abs(loadings), axis=1, kind="stable")
         return pd.DataFrame(

@@ -15,6 +15,7 @@ from exprmap._axis.scale_check import judgement_of, why_unfit
 from exprmap._axis.selecting import select
 from exprmap._provenance import stored_params, why_stale
 from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _USUAL_GENES = 2000
+_MAX_VALUES_COPIED = 2**26
 
 
 def overview_samples(adata: AnnData, layer: str | None, mask_obs: Mask, mask_var: Mask) -> Items:
@@ -45,8 +47,9 @@ def overview_values(
     """Return log values without missing ones, dense or CSR, and the positions of their genes."""
     if n_top is None and items.masks["var"] is None and not items.source:
         n_top = _USUAL_GENES
-    x = items.matrix(keep_sparse=True)
-    if not (as_they_are or items.layer or items.source) and why_unfit(items, x):
+    x = items.blocks(keep_sparse=True)
+    if not (as_they_are or items.layer or items.source) and why_unfit(items, x.head()):
+        x = Blocks.of(items.matrix(keep_sparse=True), keep_sparse=True)
         inform("The values were normalised for this view, as pp.normalize would.")
         judged = value_kind(x, judgement_of(items, x))
         x = normalize(without_codes(x, judged.codes), judged, judged.kind).values
@@ -54,7 +57,9 @@ def overview_values(
     chosen = np.sort(most_variable(*feature_variances(x), n_top))
     if len(items) < 3 or len(chosen) < 2:
         raise UnsuitableDataError("This needs at least 3 samples, and 2 genes that vary.")
-    x = x[:, chosen]
+    x = x.part(columns=chosen)
+    # Many values stay in their own precision, which spares a copy.
+    x = x.load() if len(items) * len(chosen) > _MAX_VALUES_COPIED else x[:]
     if sparse.issparse(x) and np.isnan(x.data).any():
         x = x.toarray()
     return (x if sparse.issparse(x) else fill_missing(x)[0]), items.features[chosen]

@@ -18,7 +18,7 @@ from exprmap.core.tsne import default_perplexity, max_perplexity
 
 MIN_ITEMS = 4
 DEFAULT_N_PCS = 50
-# Smaller sparse matrices are made dense, which gives the very same map as dense input.
+# Smaller matrices are made dense and float64, which gives the very same map for any storage.
 _MAX_CELLS_MADE_DENSE = 2**26
 
 
@@ -76,7 +76,8 @@ def run_settings(n_restarts: int, n_iter: int, rng: Rng) -> dict[str, Any]:
 def map_input(items: Items, scale: str) -> MapInput:
     """Scale the items, leave out those that cannot be mapped, and fill the missing values."""
     large = len(items) * len(items.features) > _MAX_CELLS_MADE_DENSE
-    x = items.matrix(keep_sparse=large and scale == "none")
+    as_stored = large and scale == "none"
+    x = items.matrix(keep_sparse=as_stored, compact=as_stored)
     if sparse.issparse(x) and np.isnan(x.data).any():
         x = items.matrix()
     n_filled = 0

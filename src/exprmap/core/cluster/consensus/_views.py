@@ -44,7 +44,7 @@ class Landmarks:
 def find_landmarks(x: Any, count: int, n_jobs: int | None) -> Landmarks:
     """Cut the rows into at most ``count`` compact cells. Fewer rows stay as they are."""
     if x.shape[0] <= count:
-        x, rows = dense(x), np.arange(x.shape[0])
+        x, rows = np.asarray(dense(x), float), np.arange(x.shape[0])
         return Landmarks(x, rows, rows[:, None], x)
     scores = principal_components(x, _POOLING_COMPONENTS, n_jobs=n_jobs)
     points = scores.astype(np.float32)
@@ -53,7 +53,7 @@ def find_landmarks(x: Any, count: int, n_jobs: int | None) -> Landmarks:
         own = np.unique(_nearest(points, _means(points, own), 1, n_jobs), return_inverse=True)[1]
         own = own.ravel()
     nearest = _nearest(points, _means(points, own), min(_N_NEAREST, own.max() + 1), n_jobs)
-    return Landmarks(_means(x, own), own, nearest, scores)
+    return Landmarks(_means(x, own).astype(float), own, nearest, scores)
 
 
 def _means(x: Any, codes: np.ndarray) -> np.ndarray:
