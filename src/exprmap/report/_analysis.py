@@ -18,7 +18,10 @@ from exprmap._axis import make_writable, seed_from, select, stored_params, tool
 from exprmap._axis.columns import column_kind
 from exprmap._lookup.gene_tables import COLLECTIONS
 from exprmap._provenance import result_behind
+from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.lookup import with_present_names
+from exprmap._utils.matrices import is_sparse, stays_in_store
+from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, suggestion, warn
 from exprmap._utils.sharing import known_about, sharing
 from exprmap.report import _record
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 Given = ParamSpec("Given")
 
 MIN_SAMPLES = 4
+_USUAL_GENES = 2000
 _COLUMN_OPTIONS = [
     each.name for each in fields(Options) if each.metadata.get("metavar") == "COLUMN"
 ]
@@ -101,6 +105,7 @@ def analyze(adata: AnnData, options: Options) -> AnnData:
                 f"There is no sample '{name}' to `exclude`. {suggestion(name, adata.obs_names)}"
             )
 
+    _check_memory(adata, source, options)
     run = Run(_sharing_values(adata), options, State(source=source, layer=source))
     _record.clear(run.adata, source)
     _refuse_results_as_labels(run)
@@ -119,6 +124,25 @@ def analyze(adata: AnnData, options: Options) -> AnnData:
     _record.store(run, [name for name in run.adata.layers if name not in given_layers])
     _copy_shared_values(run.adata, adata)
     return run.adata
+
+
+def _check_memory(adata: AnnData, source: str | None, options: Options) -> None:
+    """Refuse an analysis that cannot fit now, and not after its first long passes."""
+    values = values_in(adata, source)
+    if values is None or is_sparse(values):
+        return
+    n_held = adata.n_vars
+    if options.select != "all":
+        n_held = min(options.n_genes or _USUAL_GENES, n_held)
+    remedy = "Lower `n_genes`, or analyse some of the samples."
+    if not stays_in_store(values):
+        # The result gets a copy of the values, and a layer of transformed ones.
+        n_held, remedy = n_held + adata.n_vars, "Save the data as h5ad, and read it with `lazy`."
+    require_memory(
+        adata.n_obs * 2 * n_held * (4 if values.dtype == np.float32 else 8),
+        f"The analysis of {adata.n_obs:,} samples x {adata.n_vars:,} genes",
+        remedy,
+    )
 
 
 def _unjoined(names: Iterable[str], known: Container[str]) -> tuple[str, ...]:
