@@ -16,6 +16,7 @@ from exprmap._utils.parallel import run_tasks
 from tests.cli.test_run import exprmap
 from tests.contract.case import cohort
 from tests.contract.test_contract import assert_same, contents
+from tests.quality.tables import annotated, counts
 
 distributed = pytest.importorskip("distributed")
 # Dask leaves the sockets of a killed worker to the garbage collector.
@@ -109,6 +110,33 @@ def test_killing_the_worker_that_holds_the_data_changes_nothing(client):
         remote = em.tl.tsne(cohort(), n_restarts=600, copy=True)
     assert killed
     assert_same(contents(remote), contents(em.tl.tsne(cohort(), n_restarts=600, copy=True)))
+
+
+def test_passes_run_on_the_workers_and_survive_the_loss_of_one(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("exprmap._utils.matrices.LARGE", 1000)
+    monkeypatch.setattr("exprmap._utils.matrices.VALUES_PER_BLOCK", 600)
+    data = annotated(counts(30, 300))
+    data.write_h5ad(tmp_path / "counts.h5ad")
+    lazy, killed = em.read(tmp_path / "counts.h5ad", lazy=True), []
+    client.wait_for_workers(2)
+
+    def kill_once(description, done, total):
+        if description == "Finding size factors" and not killed:
+            killed.append(next(iter(client.run(os.getpid).values())))
+            os.kill(killed[0], signal.SIGKILL)
+
+    with monkeypatch.context() as patch, progress_to(kill_once):
+        # Only this process is kept from reading the file.
+        patch.setattr("exprmap._utils.matrices.Hdf5Array.__getitem__", None)
+        em.pp.normalize(lazy)
+        em.pp.select_variable(lazy, n_top=100)
+        em.tl.consensus(lazy, mask_var="variable")
+    assert killed
+    em.pp.normalize(data)
+    em.pp.select_variable(data, n_top=100)
+    em.tl.consensus(data, mask_var="variable")
+    assert lazy.obs.equals(data.obs)
+    assert lazy.var.equals(data.var)
 
 
 def test_a_cluster_of_one_thread(client, monkeypatch):

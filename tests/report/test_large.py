@@ -1,0 +1,85 @@
+"""The standard analysis of values that stay on disk. Here, a few thousand values count as many."""
+
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import exprmap as em
+from exprmap._axis import select
+from exprmap._utils import matrices
+from exprmap.cli import main
+from tests.quality.tables import annotated, counts
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_limits():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matrices, "LARGE", 1000)
+        patch.setattr(matrices, "VALUES_PER_BLOCK", 1000)
+        yield
+
+
+def study():
+    x = counts(30, 300)
+    x[11] = x[11] // 3000
+    return annotated(x.astype(np.float32))
+
+
+def outcome(adata):
+    findings = em.report.findings(adata)
+    return findings[findings["id"] != "reading"], adata.obs[["consensus", "qc_failed"]]
+
+
+@pytest.mark.parametrize(
+    ("transform", "options"),
+    [
+        (em.pp.normalize, {"reference": np.arange(30) < 20}),
+        (em.pp.normalize, {"kind": "linear", "equalize": True, "missing": 3}),
+        (em.pp.log2, {"cpm": True}),
+        (em.pp.center, {}),
+    ],
+)
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+def test_transforms_stay_lazy_and_equal_those_of_one_block(
+    tmp_path, monkeypatch, transform, options, layout
+):
+    whole = annotated(layout(study().X))
+    whole.write_h5ad(tmp_path / "x.h5ad")
+    backed = ad.read_h5ad(tmp_path / "x.h5ad", backed="r")
+    transform(backed, key_added="new", **options)
+    assert matrices.is_dask(backed.layers["new"])
+    # A subset is computed by Dask itself, and the whole by our shorter way.
+    found = select(backed, layer="new").matrix(), backed.layers["new"][3:].compute()
+    monkeypatch.setattr(matrices, "VALUES_PER_BLOCK", 10**6)
+    transform(whole, **options)
+    expected = select(whole, layer="X").matrix()
+    np.testing.assert_allclose(found[0], expected, rtol=1e-6, atol=1e-6)
+    np.testing.assert_array_equal(sparse.csr_array(found[1]).toarray(), found[0][3:])
+
+
+def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path):
+    study().write_h5ad(path := tmp_path / "counts.h5ad")
+    expected = em.report.analyze(study(), "group", n_genes=100)
+    with pytest.raises(SystemExit, match="0"):
+        main(
+            ["run", str(path), "--label", "group", "--n-genes", "100", "-o", str(tmp_path / "out")]
+        )
+    result = em.read(tmp_path / "out" / "result.h5ad")
+    assert result.X is None
+    assert not [name for name in result.layers if name]
+    pd.testing.assert_frame_equal(
+        em.get.markers(result), em.get.markers(expected), check_dtype=False, check_categorical=False
+    )
+    np.testing.assert_array_equal(
+        select(result, basis="tsne").matrix(), select(expected, basis="tsne").matrix()
+    )
+    with pytest.raises(ValueError, match=r"The others are in 'counts\.h5ad'"):
+        em.tl.kmeans(result, 2, layer="logcounts")
+
+    result.X = em.read(path, lazy=True).X
+    em.pp.normalize(result, reference="analysed", key_added="logcounts")
+    for found, wanted in zip(outcome(result), outcome(expected), strict=True):
+        assert found.astype(str).equals(wanted.astype(str))
