@@ -8,6 +8,7 @@ from functools import partial
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 
 import exprmap as em
@@ -135,8 +136,9 @@ def test_passes_run_on_the_workers_and_survive_the_loss_of_one(client, tmp_path,
     em.pp.normalize(data)
     em.pp.select_variable(data, n_top=100)
     em.tl.consensus(data, mask_var="variable")
-    assert lazy.obs.equals(data.obs)
-    assert lazy.var.equals(data.var)
+    # The workers cut their chunks into blocks of the usual size, and so round sums differently.
+    pd.testing.assert_frame_equal(lazy.obs, data.obs, rtol=1e-12)
+    pd.testing.assert_frame_equal(lazy.var, data.var, rtol=1e-12)
 
 
 def test_a_cluster_of_one_thread(client, monkeypatch):

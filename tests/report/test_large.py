@@ -1,6 +1,5 @@
 """The standard analysis of values that stay on disk. Here, a few thousand values count as many."""
 
-
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -29,8 +28,8 @@ def study():
 
 
 def outcome(adata):
-    findings = em.report.findings(adata)
-    return findings[findings["id"] != "reading"], adata.obs[["consensus", "qc_failed"]]
+    # A command's advice names flags in place of arguments.
+    return em.report.findings(adata).drop(columns="advice"), adata.obs[["consensus", "qc_failed"]]
 
 
 @pytest.mark.parametrize(
@@ -82,4 +81,4 @@ def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path)
     result.X = em.read(path, lazy=True).X
     em.pp.normalize(result, reference="analysed", key_added="logcounts")
     for found, wanted in zip(outcome(result), outcome(expected), strict=True):
-        assert found.astype(str).equals(wanted.astype(str))
+        assert found.astype(str).to_dict() == wanted.astype(str).to_dict()

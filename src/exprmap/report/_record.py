@@ -20,6 +20,7 @@ from exprmap._provenance import history_of
 from exprmap._provenance.fingerprints import of_values
 from exprmap._provenance.history import fingerprint_of
 from exprmap._provenance.ids import by_id, ids_of, looked_up, packed, unpacked
+from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, listed
 from exprmap.report._run import Run, State, Step
 from exprmap.report.options import Options
@@ -45,10 +46,9 @@ def store(run: Run, made_layers: Iterable[str]) -> None:
     source = run.state.source or "X"
     layers: dict[str, Any] = {source: _layer_state(adata, source)}
     for name in made_layers:
-        layers[name] = [
-            *_layer_state(adata, name),
-            *(_packed_prints(adata, name, a) for a in OTHER),
-        ]
+        # Values on disk are not edited, so another pass over them is not worth its time.
+        axes = () if is_dask(adata.layers[name]) else OTHER
+        layers[name] = [*_layer_state(adata, name), *(_packed_prints(adata, name, a) for a in axes)]
     results.summary(
         # As text, since neither h5ad nor R keeps a list of one name apart from the name.
         options=json.dumps(options),
