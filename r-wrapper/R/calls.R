@@ -31,6 +31,12 @@
         return(.assayOf(x, assay[1]))
     }
     parts <- .getParts(x)
+    if (name == "pp.annotate_genes") {
+        facts <- c("symbol", "approved_symbol", "biotype", "chromosome", "length")
+        facts <- as.list(parts$var)[intersect(facts, names(parts$var))]
+        ids <- .ownNames(x, "var")
+        return(data.frame(facts, row.names = if (length(ids)) make.unique(ids)))
+    }
     for (axis in unique(c(entry$params$axis, names(.nouns)))) {
         if (!is.null(map <- parts[[paste0(axis, "m")]][[paste0("X_", key)]])) {
             return(`rownames<-`(map, .ownNames(x, axis)))

@@ -17,9 +17,8 @@
 #'   `metadata(x)$annotate_genes$params` has the `organism` and the `id_type`,
 #'   unless no gene was recognised. `runAnnotateGenes()` returns `x` with these
 #'   results; a matrix comes back as a `SingleCellExperiment`.
-#'   `calculateAnnotateGenes()` returns a list of the tables, numbers and
-#'   columns, with the settings in `params`. [exprmap-package] tells where each
-#'   class keeps results.
+#'   `calculateAnnotateGenes()` returns a data frame with a row for each gene.
+#'   [exprmap-package] tells where each class keeps results.
 #' @seealso [runNormalize()], [runAnalysis()]
 #' @aliases runAnnotateGenes,ANY-method runAnnotateGenes,matrix-method
 #'   runAnnotateGenes,SummarizedExperiment-method

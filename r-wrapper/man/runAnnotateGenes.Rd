@@ -35,9 +35,8 @@ median of the transcripts), as far as known.
 \code{metadata(x)$annotate_genes$params} has the \code{organism} and the \code{id_type},
 unless no gene was recognised. \code{runAnnotateGenes()} returns \code{x} with these
 results; a matrix comes back as a \code{SingleCellExperiment}.
-\code{calculateAnnotateGenes()} returns a list of the tables, numbers and
-columns, with the settings in \code{params}. \link{exprmap-package} tells where each
-class keeps results.
+\code{calculateAnnotateGenes()} returns a data frame with a row for each gene.
+\link{exprmap-package} tells where each class keeps results.
 }
 \description{
 Genes may be named by Ensembl, FlyBase, WormBase, Entrez or

@@ -7,6 +7,7 @@ from anndata import AnnData
 import exprmap as em
 from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._lookup.gene_tables import gene_column
+from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.messages import ExprmapWarning
 
 HUMAN = ["TP53", "EGFR", "GAPDH", "ACTB", "FKBP5", "XIST"]
@@ -123,6 +124,7 @@ def test_the_users_symbols_stay():
     own = ["p53", None, *HUMAN[2:]]
     var, _ = annotated(ENSEMBL, symbol=own, length=range(6))
     assert (list(var["symbol"]), list(var["length"])) == (own, list(range(6)))
+    assert list(gene_labels(AnnData(var=var))) == ["p53", *HUMAN[1:]]
     assert list(annotated(ENSEMBL, gene_name=own)[0]["symbol"]) == ["p53", *HUMAN[1:]]
 
 

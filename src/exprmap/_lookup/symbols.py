@@ -69,7 +69,16 @@ def joined_symbols(names: pd.Index) -> pd.Series | None:
 
 def _symbols(adata: AnnData) -> pd.Series:
     column = symbol_column(adata)
-    return split_symbols(joined_symbols(adata.var_names) if column is None else adata.var[column])
+    own = split_symbols(joined_symbols(adata.var_names) if column is None else adata.var[column])
+    if "approved_symbol" not in adata.var:
+        return own
+    # The user's column is never changed, so its gaps are filled here.
+    approved = adata.var["approved_symbol"].reset_index(drop=True).drop(own.index).dropna()
+    return (
+        pd.concat([own, approved.astype(object)]).sort_index(kind="stable")
+        if len(approved)
+        else own
+    )
 
 
 def gene_symbols(adata: AnnData) -> pd.Series:

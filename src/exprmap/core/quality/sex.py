@@ -61,7 +61,8 @@ class _Marker:
 
     @property
     def is_present(self) -> np.ndarray:
-        return self.is_outside & (self.share >= _MIN_MIXTURE)
+        """Whether it is on enough for a mixture. A few samples can make the spread look tiny."""
+        return self.is_outside & (self.level > self.off + _MIN_GAP) & (self.share >= _MIN_MIXTURE)
 
 
 def read_sexes(
