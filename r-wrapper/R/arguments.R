@@ -48,6 +48,19 @@
     arguments
 }
 
+# A DESeqDataSet's design is the default, if it holds the columns that the call names.
+.withOwnDesign <- function(name, arguments) {
+    x <- arguments[["x"]]
+    argument <- if (name == "tl.design") "formula" else if (.analysesAnew(name, arguments)) "design"
+    if (!is.null(argument) && is.null(arguments[[argument]]) && is(x, "DESeqDataSet")) {
+        columns <- if (is(own <- DESeq2::design(x), "formula")) all.vars(own)
+        if (length(columns) && all(unlist(arguments[c("label", "block", "batch")]) %in% columns)) {
+            arguments[[argument]] <- own
+        }
+    }
+    arguments
+}
+
 .encodeArguments <- function(name, arguments) {
     Map(function(value, argument) {
         if (argument == "x" && name == "io.write") {
@@ -68,6 +81,7 @@
 }
 
 .encodeArgument <- function(value, argument) {
+    if (is(value, "formula")) value <- deparse1(value)
     if (is(value, "Rle") || (is.factor(value) && length(value) == 1)) value <- as.vector(value)
     if (is(value, "List") && !.isFrame(value)) value <- as.list(value)
     if (!.isFrame(value) && !.canEncode(value)) {

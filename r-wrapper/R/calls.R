@@ -3,7 +3,7 @@
 .run <- function(name, frame) .update(name, .argumentsIn(frame))$x
 
 .update <- function(name, arguments) {
-    arguments <- .withEditedAssay(name, .prepare(arguments))
+    arguments <- .withOwnDesign(name, .withEditedAssay(name, .prepare(arguments)))
     axis <- arguments[["axis"]] %||% if (name == "tl.sgi") "var" else "obs"
     arguments <- .withSizeFactors(name, .storeGivenValues(.withAssays(name, arguments), axis))
     x <- arguments[["x"]]

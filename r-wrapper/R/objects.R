@@ -4,7 +4,9 @@
     "pp.collapse_probes", "report.analyze", "report.write", "report.save",
     "report._record.edited_layer"
 )
-.ranksDates <- c("tl.associations", "tl.variance_explained", "report.analyze", "report.write")
+.ranksDates <- c(
+    "tl.associations", "tl.design", "tl.variance_explained", "report.analyze", "report.write"
+)
 
 # Where Python keeps each assay's transforms, and its name for the main assay there.
 .historyEntry <- "exprmap_history"

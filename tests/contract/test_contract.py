@@ -23,8 +23,8 @@ CASES = [
 ]
 # These exist to change the matrix, and have tests of their own.
 TRANSFORMS = {"log2", "center", "collapse_probes", "normalize", "remove_batch"}
-# This reads no values, so it never goes stale. It has tests of its own too.
-READ_NAMES_ONLY = {"annotate_genes"}
+# These read no values, so those never make them stale. They have tests of their own too.
+READ_NAMES_ONLY = {"annotate_genes", "design"}
 # What these record is tested by its effects.
 BOOKKEEPING = {"provenance", "exprmap_id", "maps", "leaf"}
 

@@ -46,7 +46,7 @@ def test_each_label_has_a_verdict_even_with_three_replicates(verdicts):
 
 def test_a_label_without_effect_leads_its_question_before_any_good_news(verdicts):
     found = verdicts(cohort(arm=ARM, batch=K % 2))["status"]
-    assert list(found.items()) == [("label:arm", "info"), ("confounding", "ok")]
+    assert list(found.items()) == [("label:arm", "info"), ("confounding", "ok"), ("design", "info")]
 
 
 def test_samples_without_a_label_are_named(verdicts):
@@ -81,11 +81,13 @@ def test_repeated_samples_are_no_finding(verdicts):
         ({"batch": MOSTLY_ARM}, "problem", "ok"),
         ({"batch": K // 3}, "warning", "ok"),
         ({"batch": K % 2}, "ok", "ok"),
-        ({"zz": K // 12}, "warning", "ok"),
-        ({"zz": np.where(K < 12, "Oslo", "Lima")}, "warning", "ok"),
-        ({"zz": K // 12 + 1}, "problem", "warning"),
-        ({"zz": np.where(K < 12, "L07", "L12")}, "problem", "warning"),
-        ({"zz": np.where(MOSTLY_ARM, "A", "B")}, "problem", "ok"),
+        ({"zz": K // 12}, "info", "ok"),
+        ({"zz": np.where(K < 12, "A", "B")}, "info", "ok"),
+        ({"library_type": np.where(K < 12, "polyA", "RiboZero")}, "problem", "warning"),
+        ({"sample_type": np.where(K < 12, "FFPE", "frozen")}, "problem", "warning"),
+        ({"patient": K // 12}, "problem", "warning"),
+        ({"batch": (K + 1) % 24 // 12}, "problem", "warning"),
+        ({"zz": np.where(MOSTLY_ARM, "A", "B")}, "info", "ok"),
         ({"zz": np.char.add(ARM, " cells")}, "info", "ok"),
         ({"subtype": K // 6}, "info", "ok"),
     ],

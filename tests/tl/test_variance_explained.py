@@ -73,7 +73,7 @@ def test_subjects_are_found_by_structure_whatever_their_heading():
     assert row_of(numbered, columns="arm")["unit"] == "Proband"
     assert row_of(numbered, columns="arm", block="sex")["unit"] == "Proband"
     changed = noise(arm=np.where(k % 9 == 0, 1 - arm, arm), X1=named("q", k // 3))
-    assert row_of(changed, columns="arm")["n_units"] == 20 + 10 * 3
+    assert row_of(changed, columns="arm")["n_units"] == 20 + 10 * 2
     paired = noise(arm=k % 2, Proband=1001 + 3 * (k // 2))
     assert row_of(paired, columns="arm")["blocks"] == "Proband"
 
@@ -132,7 +132,7 @@ def test_shares_alone_given_the_others_and_along_components():
 
 def test_names_the_levels_that_cannot_be_compared():
     adata = noise(arm=named("d", K // 8), batch=(K >= 8).astype(int))
-    assert row_of(adata)["blocks"] == "batch"
+    assert row_of(adata)["confounded_with"] == "batch"
     ties = em.get.variance_explained(adata, part="confounding").set_index("annotation")
     assert ties.loc["arm", ["levels", "separable"]].tolist() == ["'d0' against 'd1', 'd2'", False]
 
@@ -173,7 +173,7 @@ def test_no_tool_mistakes_a_patient_or_a_batch_for_the_label(name, codes):
         for seed in range(n_cohorts):
             adata = noise(seed, arm=ARM, **{name: codes})
             adata.X += 2 * np.random.default_rng(seed + 100).normal(size=(8, 40))[codes]
-            options = {"block": block, "n_permutations": 39, "n_jobs": 1}
+            options = {"block": block, "n_permutations": 39, "n_jobs": 1, "rng": seed}
             em.tl.kmeans(adata, codes.max() + 1, n_jobs=1)
             em.tl.variance_explained(adata, "arm", **options)
             for tool in (em.tl.purity, em.tl.enrichment, em.tl.associations):

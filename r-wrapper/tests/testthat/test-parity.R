@@ -59,6 +59,8 @@ steps <- function(axis) {
     samplesOnly <- list(
         tl.filter_robustness = c(quick, list(label = "kind", cutoffs = c(1, 6.5))),
         get.robustness = list(),
+        tl.design = list(label = "kind"),
+        get.design = list(),
         tl.sample_qc = list(label = "kind"),
         get.sample_qc = list(),
         tl.variance_explained = list(columns = "kind", n_permutations = 19L),

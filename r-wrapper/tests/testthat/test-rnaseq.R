@@ -219,3 +219,14 @@ test_that("a document that writes a report can be knitted twice", {
     expect_error(suppressMessages(knitr::knit(text = mine, quiet = TRUE)), "`force`")
     expect_identical(readLines("notes.html"), "mine")
 })
+
+test_that("a formula states the design, and a DESeqDataSet brings its own", {
+    skip_if_not_installed("DESeq2")
+    sheet <- data.frame(arm = gl(2, 4), litter = gl(2, 1, 8), diet = gl(2, 2, 8))
+    counts <- matrix(seq_len(80) %% 17L, 10, dimnames = list(letters[1:10], rownames(sheet)))
+    x <- DESeq2::DESeqDataSetFromMatrix(counts, sheet, ~ litter + arm)
+    formulaOf <- function(...) S4Vectors::metadata(quietly(runDesign(x, ...)))$design$formula
+    expect_equal(formulaOf(), "~ litter + arm")
+    expect_equal(formulaOf(formula = ~ diet * arm), "~ diet + arm + diet:arm")
+    expect_match(formulaOf("diet"), "diet$")
+})

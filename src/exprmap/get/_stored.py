@@ -72,6 +72,20 @@ def _items(*columns: str, basis: str = "") -> Callable[..., pd.DataFrame]:
 
 
 @with_help
+def design(adata: AnnData) -> pd.DataFrame:
+    """Return the role that :func:`exprmap.tl.design` gave each column of ``obs``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each ``column``, with its ``role`` (``label``, ``factor``, ``block``, ``unit``,
+        ``covariate``, ``alias``, ``outcome`` or ``unused``) and the ``reason``. ``kind`` says
+        whether it holds classes or a quantity, and ``meaning`` what its words suggest.
+    """
+    return stored_table(adata, None, "design", allow_subset=True)
+
+
+@with_help
 def variance_explained(
     adata: AnnData, key: str | None = None, *, part: str = "table"
 ) -> pd.DataFrame:
@@ -86,9 +100,10 @@ def variance_explained(
     -------
     pandas.DataFrame
         ``"table"`` has a row for each ``annotation``, strongest first: its ``kind``, the
-        ``role`` that its name suggests, ``n`` and ``n_classes``; its
-        ``share`` of the variance, ``share_given_others`` and
-        ``share_by_chance``; ``p_value``, ``p_adjusted`` and the ``test`` (``permutation``,
+        ``role`` that its name suggests, ``n`` and ``n_classes``; its ``share`` of the variance
+        beyond the design's other terms, ``share_by_chance`` on that same baseline,
+        ``share_alone``, and ``share_given_others``, which allows for its confounders too;
+        ``p_value``, ``p_adjusted`` and the ``test`` (``permutation``,
         ``rotation`` or ``none``); the ``unit`` of replication, ``n_units``, the ``blocks``, and
         all that in words as ``compared``; ``confounded_with``; and a ``note`` if there is no test.
 

@@ -42,14 +42,14 @@ from exprmap.pl._common.words import (
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_ALONE, _GIVEN = "#a9cbe6", "#1f6aa5"
+_IN_DESIGN, _GIVEN = "#a9cbe6", "#1f6aa5"
 
 
 @plot
 def variance_explained(
     adata: AnnData, key: str | None = None, *, n_annotations: int = 15, n_components: int = 5
 ) -> Grid:
-    """Draw each annotation's share of the variance, beside its ties to the principal components.
+    """Draw each annotation's share of the variance, beside its relation to the principal components.
 
     Parameters
     ----------
@@ -77,8 +77,10 @@ def _shares(table: pd.DataFrame, y: Scale, title: str) -> Panel:
     limit = 1.35 * ends.max()
     bars = partial(Bars, places, horizontal=True)
     layers: list[Layer] = [
-        bars(table["share"], width=0.72, color=_ALONE, label="alone"),
-        bars(table["share_given_others"], width=0.36, color=_GIVEN, label="given the others"),
+        bars(table["share"], width=0.72, color=_IN_DESIGN, label="in the design"),
+        bars(
+            table["share_given_others"], width=0.36, color=_GIVEN, label="given its confounders too"
+        ),
         Lines(segments(chance, places - 0.36, chance, places + 0.36), color=INK, linewidth=0.9),
         legend_key("by chance", shape="|", edge=INK, linewidth=0.9),
     ]
@@ -93,7 +95,8 @@ def _shares(table: pd.DataFrame, y: Scale, title: str) -> Panel:
 
 def _components(components: pd.DataFrame, order: pd.Series, y: Scale) -> Panel:
     grid = components.pivot_table("adjusted_r_squared", "annotation", "component", observed=True)
-    values = grid.loc[list(order)].to_numpy().clip(0, 1)
+    # An interaction has no row there.
+    values = grid.reindex(list(order), fill_value=0).to_numpy().clip(0, 1)
     scale = Gradient((0, 1), cmap="Blues", has_legend=False)
     down, across = (np.arange(length) for length in values.shape)
     row, column = np.nonzero(values >= 0.1)

@@ -7,14 +7,16 @@ import numpy as np
 
 from exprmap._axis import Items, Mask, select, tool
 from exprmap._axis.scale_check import judgement_of
-from exprmap._axis.sheet import Sheet, inseparable_levels, label_values, sheet_column
 from exprmap._axis.transforms import store_values, target_layer
+from exprmap._design import Annotation, Sheet
+from exprmap._design.design import inseparable_levels
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, listed, warn
-from exprmap.core.preprocess.batch import combat, model_columns, overlap_rank, remove_linear
+from exprmap.core.stats.batch import combat, model_columns, remove_linear
 from exprmap.core.stats.confounding import Overlap, is_separable
-from exprmap.core.stats.design import class_codes, n_levels
+from exprmap.core.stats.design import class_codes
+from exprmap.core.stats.linear import overlap_df
 from exprmap.core.stats.significance import ALPHA
 
 if TYPE_CHECKING:
@@ -68,22 +70,23 @@ def remove_batch(
     one_of("method", method, ("linear", "combat"))
     items = select(adata, layer=layer, mask_obs=mask_obs)
     target = target_layer(items, key_added, copy)
-    batches = {name: _batch_values(items, name) for name in np.atleast_1d(batch).tolist()}
-    kept = {
-        name: _kept_values(items, name)
-        for name in np.atleast_1d([] if keep is None else keep).tolist()
-    }
+    sheet = Sheet(items)
+    batch_columns, kept_columns = (
+        [sheet.recorded(name) for name in np.atleast_1d(names).tolist()]
+        for names in (batch, [] if keep is None else keep)
+    )
+    batches = {column.name: _batch_values(items, column) for column in batch_columns}
+    kept = {column.name: column.values for column in kept_columns}
     if not batches:
         raise ValueError("`batch` must name a column.")
     first = next(iter(batches.values()))
     if method == "combat" and (len(batches) > 1 or first.dtype.kind == "f"):
         raise ValueError('ComBat takes one column of classes as `batch`. Use method="linear".')
+    _require_separable(batch_columns, kept_columns)
     batch_model, kept_model = (
         np.column_stack([np.empty((len(items), 0)), *map(model_columns, columns.values())])
         for columns in (batches, kept)
     )
-    if overlap_rank(kept_model, batch_model):
-        raise UnsuitableDataError(_confounded(items, list(batches), kept))
 
     x = items.matrix()
     kind = judgement_of(items, x)
@@ -103,7 +106,7 @@ def remove_batch(
         if not adjusted.all():
             inform(f"Left {counted(np.sum(~adjusted), 'gene')} as they were: constant in a batch.")
     if not kept:
-        _warn_of_losses(items, batches)
+        _warn_of_losses(sheet, batches)
     if len(items) < adata.n_obs:
         x, corrected = items.unmasked().matrix(), x
         x[items.rows] = corrected
@@ -111,53 +114,54 @@ def remove_batch(
     return store_values(items, x, target, "remove_batch", copy, saw=list(kept), **params)
 
 
-def _batch_values(items: Items, name: str) -> np.ndarray:
+def _batch_values(items: Items, column: Annotation) -> np.ndarray:
     """Return class codes, also for numbered batches and for days; floats for a measurement."""
-    column = sheet_column(items, name)
     if (column.codes < 0).any():
         raise UnsuitableDataError(
-            f"'{name}' is missing for {listed(items.names[column.codes < 0])}. "
+            f"'{column.name}' is missing for {listed(items.names[column.codes < 0])}. "
             "Assign these samples to a batch, or leave them out."
         )
-    if n_levels(column.codes) < 2:
+    if len(column.levels) < 2:
         raise UnsuitableDataError(
-            f"All samples have the same '{name}': there is nothing to remove."
+            f"All samples have the same '{column.name}': there is nothing to remove."
         )
-    if column.role == "quantity":
-        return label_values(items, name)
-    if n_levels(column.codes) == len(items):
+    if column.kind != "quantity" and not column.repeated:
         raise UnsuitableDataError(
-            f"No two samples have the same '{name}', so removing it would leave nothing."
+            f"No two samples have the same '{column.name}', so removing it would leave nothing."
         )
-    return column.codes
+    return column.values
 
 
-def _kept_values(items: Items, name: str) -> np.ndarray:
-    values = label_values(items, name)
-    if (class_codes(values) < 0).all():
-        raise UnsuitableDataError(f"'{name}' has no values, so there is nothing to keep.")
-    return values
-
-
-def _confounded(items: Items, batches: list[str], kept: dict[str, np.ndarray]) -> str:
-    where = ""
-    for column in (sheet_column(items, name) for name in batches):
-        for name, values in kept.items():
-            if values.dtype.kind != "f" and not is_separable(values, column.codes):
-                levels = inseparable_levels(items, name, column)
-                where = f": no '{column.name}' holds both sides of {levels}"
-    return (
-        f"{listed(batches)} cannot be told apart from {listed(kept)}{where}. Removing one would "
-        "remove the other, and no method can mend that. Use the samples whose groups share a batch."
+def _require_separable(batches: list[Annotation], kept: list[Annotation]) -> None:
+    for column in kept:
+        if column.levels.empty:
+            raise UnsuitableDataError(
+                f"'{column.name}' has no values, so there is nothing to keep."
+            )
+    terms = [[column.values for column in side] for side in (batches, kept)]
+    if not kept or not overlap_df(*terms):
+        return
+    where = "".join(
+        [
+            f": no '{batch.name}' holds both sides of {inseparable_levels(column, batch)}"
+            for batch in batches
+            for column in kept
+            if column.kind == "classes" and not is_separable(column.codes, batch.codes)
+        ][:1]
+    )
+    raise UnsuitableDataError(
+        f"{listed(one.name for one in batches)} cannot be told apart from "
+        f"{listed(one.name for one in kept)}{where}. Removing one would remove the other, and no "
+        "method can mend that. Use the samples whose groups share a batch."
     )
 
 
-def _warn_of_losses(items: Items, batches: dict[str, np.ndarray]) -> None:
+def _warn_of_losses(sheet: Sheet, batches: dict[str, np.ndarray]) -> None:
     lost = [
         column.name
-        for column in Sheet.of(items).columns
+        for column in (sheet[name] for name in sheet.names if name not in batches)
         for values in batches.values()
-        if column.name not in batches and column.role in ("biological", "unknown")
+        if column.kind == "classes" and not column.is_nuisance
         if (overlap := Overlap.of(column.codes, class_codes(values)))
         and overlap.strength >= _SHARE_WORTH_A_WARNING
         and overlap.p_value <= ALPHA

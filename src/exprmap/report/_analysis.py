@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 import numpy as np
 
 from exprmap._axis import make_writable, seed_from, select, stored_params, tool
-from exprmap._axis.columns import column_kind
 from exprmap._lookup.gene_tables import COLLECTIONS
 from exprmap._provenance import result_behind
 from exprmap._provenance.fingerprints import values_in
@@ -116,7 +115,6 @@ def analyze(adata: AnnData, options: Options) -> AnnData:
         raise ValueError(
             f"The analysis needs {MIN_SAMPLES} samples, and `exclude` leaves {run.n_samples}."
         )
-    run.state.labels = [name for name in options.label if column_kind(run.obs[name]) == "classes"]
     with sharing():
         for module in modules():
             module.steps(run)

@@ -115,6 +115,14 @@ class Run:
         return {"layer": state.layer, "mask_obs": state.samples, "mask_var": state.genes}
 
     @property
+    def where_unfitted(self) -> dict[str, Any]:
+        """The same for testing a label: neither values nor genes that have seen it will do."""
+        where = self.where | {"layer": self.state.notes.get("uncorrected", self.state.layer)}
+        if self.state.notes.get("label_kept") or self.options.select == "differential":
+            where["mask_var"] = None
+        return where
+
+    @property
     def obs(self) -> pd.DataFrame:
         """The rows of ``obs`` for the samples in use."""
         obs, mask = self.adata.obs, self.state.samples

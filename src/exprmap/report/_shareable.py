@@ -61,7 +61,8 @@ def shareable(run: Run) -> Shareable:
     asked = {*options.show, *options.label, options.time, options.size_factors}
     annotations = run.annotations("obs")
     private = [name for name in private_columns(obs[annotations]) if name not in asked]
-    needed = {options.block, options.batch, run.state.block}
+    needed = {options.block, options.batch, options.unit}
+    needed |= set(run["design"]["terms"]["column"]) if "design" in run else set()
     coded = [name for name in private if name in needed or _has_replicates(obs[name])]
     dropped = [name for name in private if name not in coded]
 

@@ -91,6 +91,17 @@ class Options:
         metavar="COLUMN",
     )
     _: KW_ONLY
+    design: str | None = _option(
+        None,
+        "The model, such as '~ batch + genotype * treatment'. By default it is read from the "
+        "sheet. Without a label, its last term is tested.",
+        metavar="FORMULA",
+    )
+    unit: str | None = _option(
+        None,
+        "The annotation, such as the patient, whose samples count as one replicate.",
+        metavar="COLUMN",
+    )
     block: str | None = _option(
         None,
         "The annotation, such as the donor, within which samples are compared. "
@@ -195,7 +206,7 @@ class Options:
             value = () if value is None and option.default == () else value
             if check and (value is not None or option.default is not None):
                 values[option.name] = check(option.name, value)
-        if self.select == "differential" and not self.label:
+        if self.select == "differential" and not (self.label or self.design):
             raise ValueError(
                 "Differential genes are chosen by a label. Name its column with `label`."
             )

@@ -4,6 +4,7 @@ from ._compare_clusterings import compare_clusterings as compare_clusterings
 from ._compare_scalings import compare_scalings as compare_scalings
 from ._consensus import consensus as consensus
 from ._dbscan import dbscan as dbscan
+from ._design import design as design
 from ._duplicates import duplicates as duplicates
 from ._enrichment import enrichment as enrichment
 from ._filter_robustness import filter_robustness as filter_robustness

@@ -8,13 +8,12 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from exprmap._axis import Axis, Mask, Rng, circular_choice, select, tool
-from exprmap._axis.sheet import Block, label_values
+from exprmap._design import Block, shuffle_note, tell_design
+from exprmap._design.copies import copied_from, first_alike
 from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.associations import Pairing
-from exprmap.tl._common.copies import copied_from, first_alike
-from exprmap.tl._common.design import shuffle_note, tell_design
 from exprmap.tl._common.label_tests import LabelTests
 
 if TYPE_CHECKING:
@@ -103,7 +102,7 @@ def associations(
         if columns is None and is_identifier(items, name):
             skipped.append((name, "identifier"))
             continue
-        codes = label_values(items, name)
+        codes = testing.study.sheet[name].values
         # Copies share a group whatever the annotation, so those that agree in it count once.
         once = np.unique(first_alike(originals, pd.factorize(codes)[0]))
         design = testing.design(name, codes).subset(once)

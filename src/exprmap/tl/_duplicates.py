@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, Items, Mask, Results, select, tool
+from exprmap._lookup.counts import counts_beside, values_as_read
 from exprmap._utils.checks import number, one_of
 from exprmap._utils.memory import require_memory
 from exprmap.core.groups import largest_first, members
 from exprmap.core.neighbors.distances import between, prepare
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS, first_equal_rows, joined, near_pairs
 from exprmap.core.neighbors.libraries import best_counted, dispersion, poisson_pairs
-from exprmap.tl._common.counts import counts_beside, values_as_read
 from exprmap.tl._common.distance_input import distance_input
 
 if TYPE_CHECKING:

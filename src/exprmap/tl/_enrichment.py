@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, Mask, Results, Rng, select, tool
-from exprmap._axis.sheet import Block
+from exprmap._design import Block, shuffle_note, tell_design
 from exprmap._lookup.annotations import is_gene_column
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.enrichment import label_enrichment, shuffled_enrichment
 from exprmap.core.stats.significance import ALPHA
-from exprmap.tl._common.design import shuffle_note, tell_design
 from exprmap.tl._common.label_tests import (
     LabelTests,
     circularity_note,

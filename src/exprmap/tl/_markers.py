@@ -2,25 +2,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
 from exprmap._axis import Items, Mask, Results, circular_choice, select, tool
-from exprmap._axis.sheet import Block, Sheet
+from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
+from exprmap._design.genes import fit_counts, fit_values
 from exprmap._lookup.symbols import gene_labels
 from exprmap._provenance import log_steps
+from exprmap._utils.arrays import dense
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.design import Design
-from exprmap.core.stats.markers import Comparison, compare_groups, unit_means
+from exprmap.core.stats.linear import Fit, in_blocks, unit_means
+from exprmap.core.stats.markers import marker_aucs, marker_p_values, marker_scores
+from exprmap.core.stats.moderation import f_test
 from exprmap.core.stats.significance import ALPHA
-from exprmap.tl._common.design import shuffle_note
 from exprmap.tl._common.found_groups import clusters_behind
 from exprmap.tl._common.label_tests import class_labels
 
@@ -32,6 +35,8 @@ _MIN_KEPT = _MAX_MARKERS = 200
 # Without p-values, a marker stands this many standard errors above the other samples.
 _MIN_SCORE = 3
 _BYTES_PER_COMPARISON = 200
+# The samples that are ranked for AUCs, in all and of each group.
+_MAX_RANKED, _MIN_RANKED = 2000, 50
 
 
 @tool
@@ -52,9 +57,8 @@ def markers(
 ) -> AnnData | None:
     """Find the genes that set each group of samples apart from all the others.
 
-    Genes that are high in one group alone rank first. The p-values are limma's, and groups that
-    were found in these same values get none. This is for exploring: test counts with DESeq2 or
-    edgeR before you publish.
+    Genes that are high in one group alone rank first. The p-values are limma's, with voom's weights
+    for counts, and groups that were found in these same values get none.
 
     Parameters
     ----------
@@ -63,13 +67,14 @@ def markers(
         The column with the groups: a label, or clusters. The values must be on a log scale.
     block
         The columns within which groups are compared, such as the donor or batch; one that is
-        nested in the groups is the unit of replication. For a label they are read from the
-        annotation by default, and ``"none"`` uses none.
+        nested in the groups is the unit of replication. For a label they are those of the
+        design by default, and ``"none"`` uses none.
     n_top
         The number of genes to keep for each group. By default all, while the table stays under
         500,000 rows.
     trend
         Shrink each gene's variance towards that of genes of a similar level, as limma-trend does.
+        Counts get voom's weights instead.
     p_values
         ``False`` for groups that were found in these values by a tool that left no trace.
         ``True`` for a label that is mistaken for a clustering, or for a copy of one.
@@ -85,7 +90,8 @@ def markers(
     -------
     AnnData or None
         Writes ``uns["markers"]``, whose ``table`` :func:`exprmap.get.markers` describes. Its
-        ``p_value_note`` says why there are no p-values, if there are none.
+        ``p_value_note`` says why there are no p-values, if there are none, and ``n_differential``
+        counts the genes that differ between any of the groups at a false discovery rate of 5%.
         ``var["markers_background"]`` marks the genes against which
         :func:`exprmap.tl.enrichment` tests the markers for gene sets.
     """
@@ -108,32 +114,34 @@ def markers(
         f"Comparing {n_groups:,} groups on {n_genes:,} genes",
         "Use fewer groups, or fewer genes with `mask_var`.",
     )
-    x = items.matrix(keep_sparse=True, copy=False)
 
     clusters = clusters_behind(items, groupby, guess=not p_values)
-    note = _circularity(items, clusters)
+    note = _circularity(items, clusters) or ("none were asked for." if p_values is False else "")
     # A batch may be just what the clusters are, so only the user can make it a block of theirs.
-    design = Sheet.of(items, "none" if clusters and block is None else block).design(groupby, codes)
+    study = StudyDesign(items, "none" if clusters and block is None else block)
+    comparison = study.comparison(groupby, codes, None if clusters else copied_from(items))
+    design = comparison.replicates
     if not design.is_free:
         inform(f"Comparing '{groupby}' {shuffle_note(design)}.")
-    # Blocks that hold the groups in equal shares add to a test's power, but bias no effect size.
-    overlap = Overlap.of(codes, design.strata)
-    adjusted = block is not None or (overlap is not None and overlap.imbalance > 1)
-    effects = tests = compare_groups(x, codes, design.strata * adjusted, n_groups, n_jobs)
-    rows = design.first_rows
-    units = unit_means(x, design.units) if design.unit else x, codes[rows], design.strata[rows]
-    if not design.is_free and (design.unit or not adjusted):
-        tests = compare_groups(*units, n_groups, n_jobs)
-    _check_comparable(tests, labels.categories, groupby, design)
-    scores = tests.scores(trend=trend)
-    note = note or "none were asked for." * (p_values is False)
-    chances = np.full_like(scores, np.nan) if note else tests.p_values(*units, trend=trend)
+    effects = fit_values(items, comparison)
+    _check_comparable(effects.fit, labels.categories, groupby, design)
+    tests = (None if note else fit_counts(items, comparison)) or effects
+    scores, chances = marker_scores(effects.fit, trend=trend), np.full((n_groups, n_genes), np.nan)
+    if not note:
+        chances[:, tests.genes] = marker_p_values(tests.fit, trend=trend and not tests.weighted)
     if np.isnan(chances).all():
         no_replicates = f"'{groupby}' has no replicates when compared {shuffle_note(design)}."
         inform(note := f"No p-values: {note or no_replicates}")
 
+    drawn = _drawn(codes)
+    x = items.keep(drawn).matrix(keep_sparse=True, copy=False)
+    # Blocks that hold the groups in equal shares bias no AUC, and would leave it few pairs.
+    overlap = Overlap.of(codes, design.strata)
+    within = block is not None or (overlap is not None and overlap.strength > 0)
+    aucs = marker_aucs(x, codes[drawn], (design.strata * within)[drawn], n_groups, n_jobs)
     n_top = min(n_genes, n_top or max(_MIN_KEPT, _MAX_ROWS // n_groups))
-    table, is_marker = _table(items, labels.categories, effects, scores, chances, n_top)
+    differences = effects.fit.one_by_one()[0].T
+    table, is_marker = _table(items, labels.categories, differences, aucs, scores, chances, n_top)
     results = Results(
         items,
         key,
@@ -142,11 +150,16 @@ def markers(
         blocks=list(design.blocks),
         unit=design.unit,
         trend=bool(trend),
+        weighted=tests.weighted,
         n_top=n_top,
     )
-    results.selection(f"{key}_background", _background(effects, is_marker))
+    results.selection(f"{key}_background", _background(x, codes[drawn], effects.fit, is_marker))
     sizes = pd.DataFrame({"group": labels.categories, "size": np.bincount(codes)})
     results.summary(table=table, groups=sizes, n_genes=n_genes, p_value_note=note)
+    if not note:
+        p_values = f_test(tests.fit, trend=trend and not tests.weighted)
+        adjusted = false_discovery_control(p_values[~np.isnan(p_values)])
+        results.summary(n_differential=int(np.sum(adjusted <= ALPHA)))
     results.names_in("table/gene", "table/symbol", of_features=True)
     return results.commit(copy)
 
@@ -164,14 +177,14 @@ def _circularity(items: Items, clusters: str | None) -> str:
     return f"{choice.reason}, so the groups would differ even in noise." if choice else ""
 
 
-def _check_comparable(tests: Comparison, groups: pd.Index, groupby: str, design: Design) -> None:
-    alone = ~tests.weight.any(axis=1)
+def _check_comparable(fit: Fit, groups: pd.Index, groupby: str, design: Design) -> None:
+    alone = np.isnan(fit.one_by_one()[1]).all(axis=0)
     if alone.all() and design.blocks:
         raise UnsuitableDataError(
             f"No block of {listed(design.blocks)} holds two groups of '{groupby}', so their "
             'effects cannot be told apart. To compare the groups anyway, set `block` to "none".'
         )
-    if not tests.squares.any():
+    if not fit.squares.any():
         raise UnsuitableDataError(f"No gene varies between the samples that have a '{groupby}'.")
     if alone.any():
         warn(f"No markers for {listed(groups[alone])}: no other group has values in their blocks.")
@@ -180,7 +193,8 @@ def _check_comparable(tests: Comparison, groups: pd.Index, groupby: str, design:
 def _table(
     items: Items,
     groups: pd.Index,
-    effects: Comparison,
+    differences: np.ndarray,
+    aucs: np.ndarray,
     scores: np.ndarray,
     p_values: np.ndarray,
     n_top: int,
@@ -191,13 +205,13 @@ def _table(
         if tested.any():
             adjusted[row, tested] = false_discovery_control(p_values[row, tested])
     # A gene that cannot be tested has only its fold change, and one without that comes last.
-    merit = np.where(np.isnan(scores), effects.difference if np.isnan(scores).all() else 0, scores)
-    order = np.argsort(
-        -np.where(np.isnan(effects.difference), np.nan, merit), axis=1, kind="stable"
-    )
+    merit = np.where(np.isnan(scores), differences if np.isnan(scores).all() else 0, scores)
+    order = np.argsort(-np.where(np.isnan(differences), np.nan, merit), axis=1, kind="stable")
     group, rank = np.indices((len(groups), n_top)).reshape(2, -1)
     gene = order[group, rank]
-    evident = np.where(np.isnan(adjusted), scores >= _MIN_SCORE, adjusted <= ALPHA) & (scores > 0)
+    evident = (scores >= _MIN_SCORE if np.isnan(adjusted).all() else adjusted <= ALPHA) & (
+        scores > 0
+    )
     is_marker = evident[group, gene] & (rank < min(_MAX_MARKERS, max(10, scores.shape[1] // 10)))
 
     def named(names: np.ndarray | pd.Index) -> pd.Categorical:
@@ -209,8 +223,8 @@ def _table(
             "group": pd.Categorical.from_codes(group, groups),
             "gene": named(items.feature_names),
             "symbol": named(gene_labels(items.adata)[items.features]),
-            "log2_fold_change": _log2_factor(items) * effects.difference[group, gene],
-            "auc": effects.auc[group, gene],
+            "log2_fold_change": _log2_factor(items) * differences[group, gene],
+            "auc": aucs[group, gene],
             "score": scores[group, gene],
             "p_value": p_values[group, gene],
             "p_adjusted": adjusted[group, gene],
@@ -229,13 +243,24 @@ def _log2_factor(items: Items) -> float:
     return float(np.log2(entry.get("base") or np.e))
 
 
-def _background(effects: Comparison, is_marker: np.ndarray) -> np.ndarray:
+def _drawn(codes: np.ndarray) -> np.ndarray:
+    """Mark the samples on which AUCs are measured: all, or an even part of each large group."""
+    sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
+    shares = np.clip(np.maximum(_MAX_RANKED / len(codes), _MIN_RANKED / sizes), 0, 1)
+    drawn = np.empty(len(codes), bool)
+    drawn[order] = np.diff(np.floor(shares[codes[order]].cumsum()), prepend=0) > 0
+    return drawn
+
+
+def _background(x: Any, codes: np.ndarray, fit: Fit, is_marker: np.ndarray) -> np.ndarray:
     """Mark the genes that could have been markers.
 
     Against genes that are hardly detected, any set of well expressed genes would look enriched.
     """
-    varies, levels = effects.squares > 0, np.fmax.reduce(effects.group_means, axis=0)
+    varies = fit.squares > 0
     if not is_marker.any():
         return varies
-    lowest = min(np.median(levels[varies]), np.quantile(levels[is_marker], 0.05))
-    return varies & (is_marker | ~effects.has_zeros | (levels >= lowest))
+    levels = np.fmax.reduce(np.vstack([dense(part) for _, part in unit_means(in_blocks(x), codes)]))
+    never_zero = np.ravel((x != 0).sum(axis=0)) == len(codes)
+    lowest = min(np.nanmedian(levels[varies]), np.nanquantile(levels[is_marker], 0.05))
+    return varies & (is_marker | never_zero | (levels >= lowest))

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis import Axis, Items, Mask, Results, circular_choice, select, tool
-from exprmap._axis.sheet import Block, Sheet, sheet_column
+from exprmap._design import Annotation, Block, StudyDesign
+from exprmap._design.copies import copied_from
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
@@ -17,10 +18,12 @@ from exprmap.core.groups import UNASSIGNED
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing
+from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.design import combine
 from exprmap.core.stats.outliers import neighbor_evidence, neighbor_vote, off_cluster
 from exprmap.core.stats.ridge import MAX_EXACT, representatives
 from exprmap.core.stats.significance import ALPHA
+from exprmap.core.stats.swaps import Column
 from exprmap.core.stats.wrong_labels import (
     ANOTHER_CLASS,
     BETWEEN,
@@ -29,7 +32,6 @@ from exprmap.core.stats.wrong_labels import (
     VERDICTS,
     judge_labels,
 )
-from exprmap.tl._common.copies import copied_from
 from exprmap.tl._common.distance_input import distance_input
 from exprmap.tl._common.label_tests import class_labels
 
@@ -251,17 +253,17 @@ def _model(
         f"Scoring {counted(len(codes), items.noun)} for {n_classes:,} labels",
         'Use `method="vote"`.',
     )
-    sheet = Sheet.of(items, block)
-    design = sheet.design(label, codes)
+    study = StudyDesign(items, block)
+    design, sheet = study.comparison(label, codes).replicates, study.sheet
     # A column that nearly equals the label may be the same fact, written down correctly.
-    names = tuple(name for name in design.blocks if name != design.guessed)
-    blocks = [_levels(items, name) for name in names]
+    names = tuple(name for name in design.blocks if _is_nuisance(study, label, name))
+    blocks = [_levels(sheet[name]) for name in names]
     # A patient's other samples, and copies, would support a sample's label or speak against it.
     groups = max(blocks, key=np.max, default=np.arange(len(codes)))
-    groups = _levels(items, design.unit) if design.unit else groups
+    groups = _levels(sheet[design.unit]) if design.unit else groups
     if len(codes) <= MAX_EXACT:
         groups = groups[copied_from(items, x)]
-    others = [column for column in sheet.columns if column.name != label]
+    others = [Column(n, sheet[n].codes, sheet[n].meaning) for n in sheet.names if n != label]
     filled = x if sparse.issparse(x) else fill_missing(x)[0]
     found = judge_labels(
         filled, codes, groups=groups, blocks=blocks, others=others, min_score=min_score
@@ -293,9 +295,18 @@ def _model(
     )
 
 
-def _levels(items: Items, name: str) -> np.ndarray:
+def _is_nuisance(study: StudyDesign, label: str, name: str) -> bool:
+    column = study.sheet[name]
+    overlap = Overlap.of(study.sheet[label].codes, column.codes)
+    is_tied = overlap is not None and overlap.p_value <= 0.05
+    return column.kind == "classes" and (
+        column.is_nuisance or study.block is not None or not is_tied
+    )
+
+
+def _levels(column: Annotation) -> np.ndarray:
     """Return a column's codes. The items that share their level with no other form one level."""
-    codes = sheet_column(items, name).codes + 1
+    codes = column.codes + 1
     return combine(np.where(np.bincount(codes)[codes] > 1, codes, 0))
 
 

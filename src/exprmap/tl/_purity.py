@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, Items, Mask, Rng, circular_choice, select, tool
-from exprmap._axis.sheet import Block
+from exprmap._design import Block, shuffle_note, tell_design
+from exprmap._design.copies import copied_from, first_alike
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import warn
@@ -14,8 +15,6 @@ from exprmap.core.groups import UNASSIGNED
 from exprmap.core.stats import purity as core
 from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.design import Design
-from exprmap.tl._common.copies import copied_from, first_alike
-from exprmap.tl._common.design import shuffle_note, tell_design
 from exprmap.tl._common.label_tests import LabelTests, refuse_quantity
 from exprmap.tl._common.repeating import NotRepeatableError, analysis_behind
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._lookup.annotations import user_columns
+from exprmap._lookup.counts import counts_beside, values_as_read
 from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.core.quality.assessment import Flag, assess
 from exprmap.core.quality.sex import Sexes
-from exprmap.tl._common.counts import counts_beside, values_as_read
 
 if TYPE_CHECKING:
     from anndata import AnnData

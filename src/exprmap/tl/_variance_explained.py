@@ -1,28 +1,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.stats import false_discovery_control
 
-from exprmap._axis import Items, Mask, Results, Rng, circular_choice, seed_from, select, tool
-from exprmap._axis.column_roles import restates
-from exprmap._axis.sheet import Block, Sheet, inseparable_levels, label_values, sheet_column
-from exprmap._lookup.annotations import is_identifier, user_columns
+from exprmap._axis import Mask, Results, Rng, circular_choice, seed_from, select, tool
+from exprmap._design import Block, StudyDesign, copied_from, shuffle_note, tell_design
+from exprmap._design.design import Confounder, inseparable_levels
+from exprmap._design.inference import Term
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.embedding.pca import principal_components
-from exprmap.core.stats.crosstab import is_nested
-from exprmap.core.stats.design import Design, class_codes, n_levels
-from exprmap.core.stats.sheet import Tie
-from exprmap.core.stats.variance import JointModel, LabelTest, Spread, label_test
-from exprmap.tl._common.copies import copied_from
-from exprmap.tl._common.design import shuffle_note, tell_design
+from exprmap.core.stats.comparison import Comparison
+from exprmap.core.stats.design import class_codes
+from exprmap.core.stats.linear import Model, class_means, regressors
+from exprmap.core.stats.variance import LabelTest, explained_squares, label_test, squares_of
 from exprmap.tl._common.map_input import DEFAULT_N_PCS, map_input
 
 if TYPE_CHECKING:
@@ -31,8 +28,8 @@ if TYPE_CHECKING:
 _N_COMPONENTS_SHOWN = 10
 # Among more, a few copies cannot sway a test.
 _MAX_SEARCHED_FOR_COPIES = 5000
-# The columns of the joint model, in all and among the others that one annotation is set against.
-_MAX_TERMS, _MAX_OTHER_TERMS = 1500, 300
+# Each class is a column of the model.
+_MAX_CLASSES = 500
 _CONFOUNDING_COLUMNS = {
     "annotation": object,
     "column": object,
@@ -42,45 +39,6 @@ _CONFOUNDING_COLUMNS = {
     "separable": bool,
     "levels": object,
 }
-
-
-@dataclass(frozen=True)
-class _Annotation:
-    name: str
-    values: np.ndarray
-    design: Design
-    ties: list[Tie]
-    total: float
-    share: float
-    chance: float
-
-    @classmethod
-    def of(
-        cls, spread: Spread, name: str, values: np.ndarray, design: Design, ties: list[Tie]
-    ) -> _Annotation:
-        explained, total = spread.split(values)
-        total = total if total > 0 else np.inf
-        # A shuffle gets its due of what lies between the units and within the strata.
-        repeats = len(design.first_rows) < np.sum(design.units >= 0)
-        in_play = spread.share(design.units) if repeats else 1
-        in_play -= spread.share(design.strata) if design.blocks else 0
-        freedom = _freedom(values)
-        due = freedom / max(len(design.first_rows) - n_levels(design.strata), freedom)
-        return cls(
-            name, values, design, ties, total, np.clip(explained / total, 0, 1), due * in_play
-        )
-
-    @property
-    def n(self) -> int:
-        return int(np.sum(self.design.units >= 0))
-
-    @property
-    def freedom(self) -> int:
-        return _freedom(self.values)
-
-
-def _freedom(values: np.ndarray) -> int:
-    return 1 if values.dtype.kind == "f" else n_levels(values) - 1
 
 
 @tool
@@ -101,8 +59,9 @@ def variance_explained(
 ) -> AnnData | None:
     """Measure and test how much of the variance in expression each annotation explains.
 
-    Repeated samples, pairs and batches are read from the other columns of ``obs``. Where there are
-    too few replicates to shuffle, as with three against three, a rotation test takes over.
+    Each is measured beyond the other terms of the design, and its interactions get rows of their
+    own. Where there are too few replicates to shuffle, as with three against three, a rotation
+    test takes over.
 
     Parameters
     ----------
@@ -131,76 +90,100 @@ def variance_explained(
     key, seed = items.key("variance_explained", key_added), seed_from(rng)
     n_permutations = whole_number("n_permutations", n_permutations)
     data = map_input(items, "none")
-    items, sheet = data.items, Sheet.of(data.items, block)
-    wanted, skipped = _wanted(items, columns)
-    x = sparse.csr_array(data.x) if sparse.issparse(data.x) else data.x - data.x.mean(axis=0)
-    scores = principal_components(data.x, DEFAULT_N_PCS, n_jobs=n_jobs)
-    originals = copied_from(items, data.x if len(items) <= _MAX_SEARCHED_FOR_COPIES else None)
+    items, x, design = data.items, data.x, StudyDesign(data.items, block)
+    terms, skipped = _terms(design, columns)
+    scores = principal_components(x, DEFAULT_N_PCS, n_jobs=n_jobs)[:, :_N_COMPONENTS_SHOWN]
+    originals = copied_from(items, x if len(items) <= _MAX_SEARCHED_FOR_COPIES else None)
+    squares = squares_of(x)
+    ratios = np.sum(np.square(scores), axis=0) / _total(x, squares, np.ones(len(items), bool))
 
-    annotations, spread = [], Spread(x)
-    for name, values in wanted.items():
-        design = sheet.design(name, values, originals)
-        annotations.append(
-            _Annotation.of(spread, name, values, design, sheet.ties(name, values, design))
-        )
-    annotations.sort(key=lambda one: one.chance - one.share)
-
-    rows = []
-    for one, added in zip(annotations, _given_others(items, x, annotations), strict=True):
-        test, note = LabelTest(np.nan, ""), ""
-        if choice := circular_choice(items, one.name):
+    rows, components, confounding = [], [], []
+    for term in terms:
+        name, comparison = ":".join(term), design.comparison(term, originals=originals)
+        replicates, means = comparison.replicates, comparison.means(x)
+        confounders = design.confounders(name, replicates) if len(term) == 1 else []
+        test, is_planned = LabelTest(), columns is not None or term[0] in design.labels
+        if choice := next(filter(None, (circular_choice(items, one) for one in term)), None):
             note = f"Inflated by {choice.basis}."
         else:
-            test = label_test(
-                x,
-                scores,
-                one.values,
-                one.design,
-                n_permutations=n_permutations,
-                seed=seed,
-                n_jobs=n_jobs,
-            )
+            options: Any = {"n_trials": n_permutations, "seed": seed, "n_jobs": n_jobs}
+            test = label_test(means, comparison, stop_early=not is_planned, **options)
             note = "" if test.method else "The design leaves no replicates to compare."
-        rows.append(_row(one, sheet_column(items, one.name).role, added, test, note))
+        total, numeric = (
+            _total(x, squares, replicates.units >= 0),
+            comparison.values.dtype.kind == "f",
+        )
+        rows.append(
+            {
+                "annotation": name,
+                "kind": "interaction" if term[1:] else "numeric" if numeric else "categorical",
+                "role": "" if term[1:] else design.sheet[name].meaning,
+                "n": int(np.sum(replicates.units >= 0)),
+                "n_classes": 0 if numeric else comparison.tested.shape[1],
+                **_shares(term, means, comparison, confounders, total),
+                "p_value": test.p_value,
+                "p_adjusted": np.nan,
+                "test": test.method or "none",
+                "unit": replicates.unit or "sample",
+                "n_units": len(means),
+                "blocks": ", ".join(replicates.blocks),
+                "compared": shuffle_note(replicates),
+                "confounded_with": ", ".join(one.column.name for one in confounders),
+                "note": note,
+            }
+        )
+        if len(term) == 1:
+            components += _component_rows(name, design.sheet[name].values, scores, ratios)
+        confounding += [_confounding_row(design, name, one) for one in confounders]
+        if columns is not None:
+            tell_design(name, replicates)
+            if batches := [c.column.name for c in confounders if c.column.meaning == "technical"]:
+                warn(f"'{name}' is confounded with {listed(batches)}.")
+
     table = pd.DataFrame(rows)
+    table = table.iloc[np.argsort(table["share_by_chance"] - table["share"], kind="stable")]
     tested = table["p_value"].notna()
     table.loc[tested, "p_adjusted"] = false_discovery_control(table.loc[tested, "p_value"])
-    _tell(annotations, table, named=columns is not None)
-
-    given = None if sheet.given is None else [column.name for column in sheet.given]
+    for note, names in table[table["note"] != ""].groupby("note")["annotation"]:
+        (inform if columns is None else warn)(f"No p-value for {listed(names)}. {note}")
     results = Results(
-        items, key, "variance_explained", block=given, n_permutations=n_permutations, seed=seed
+        items,
+        key,
+        "variance_explained",
+        block=design.block,
+        n_permutations=n_permutations,
+        seed=seed,
     )
+    names = ["annotation", "component", "variance_ratio", "r_squared", "adjusted_r_squared"]
+    place = {name: number for number, name in enumerate(table["annotation"])}
     results.summary(
-        table=table,
-        components=_components(spread, scores[:, :_N_COMPONENTS_SHOWN], annotations),
-        confounding=_confounding(items, annotations),
+        table=table.reset_index(drop=True),
+        components=pd.DataFrame(sorted(components, key=lambda row: place[row[0]]), columns=names),
+        confounding=pd.DataFrame(confounding, columns=list(_CONFOUNDING_COLUMNS)).astype(
+            _CONFOUNDING_COLUMNS
+        ),
         skipped=pd.DataFrame(skipped.items(), columns=["annotation", "reason"], dtype=object),
     )
     return results.commit(copy)
 
 
-def _wanted(
-    items: Items, columns: str | Sequence[str] | None
-) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """Return the values of the annotations that can be tested, and why the others cannot."""
-    names = user_columns(items) if columns is None else np.atleast_1d(columns).tolist()
-    wanted, skipped = {}, {}
-    for name in names:
-        if columns is None and is_identifier(items, name):
-            skipped[name] = "identifier"
-            continue
-        if columns is None and items.column(name).astype(str).nunique() < 2:
-            skipped[name] = "too few different values"
-            continue
-        values = label_values(items, name)
-        codes = class_codes(values)
-        if n_levels(codes) < 2 or np.sum(codes >= 0) < 3:
-            skipped[name] = "too few different values"
-        elif values.dtype.kind != "f" and n_levels(codes) == np.sum(codes >= 0):
-            skipped[name] = "no replicates"
-        else:
-            wanted[name] = values
+def _terms(
+    design: StudyDesign, columns: str | Sequence[str] | None
+) -> tuple[list[Term], dict[str, str]]:
+    """Return the annotations and interactions that can be tested, and why the others cannot."""
+    names = design.sheet.names if columns is None else np.atleast_1d(columns).tolist()
+    skipped = {}
+    for column in (design.sheet[name] for name in names):
+        is_quantity = column.values.dtype.kind == "f"
+        if columns is None and column.kind == "identifier":
+            skipped[column.name] = "identifier"
+        elif len(column.levels) < 2 or column.sizes.sum() < 3:
+            skipped[column.name] = "too few different values"
+        elif not (is_quantity or column.repeated):
+            skipped[column.name] = "no replicates"
+        elif not is_quantity and len(column.levels) > _MAX_CLASSES:
+            skipped[column.name] = "too many classes"
+    wanted = [name for name in dict.fromkeys(names) if name not in skipped]
     reasons = "; ".join(f"'{name}': {reason}" for name, reason in list(skipped.items())[:8])
     if not wanted:
         raise UnsuitableDataError(
@@ -209,119 +192,71 @@ def _wanted(
         )
     if skipped and columns is not None:
         warn(f"Not tested: {reasons}.")
-    return wanted, skipped
+    classes = {name for name in wanted if design.sheet[name].kind == "classes"}
+    planned = design.plan(design.labels[0]).terms if design.labels else []
+    interactions = [term for term in planned if len(term) > 1 and classes.issuperset(term)]
+    return [*((name,) for name in wanted), *interactions], skipped
 
 
-def _given_others(items: Items, x: Any, annotations: list[_Annotation]) -> list[float]:
-    """Return the share that each annotation adds to the others; NaN with too many classes."""
-    small = [one for one in annotations if one.freedom <= _MAX_OTHER_TERMS]
-    fits = np.cumsum([one.freedom + 2 for one in small]) <= _MAX_TERMS
-    joined = small[: fits.sum()]
-    model = JointModel(x, [one.values for one in joined]) if joined else None
-    shares = {}
-    for number, one in enumerate(joined):
-        codes, tied = class_codes(one.values), {tie.column.name for tie in one.ties}
-        rivals = {
-            tie.column.name
-            for tie in one.ties
-            if tie.column.role == "technical"
-            or (tie.overlap.relation == "same" and not _is_alias(items, one.name, tie))
-        }
-        # Dozens of columns would explain anything, so they get half of the degrees of freedom.
-        room, others = min((one.n - 1 - one.freedom) // 2 + 1, _MAX_OTHER_TERMS), []
-        for k in sorted(range(len(joined)), key=lambda k: joined[k].name not in tied):
-            other = joined[k]
-            needed = other.name in tied or other.name in one.design.blocks
-            # Patients, subtypes and other names hold the annotation by definition.
-            holds = k == number or (
-                other.values.dtype.kind != "f" and is_nested(other.values, codes)
-            )
-            ignored = (holds or other.name == one.design.unit) and other.name not in rivals
-            if not ignored and (needed or other.freedom <= room):
-                others.append(k)
-                room -= other.freedom
-        shares[one.name] = model.added(number, others) / one.total if model else np.nan
-    return [shares.get(one.name, np.nan) for one in annotations]
+def _total(x: Any, squares: np.ndarray, rows: np.ndarray) -> float:
+    """Return the sum of squares of some rows about their mean; infinite if there is none."""
+    total = squares[rows].sum() - np.sum(np.square(rows.astype(float) @ x)) / rows.sum()
+    return float(total) if total > 0 else np.inf
 
 
-def _row(one: _Annotation, role: str, added: float, test: LabelTest, note: str) -> dict[str, Any]:
-    numeric = one.values.dtype.kind == "f"
-    return {
-        "annotation": one.name,
-        "kind": "numeric" if numeric else "categorical",
-        "role": role,
-        "n": one.n,
-        "n_classes": 0 if numeric else one.freedom + 1,
-        "share": one.share,
-        "share_given_others": added,
-        "share_by_chance": one.chance,
-        "p_value": test.p_value,
-        "p_adjusted": np.nan,
-        "test": test.method or "none",
-        "unit": one.design.unit or "sample",
-        "n_units": len(one.design.first_rows),
-        "blocks": ", ".join(one.design.blocks),
-        "compared": shuffle_note(one.design),
-        "confounded_with": ", ".join(tie.column.name for tie in one.ties),
-        "note": note,
-    }
-
-
-def _tell(annotations: list[_Annotation], table: pd.DataFrame, *, named: bool) -> None:
-    """Say how the annotations that the user named were tested, and which ones were not."""
-    for note, names in table[table["note"] != ""].groupby("note")["annotation"]:
-        (warn if named else inform)(f"No p-value for {listed(names)}. {note}")
-    for one in annotations if named else ():
-        tell_design(one.name, one.design)
-        batches = [tie.column.name for tie in one.ties if tie.column.role == "technical"]
-        if batches:
-            warn(f"'{one.name}' is confounded with {listed(batches)}.")
-
-
-def _components(spread: Spread, scores: np.ndarray, annotations: list[_Annotation]) -> pd.DataFrame:
-    ratios = np.sum(np.square(scores), axis=0) / spread.split(np.zeros(len(scores), int))[1]
-    components, ratios = (
-        [Spread(scores[:, [k]]) for k in np.flatnonzero(ratios)],
-        ratios[ratios > 0],
-    )
-    tables = []
-    for one in annotations:
-        share = np.array([component.share(one.values) for component in components])
-        tables.append(
-            pd.DataFrame(
-                {
-                    "annotation": one.name,
-                    "component": np.arange(len(ratios)) + 1,
-                    "variance_ratio": ratios,
-                    "r_squared": share,
-                    "adjusted_r_squared": 1 - (1 - share) * (one.n - 1) / (one.n - 1 - one.freedom),
-                }
-            )
+def _shares(
+    term: Term,
+    means: np.ndarray,
+    comparison: Comparison,
+    confounders: list[Confounder],
+    total: float,
+) -> dict[str, float]:
+    explained, by_chance = explained_squares(means, comparison)
+    alone = given_others = explained
+    if comparison.replicates.blocks and len(term) == 1:
+        bare = replace(
+            comparison, strata=0 * comparison.strata, baseline=comparison.baseline[:, :0]
         )
-    return pd.concat(tables)
-
-
-def _confounding(items: Items, annotations: list[_Annotation]) -> pd.DataFrame:
-    rows = [
-        (
-            one.name,
-            tie.column.name,
-            "alias" if _is_alias(items, one.name, tie) else tie.column.role,
-            tie.overlap.relation,
-            tie.overlap.strength,
-            tie.separable,
-            inseparable_levels(items, one.name, tie.column),
-        )
-        for one in annotations
-        for tie in one.ties
+        alone = explained_squares(means, bare)[0]
+    # Subtypes and other names hold the annotation by definition, and take nothing from it.
+    rivals = [
+        regressors(one.column.codes + 1)
+        for one in confounders
+        if one.column.is_nuisance or one.overlap.relation == "crossed"
+        if len(one.column.levels) <= _MAX_CLASSES
     ]
-    return pd.DataFrame(rows, columns=list(_CONFOUNDING_COLUMNS)).astype(_CONFOUNDING_COLUMNS)
+    if rivals:
+        added = class_means(np.hstack(rivals), comparison.replicates.units)
+        wider = replace(comparison, baseline=np.c_[comparison.baseline, added])
+        given_others = explained_squares(means, wider)[0]
+    squares = {
+        "share": explained,
+        "share_by_chance": by_chance,
+        "share_alone": alone,
+        "share_given_others": given_others,
+    }
+    return {name: min(value / total, 1) for name, value in squares.items()}
 
 
-def _is_alias(items: Items, label: str, tie: Tie) -> bool:
-    """Tell whether a column is only the label under another name."""
-    role, name = tie.column.role, tie.column.name
-    return tie.overlap.relation == "same" and (
-        role == "biological"
-        or (role == "unknown" and restates(items.column(label), items.column(name)))
+def _component_rows(
+    name: str, values: np.ndarray, scores: np.ndarray, ratios: np.ndarray
+) -> list[tuple[Any, ...]]:
+    known = class_codes(values) >= 0
+    fit = Model(regressors(values[known]), np.zeros(known.sum(), int)).fit(scores[known])
+    shares = fit.explained / np.where(fit.squares > 0, fit.squares, np.inf)
+    adjusted = 1 - (1 - shares) * fit.df / np.maximum(fit.df - fit.rank, 1)
+    return [(name, k + 1, ratios[k], shares[k], adjusted[k]) for k in np.flatnonzero(ratios)]
+
+
+def _confounding_row(design: StudyDesign, name: str, one: Confounder) -> tuple[Any, ...]:
+    column, overlap = one.column, one.overlap
+    is_alias = design.plan(name).roles.get(column.name, ("",))[0] == "alias"
+    return (
+        name,
+        column.name,
+        "alias" if is_alias else column.meaning,
+        overlap.relation,
+        overlap.strength,
+        one.separable,
+        inseparable_levels(design.sheet[name], column),
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,72 +13,78 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import combine, n_levels
+from exprmap.core.stats.design import class_codes, combine, n_levels
 
 Relation = Literal["same", "finer", "coarser", "crossed"]
+_RELATIONS: tuple[Relation, ...] = ("crossed", "finer", "coarser", "same")
 
 
 @dataclass(frozen=True)
 class Overlap:
     """How a column of classes lies to a label, among the items that have both.
 
-    ``relation`` describes the column: ``finer`` is nested in the label. It predicts a ``share`` of
-    the label, or ``strength`` beyond what chance does, and ``p_value`` tests their independence.
-    ``imbalance`` is the root mean square of the counts' departures from proportional ones.
+    ``relation`` describes the column: ``finer`` is nested in the label, and ``unmixed`` is the
+    share of the items in levels that hold one class. The column predicts a ``share`` of the label,
+    or ``strength`` beyond what chance does, and ``p_value`` tests their independence.
+    ``unevenness`` is the chi-square against an even spread of each class, with ``df``.
     """
 
     relation: Relation
+    unmixed: float
     share: float
     strength: float
     p_value: float
-    imbalance: float
+    unevenness: float
+    df: int
 
-    @classmethod
-    def of(cls, codes: np.ndarray, column: np.ndarray, *, ranked: bool = False) -> Overlap | None:
-        """Compare class codes, or ``ranked`` values, with a column; ``None`` if either is idle."""
-        both = (codes >= 0) & (column >= 0)
-        codes, column, n = combine(codes[both]), combine(column[both]), int(both.sum())
-        sizes, classes = np.bincount(column), np.bincount(codes)
-        if not 1 < len(sizes) < n or len(classes) < 2:
-            return None
-        table = crosstab(column, codes)
-        expected = sizes[table.rows] * classes[table.columns] / n
-        squares = np.sum(table.counts * (table.counts - 2 * expected))
-        squares += np.sum(np.square(sizes / n)) * np.sum(np.square(classes))
-        if ranked:
-            ranks = (np.cumsum(classes) - classes / 2 - n / 2)[codes]
-            share = np.sum(np.square(np.bincount(column, ranks)) / sizes) / (ranks @ ranks)
-            chi_squared, freedom = (n - 1) * share, len(sizes) - 1
+    @staticmethod
+    def of(label: np.ndarray, column: np.ndarray) -> Overlap | None:
+        """Compare class codes or floats with one column."""
+        return overlaps(label, [column])[0]
+
+
+def overlaps(label: np.ndarray, columns: Sequence[np.ndarray]) -> list[Overlap | None]:
+    """Compare class codes or floats with many columns at once; ``None`` where either is idle."""
+    if not len(columns):
+        return []
+    codes, stacked = class_codes(label), np.array(columns, np.int64)
+    # One table holds the levels of all columns, one after the other.
+    widths = stacked.max(axis=1) + 1
+    levels = np.where(stacked >= 0, stacked + (widths.cumsum() - widths)[:, None], -1)
+    table = crosstab(levels.ravel(), np.tile(codes, len(stacked)))
+    owner, counts = np.repeat(np.arange(len(stacked)), widths)[table.rows], table.counts
+    total = partial(np.bincount, owner, minlength=len(stacked))
+    classes = combine(owner, table.columns)
+    level_size, class_size = (np.bincount(side, counts)[side] for side in (table.rows, classes))
+    cells_of_level, cells_of_class = (np.bincount(side)[side] for side in (table.rows, classes))
+    n, n_cells = total(counts), total()
+    n_levels, n_classes = np.round(total(1 / cells_of_level)), np.round(total(1 / cells_of_class))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if label.dtype.kind == "f":
+            sizes = np.bincount(codes[codes >= 0])
+            ranks = (sizes.cumsum() - sizes / 2)[table.columns]
+            ranks -= (total(counts * ranks) / n)[owner]
+            means = np.bincount(table.rows, counts * ranks)[table.rows] / level_size
+            share = total(counts * means**2) / total(counts * ranks**2)
+            chi_squared, df = (n - 1) * share, n_levels - 1
         else:
-            blind = np.sum(np.square(classes)) / n
-            share = (np.sum(np.square(table.counts) / sizes[table.rows]) - blind) / (n - blind)
-            chi_squared = np.sum(np.square(table.counts) / expected) - n
-            freedom = (len(sizes) - 1) * (len(classes) - 1)
-        chance = (len(sizes) - 1) / (n - 1)
-        relations: tuple[Relation, ...] = ("crossed", "finer", "coarser", "same")
-        return cls(
-            relations[(len(table.rows) == len(sizes)) + 2 * (len(table.rows) == len(classes))],
-            float(share),
-            float((share - chance) / (1 - chance)),
-            float(chdtrc(freedom, max(chi_squared, 0))),
-            float(np.sqrt(max(squares, 0) / (len(sizes) * len(classes)))),
+            blind = total(counts * class_size) / n
+            share = (total(counts**2 / level_size) - blind) / (n - blind)
+            chi_squared = n * (total(counts**2 / level_size / class_size) - 1)
+            df = (n_levels - 1) * (n_classes - 1)
+        chance = (n_levels - 1) / (n - 1)
+        measures = (
+            total(counts * (cells_of_level == 1)) / n,
+            share,
+            (share - chance) / (1 - chance),
+            chdtrc(df, np.maximum(chi_squared, 0)),
+            np.round(n_levels * total(counts**2 / class_size) - n, 9),
+            (n_classes * (n_levels - 1)).astype(int),
         )
-
-
-def spread_within(codes: np.ndarray, strata: np.ndarray) -> float:
-    """Return the sum of squares of the classes' indicators that is left within the strata."""
-    table = crosstab(strata, codes)
-    sizes = np.bincount(table.rows, table.counts)
-    return float(sizes.sum() - np.sum(np.square(table.counts) / sizes[table.rows]))
-
-
-def predicted_shares(label: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """Return, for each class of the label, the share of its indicator that the column predicts."""
-    table = crosstab(column, combine(np.where(column >= 0, label, -1)))
-    sizes, classes = (np.bincount(side, table.counts) for side in (table.rows, table.columns))
-    blind = np.square(classes) / classes.sum()
-    fitted = np.bincount(table.columns, np.square(table.counts) / sizes[table.rows])
-    return (fitted - blind) / (classes - blind)
+    relations = (n_cells == n_levels) + 2 * (n_cells == n_classes)
+    usable = (n_levels > 1) & (n_levels < n) & (n_classes > 1)
+    rows = zip(usable, relations, *(measure.tolist() for measure in measures), strict=True)
+    return [Overlap(_RELATIONS[relation], *row) if fit else None for fit, relation, *row in rows]
 
 
 def comparable_sets(label: np.ndarray, column: np.ndarray) -> np.ndarray:

@@ -1,22 +1,76 @@
-"""Empirical Bayes shrinkage of gene variances (Smyth 2004), with a trend on the gene's level."""
+"""What genes lend each other: limma's moderated variances, and voom's weights for counts."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import digamma, polygamma
+from scipy.special import digamma, fdtrc, polygamma
+
+from exprmap.core.stats.linear import Fit, Model
 
 # Keeps the logarithm of a variance of 0 finite, as a share of the median variance.
 _MIN_VARIANCE = 1e-5
 # The trend gains a degree of freedom at each of these numbers of genes.
 _GENES_FOR_TREND = (3, 6, 30)
 _PRIOR_DF_RANGE = (1e-4, 1e8)
+# The defaults of edgeR's filterByExpr.
+_MIN_READS, _MIN_TOTAL_READS, _LARGE_GROUP, _SHARE_OF_LARGE_GROUP = 10, 15, 10, 0.7
+
+
+def residual_variances(fit: Fit, *, trend: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each gene's moderated variance and its degrees of freedom; NaN where it has none."""
+    variances, df = np.full((2, len(fit.squares)), np.nan)
+    left = fit.df - fit.rank
+    genes = np.flatnonzero((fit.squares > 0) & (left > 0))
+    if len(genes):
+        own = (fit.squares - fit.explained)[genes] / left[genes]
+        variances[genes], df[genes] = moderate(
+            own, left[genes], fit.means[genes] if trend else None
+        )
+    return variances, df
+
+
+def f_test(fit: Fit, *, trend: bool) -> np.ndarray:
+    """Return each gene's p-value for all columns together, by the moderated F statistic."""
+    variances, df = residual_variances(fit, trend=trend)
+    rank = np.where(fit.rank > 0, fit.rank, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return fdtrc(rank, df, fit.explained / rank / variances)
+
+
+def well_counted(
+    counts: np.ndarray, library_sizes: np.ndarray, smallest_group: float
+) -> np.ndarray:
+    """Mark the genes with enough reads to test, by the rule of edgeR's ``filterByExpr``."""
+    needed = min(smallest_group, _LARGE_GROUP)
+    needed += (smallest_group - needed) * _SHARE_OF_LARGE_GROUP
+    enough = counts >= (_MIN_READS * library_sizes / np.median(library_sizes))[:, None]
+    return (enough.sum(axis=0) >= needed - 1e-9) & (counts.sum(axis=0) >= _MIN_TOTAL_READS)
+
+
+def voom(
+    counts: np.ndarray, library_sizes: np.ndarray, model: Model
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return log2 counts per million, and a precision weight for each (Law et al. 2014)."""
+    from statsmodels.nonparametric.smoothers_lowess import lowess
+
+    depths = np.log2((library_sizes + 1) / 1e6)[:, None]
+    logs = np.log2(counts + 0.5) - depths
+    fit = model.fit(logs)
+    df = (fit.df - fit.rank).min()
+    if df < 1:
+        return logs, None
+    levels, spreads = fit.means + depths.mean(), ((fit.squares - fit.explained) / df) ** 0.25
+    curve = lowess(spreads, levels, frac=0.5, delta=0.01 * np.ptp(levels))
+    if not (curve[:, 1] > 0).all():
+        return logs, None
+    return logs, np.interp(model.fitted(fit) + depths, *curve.T) ** -4.0
 
 
 def moderate(
     variances: np.ndarray, df: np.ndarray, levels: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the posterior variances and their degrees of freedom, all ``df`` being positive.
+    """Return the posterior variances of Smyth (2004) and their ``df``, which must be positive.
 
     The prior is a scaled inverse chi-square, fitted by the moments of the log variances. Its
     scale follows ``levels`` smoothly, if they are given.

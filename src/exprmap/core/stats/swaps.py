@@ -17,7 +17,6 @@ from scipy.stats import hypergeom
 from exprmap._utils.parallel import checkpoint
 from exprmap.core.stats.design import combine, n_levels
 from exprmap.core.stats.ridge import block_basis, held_out_scores
-from exprmap.core.stats.sheet import Column
 from exprmap.core.stats.significance import ALPHA
 
 _MAX_SEARCHED = 40
@@ -27,6 +26,15 @@ _MIN_LEAD = 1 / 3
 # Equal classes were planned, so a change that makes them unequal needs this much more evidence.
 _UNPLANNED = 10
 _ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Column:
+    """Another column of the sheet, as class codes."""
+
+    name: str
+    codes: np.ndarray
+    role: str = "unknown"
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ import numpy as np
 from exprmap.core.stats.calibration import Calibration
 from exprmap.core.stats.design import combine
 from exprmap.core.stats.ridge import MAX_EXACT, coordinates, held_out_scores, indicators
-from exprmap.core.stats.sheet import Column
-from exprmap.core.stats.swaps import Mending, mend_labels
+from exprmap.core.stats.swaps import Column, Mending, mend_labels
 from exprmap.core.stats.unlike import unlike_all
 
 VERDICTS = ("fits", "another class", "between classes", "unlike any class")

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exprmap._axis.column_roles import column_role
 from exprmap._axis.columns import column_kind
 from exprmap._axis.items import Items, Mask
 from exprmap._axis.selecting import select, warn_if_stale
+from exprmap._design.sheet import column_meaning
 from exprmap._lookup.annotations import user_columns
 from exprmap._provenance import keys_made_by, stored_params, why_stale
 from exprmap._utils.arrays import dense
@@ -147,8 +147,12 @@ def _condition(samples: Items, time: str, times: np.ndarray) -> str | None:
     found: list[tuple[bool, int, str]] = []
     for name in user_columns(samples):
         column = samples.frame[name].iloc[samples.rows]
-        role = column_role(name, column)
-        if name == time or column_kind(column) != "classes" or role in ("subject", "technical"):
+        role = column_meaning(name, column)
+        if (
+            name == time
+            or column_kind(column) != "classes"
+            or role in ("subject", "source", "technical")
+        ):
             continue
         n_times = pd.Series(times).groupby(pd.factorize(column.astype(str))[0]).nunique()
         if 2 <= len(n_times) <= _MAX_CONDITIONS and n_times.min() >= 2 and column.notna().all():

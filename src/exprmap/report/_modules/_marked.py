@@ -18,6 +18,12 @@ def marker_keys(run: Run) -> dict[str, str]:
     return {key: run[key]["params"]["groupby"] for key in keys}
 
 
+def n_differential(run: Run, label: str) -> int | None:
+    """Count the genes that differ between a label's groups, if they were tested."""
+    key = next((key for key, groupby in marker_keys(run).items() if groupby == label), None)
+    return None if key is None or run[key]["p_value_note"] else run[key].get("n_differential")
+
+
 def are_same(run: Run, first: str, second: str) -> bool:
     """Tell whether two columns sort the samples into the same groups."""
     return same_groups(*(pd.factorize(run.obs[name])[0] for name in (first, second)))

@@ -23,6 +23,11 @@ def named(names: Iterable[object], maximum: int = MAX_NAMED) -> str:
     return listed([*others, last], maximum) if last is not None else ""
 
 
+def percent(share: float) -> str:
+    """Write a share with two digits."""
+    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}"
+
+
 def p_text(value: float, n_draws: int) -> str:
     """Write a p-value from resampling. The lowest possible one is only a bound."""
     if value * (n_draws + 1) < 1.5:

@@ -10,13 +10,13 @@ from exprmap.report._run import Run
 
 
 def _steps(run: Run) -> None:
-    groups, block = run.state.clusters or "minigroup", run.options.block
+    groups = run.state.clusters or "minigroup"
     if groups in run and run.obs[groups].nunique() > 1 and run.annotations("obs"):
         if run.label:
             what = "the search for labels in the groups"
-            run.attempt("enrichment", tl.enrichment, groups, run.label, what=what, block=block)
+            run.attempt("enrichment", tl.enrichment, groups, run.label, what=what)
         what = "the comparison of the groups with annotations"
-        run.attempt("associations", tl.associations, groups, what=what, block=block)
+        run.attempt("associations", tl.associations, groups, what=what)
 
 
 def _sections(run: Run) -> Iterator[Section]:

@@ -9,9 +9,8 @@ import pandas as pd
 
 from exprmap import get, pl, pp, tl
 from exprmap._axis import select
-from exprmap._axis.sheet import label_values, sheet_column
+from exprmap._design import Sheet
 from exprmap.core.stats.confounding import Overlap
-from exprmap.core.stats.design import class_codes
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import Figure, Finding, Module, Section, Table
 from exprmap.report._run import Run
@@ -26,12 +25,8 @@ def _steps(run: Run) -> None:
     batch, state = run.options.batch, run.state
     if batch is None:
         return
-    if batch in run.options.label:
-        raise ValueError(f"'{batch}' is both the `batch` and a `label`. Leave out one.")
-    items = select(run.adata, layer=state.layer, mask_obs=state.samples)
-    codes = sheet_column(items, batch).codes
-    labels = [label_values(items, name) for name in run.options.label]
-    overlaps = [Overlap.of(class_codes(one), codes, ranked=one.dtype.kind == "f") for one in labels]
+    sheet = Sheet(select(run.adata, layer=state.layer, mask_obs=state.samples))
+    overlaps = [Overlap.of(sheet[label].values, sheet[batch].codes) for label in run.options.label]
     tied = any(overlap and overlap.share > _NEGLIGIBLE for overlap in overlaps)
     before, after = state.layer, run.free_name("corrected", run.adata.layers)
     if run.attempt(
@@ -66,10 +61,8 @@ def _shares(run: Run) -> pd.DataFrame:
     )
     return pd.DataFrame(
         {
-            "before": before["share"],
-            "after": after["share"],
-            "given_others_before": before["share_given_others"],
-            "given_others_after": after["share_given_others"],
+            "before": before.get("share_alone", before["share"]),
+            "after": after.get("share_alone", after["share"]),
         },
         index=before.index,
     )

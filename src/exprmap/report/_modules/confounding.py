@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from string import ascii_uppercase
 from typing import Any, get_args
 
 import pandas as pd
@@ -15,143 +14,137 @@ from exprmap.report._run import Run
 
 _KEY = "variance_explained"
 # A batch that predicts this share of a label is a problem even where a model can part them.
-_STRONG_TIE = 0.25
+_STRONG = 0.25
+# Beyond this, the label's test rests on the few samples that break the pattern.
+_MOST = 0.5
 # With this many batches of its own, a class has replicates at the level of the batch.
 _ENOUGH_BATCHES = 3
 
 
-def _ties(run: Run) -> pd.DataFrame:
+def _confounders(run: Run) -> pd.DataFrame:
     """Return what is confounded with the labels, worst first, with a ``status`` for each."""
     table = get.variance_explained(run.adata, _KEY).set_index("annotation")
-    ties = get.variance_explained(run.adata, _KEY, part="confounding")
+    confounders = get.variance_explained(run.adata, _KEY, part="confounding")
     if run.options.label:
-        ties = ties[ties["annotation"].isin(run.options.label)]
+        confounders = confounders[confounders["annotation"].isin(run.options.label)]
     else:
         of_interest = table.index[table["role"].isin(["biological", "unknown"])]
-        ties = ties[ties["annotation"].isin(of_interest) & (ties["role"] == "technical")]
-    statuses = [_status(run, tie, table.loc[tie.annotation]) for tie in ties.itertuples()]
-    ties = ties.assign(status=pd.Categorical(statuses, get_args(Status)))
-    return ties.sort_values("status", kind="stable")
+        confounders = confounders[
+            confounders["annotation"].isin(of_interest) & (confounders["role"] == "technical")
+        ]
+    statuses = [_status(run, row, table) for row in confounders.itertuples()]
+    confounders = confounders.assign(status=pd.Categorical(statuses, get_args(Status)))
+    return confounders.sort_values("status", kind="stable")
 
 
-def _status(run: Run, tie: Any, label: pd.Series) -> Status:
-    is_named = tie.column in (run.options.batch, run.options.block)
-    if tie.role == "technical" or is_named:
+def _status(run: Run, row: Any, table: pd.DataFrame) -> Status:
+    label = table.loc[row.annotation]
+    if row.role == "technical" or row.column == run.options.block:
         replicated = (
-            label["unit"] == tie.column and label["n_units"] >= _ENOUGH_BATCHES * label["n_classes"]
+            label["unit"] == row.column and label["n_units"] >= _ENOUGH_BATCHES * label["n_classes"]
         )
-        grave = (tie.strength >= _STRONG_TIE or not tie.separable) and not replicated
+        grave = (row.strength >= _STRONG or not row.separable) and not replicated
         return "problem" if grave and run.options.label else "warning"
-    if tie.role == "subject" and tie.relation == "same":
+    if row.role == "subject" and row.relation == "same":
         return "problem"
-    # Biology is mostly written in words, and batches and subjects as serial codes.
-    if tie.role == "unknown" and tie.relation != "finer" and _is_serial(run.obs[tie.column]):
-        return "warning" if tie.relation == "coarser" else "problem"
-    # Subtypes within a class, and classes within a broader one, are how biology is written down.
-    by_definition = tie.role == "alias" or tie.relation in ("finer", "coarser")
-    return "info" if by_definition or tie.role == "biological" else "warning"
+    # Subtypes, broader classes and other names are how biology is written down. A column of unknown
+    # meaning may be a mere echo of the label, but not if it explains more.
+    if (row.role, row.relation) == ("unknown", "crossed") and not _is_allowed_for(row, table):
+        excess = table["share"] - table["share_by_chance"]
+        left = label["share_given_others"] - label["share_by_chance"]
+        return "warning" if excess.get(row.column, 0) > max(left, 0) else "info"
+    return "info"
 
 
-def _is_serial(column: pd.Series) -> bool:
-    """Tell whether the values only count: 1, 2, 3; A, B, C; or B7, B12. A 0 means none."""
-    values = column.dropna().astype(str).str.removesuffix(".0").str.upper().drop_duplicates()
-    count = range(1, len(values) + 1)
-    if set(values) in (set(map(str, count)), set(ascii_uppercase[: len(values)])):
-        return True
-    stems = values.str.extract(r"^(\D+)0*[1-9]\d*$")[0]
-    return bool(stems.notna().all() and stems.nunique() == 1)
+def _is_allowed_for(row: Any, table: pd.DataFrame) -> bool:
+    return row.column in table.loc[row.annotation, "blocks"].split(", ")
 
 
 def rivals_of(run: Run, label: str) -> list[str]:
-    """Name the columns that cast doubt on what this label seems to do.
-
-    One of unknown meaning does so if it explains more than the label, as a mere echo would not.
-    """
+    """Name the confounders that the label's test ignores, or that leave it little to go by."""
     table = get.variance_explained(run.adata, _KEY).set_index("annotation")
-    beyond_chance = table["share"] - table["share_by_chance"]
     return [
-        tie.column
-        for tie in _ties(run).itertuples()
-        if tie.annotation == label
-        if tie.status == "problem"
-        or (
-            (tie.role, tie.relation) == ("unknown", "crossed")
-            and beyond_chance.get(tie.column, 0) > beyond_chance[label]
-        )
+        row.column
+        for row in _confounders(run).itertuples()
+        if row.annotation == label and row.column != table.loc[label, "unit"]
+        if row.status == "problem" or (row.status == "warning" and row.role == "unknown")
+        if row.strength > _MOST or not _is_allowed_for(row, table)
     ]
 
 
-def _headline(tie: Any) -> str:
-    label, column = f"'{tie.annotation}'", f"'{tie.column}'"
-    if tie.status == "info" and tie.relation != "crossed":
+def _headline(row: Any) -> str:
+    label, column = f"'{row.annotation}'", f"'{row.column}'"
+    if row.status == "info" and row.relation != "crossed":
         return {
             "same": f"{column} says the same as {label}.",
-            "finer": f"{column} subdivides {label}.",
+            "finer": f"{column} {'spells out' if row.role == 'alias' else 'subdivides'} {label}.",
             "coarser": f"{column} is fixed by {label}, so the two overlap in their effects.",
-        }[tie.relation]
-    if tie.separable:
+        }[row.relation]
+    if row.separable:
         return f"{label} is partly confounded with {column}."
-    some = "" if tie.relation in ("same", "finer") else "Some levels of "
+    some = "" if row.relation in ("same", "finer") else "Some levels of "
     return f"{some}{label} cannot be told apart from {column}."
 
 
-def _detail(tie: Any) -> str:
-    label, column = f"'{tie.annotation}'", f"'{tie.column}'"
-    if tie.role == "alias":
-        return f"{column} sorts the samples exactly as {label} does."
-    if tie.status == "info" and tie.relation == "finer":
+def _detail(row: Any) -> str:
+    label, column = f"'{row.annotation}'", f"'{row.column}'"
+    if row.role == "alias":
+        return f"{column} adds nothing to the design."
+    if row.status == "info" and row.relation == "finer":
         return (
             f"Each level of {column} lies within one of {label}. If its levels are subjects or "
-            "batches, and no subtypes, name it as `block`: each then counts once."
+            "batches, and no subtypes, name it as `unit`: each then counts once."
         )
-    if tie.status == "info" and tie.relation == "coarser":
+    if row.status == "info" and row.relation == "coarser":
         return f"Each level of {label} lies within one of {column}."
-    if not tie.separable:
-        levels = f": {tie.levels}" * bool(tie.levels)
+    if not row.separable:
+        levels = f": {row.levels}" if row.levels else ""
         return f"Either {label} or {column} could cause these differences{levels}."
-    never = f" These never share a level of it, and compare only indirectly: {tie.levels}."
-    return f"{column} predicts {tie.strength:.0%} of {label}." + never * bool(tie.levels)
+    never = f" These never share a level of it, and compare only indirectly: {row.levels}."
+    return f"{column} predicts {row.strength:.0%} of {label}." + (never if row.levels else "")
 
 
-def _advice(run: Run, tie: Any) -> str:
-    if tie.status == "info":
+def _advice(run: Run, row: Any) -> str:
+    if row.status == "info":
         return ""
-    if tie.role == "unknown" and tie.column not in (run.options.batch, run.options.block):
+    if row.role == "unknown" and row.column != run.options.block:
         remedy = (
             "put it in the model of any later test"
-            if tie.separable
+            if row.separable
             else "no correction can separate the two"
         )
-        return f"If '{tie.column}' is a batch, {remedy}. If it describes the biology, ignore this."
-    if tie.separable:
+        return f"If '{row.column}' is a batch, {remedy}. If it describes the biology, ignore this."
+    if row.separable:
         return (
-            f"Put '{tie.column}' in the model of any later test, and trust comparisons within it."
+            f"Put '{row.column}' in the model of any later test, and trust comparisons within it."
         )
     return (
         f"No correction can separate them. Confirm the result on samples in which each "
-        f"'{tie.column}' holds several groups."
+        f"'{row.column}' holds several groups."
     )
 
 
 def _findings(run: Run) -> Iterator[Finding]:
     if _KEY not in run:
         return
-    ties = _ties(run)
+    confounders = _confounders(run)
     table = get.variance_explained(run.adata, _KEY)
     batches = table.loc[table["role"] == "technical", "annotation"]
     batches = batches[~batches.isin(run.options.label)]
     tested = [label for label in run.options.label if label in set(table["annotation"])]
-    if len(batches) and tested and (ties["status"] == "info").all():
+    if len(batches) and tested and (confounders["status"] == "info").all():
         headline = f"The design keeps {named(tested)} apart from {named(batches, 3)}."
         detail = "The groups share enough batches for the two effects to be told apart."
-        detail += "".join(f" {_headline(tie)}" for tie in ties[:1].itertuples())
+        detail += "".join(f" {_headline(row)}" for row in confounders[:1].itertuples())
         yield Finding("confounding", "ok", headline, detail, section="variance")
-    elif len(ties):
-        worst, *others = ties[ties["status"] == ties["status"].iloc[0]].itertuples()
+    elif len(confounders):
+        worst, *others = confounders[
+            confounders["status"] == confounders["status"].iloc[0]
+        ].itertuples()
         pairs = dict.fromkeys(
-            tie.column for tie in others if tie.column not in (worst.column, worst.annotation)
+            row.column for row in others if row.column not in (worst.column, worst.annotation)
         )
-        also = f" The table has more on {named(pairs, 3)}." * bool(pairs)
+        also = f" The table has more on {named(pairs, 3)}." if pairs else ""
         yield Finding(
             "confounding",
             worst.status,
@@ -162,21 +155,21 @@ def _findings(run: Run) -> Iterator[Finding]:
 
 
 def _sections(run: Run) -> Iterator[Section]:
-    if _KEY in run and len(ties := _ties(run)):
+    if _KEY in run and len(confounders := _confounders(run)):
         text = (
             "Two annotations are confounded if one predicts the other. Where levels of a label "
             "never share a batch, the data cannot say which of the two made them differ."
         )
-        frame = ties[["annotation", "column", "relation", "strength", "separable", "levels"]]
+        frame = confounders[["annotation", "column", "relation", "strength", "separable", "levels"]]
         headings = {
             "annotation": "Label",
-            "column": "Tied to",
+            "column": "Confounder",
             "relation": "Which is",
             "strength": "Share predicted",
             "levels": "Levels that never meet",
         }
         table = Table("confounding", "Confounded annotations", frame, headings=headings)
-        folded = bool((ties["status"] == "info").all())
+        folded = bool((confounders["status"] == "info").all())
         yield Section("confounding", "Confounding", text, [table], folded=folded)
 
 

@@ -1,228 +1,139 @@
-"""Whether each label shows in the values, and what else does."""
+"""How the sample sheet was read, and what stays open for want of a label."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from exprmap import get, pl, tl
-from exprmap._axis import column_kind
-from exprmap.core.stats.significance import ALPHA
-from exprmap.report._modules import batch
-from exprmap.report._modules._wording import named, p_text
-from exprmap.report._modules.confounding import rivals_of
+from exprmap._axis import column_kind, select, stored_params
+from exprmap._utils.messages import counted
+from exprmap.report._modules._wording import named
 from exprmap.report._parts import Figure, Finding, Module, Section, Table
 from exprmap.report._run import Run
 
-_KEY = "variance_explained"
-_HEADINGS = dict.fromkeys(("kind", "role", "n_classes", "n_units", "compared", "note")) | {
-    "n": "Samples",
-    "share": "Share alone",
-    "share_given_others": "Given the others",
-    "share_by_chance": "By chance",
-}
-_HOW_TO_READ = (
-    "The black line is the share that chance would give. On the right, a dark cell means "
-    "that the component follows the annotation: R² runs from 0 to 1."
+_KEY = "design"
+_IN_MODEL = ["factor", "block", "covariate"]
+_HOW_TO_CHANGE = (
+    "If that is not your design, state it with `design`, such as ~ batch + treatment, and name "
+    "the replicates with `unit`."
 )
 
 
 def _steps(run: Run) -> None:
-    options, notes = run.options, run.state.notes
-    kinds = {column_kind(run.obs[name]) for name in run.annotations("obs")}
-    if not options.label and kinds <= {"identifier"}:
+    options = run.options
+    # A design that the user has settled before stands, unless the options give another.
+    if (earlier := stored_params(run.adata, _KEY)) and not (options.design or options.block):
+        labels, columns = options.label or tuple(earlier["label"]), run[_KEY]["terms"]["column"]
+        if set(labels) <= set(columns):
+            formula = earlier["formula"] if earlier["stated"] else None
+            unit = options.unit or earlier["unit"] or None
+            options = replace(options, label=tuple(map(str, labels)), design=formula, unit=unit)
+    if not run.annotations("obs") and not (options.design or options.unit):
         return
-    # Neither values nor genes that have seen the label can test it.
-    where = run.where | {"layer": notes.get("uncorrected", run.state.layer)}
-    if notes.get("label_kept") or options.select == "differential":
-        where["mask_var"] = None
-    block: Any = options.block
-    if block and "remove_batch" in run:
-        block = [name for name in (block, options.batch) if name in run.obs]
-    what = "the variance that annotations explain"
-    if run.attempt(_KEY, tl.variance_explained, what=what, block=block, **where):
-        table = _table(run)
-        blocks = table["blocks"].get(run.label, "").split(", ")
-        run.state.effects = table.index[table["p_adjusted"] <= run.alpha].tolist()
-        run.state.block = next((name for name in (options.block, *blocks) if name in run.obs), None)
-    batch.compare(run, where)
-
-
-def _table(run: Run) -> Any:
-    return get.variance_explained(run.adata, _KEY).set_index("annotation", drop=False)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}"
-
-
-def _evidence(run: Run, row: Any) -> str:
-    p_value = p_text(row.p_value, run[_KEY]["params"]["n_permutations"])
-    return (
-        f"'{row.annotation}' explains {_percent(row.share)} of the variance, where chance gives "
-        f"{_percent(row.share_by_chance)}. It was compared {row.compared} ({p_value})."
+    run.require(
+        _KEY,
+        tl.design,
+        list(options.label) or None,
+        formula=options.design,
+        unit=options.unit,
+        block=options.block,
+        batch=options.batch,
+        mask_obs=run.state.samples,
     )
+    run.options = replace(options, label=tuple(with_role(run, "label")))
+    run.state.labels = [
+        name for name in run.options.label if column_kind(run.obs[name]) == "classes"
+    ]
+    run.state.block = next(iter(with_role(run, "block", "factor")), None)
 
 
-def _label_finding(run: Run, label: str) -> Finding:
-    name, untested = f"label:{label}", f"'{label}' could not be tested."
+def with_role(run: Run, *roles: str) -> list[str]:
+    """Name the columns that have one of these roles in the design."""
     if _KEY not in run:
-        return Finding(name, "warning", untested, run.skipped.get(_KEY, ""), advice=_OTHER_LABEL)
-    table = _table(run)
-    if label not in table.index:
-        reasons = dict(get.variance_explained(run.adata, _KEY, part="skipped").to_numpy())
-        reason = _REASONS.get(reasons.get(label, ""), "It was itself computed from the values.")
-        return Finding(name, "warning", untested, reason, advice=_OTHER_LABEL)
-    row = next(table.loc[[label]].itertuples())
-    if np.isnan(row.p_value):
-        advice = (
-            _OTHER_LABEL if "replicates" in row.note else "Analyse the full, uncorrected table."
-        )
-        reason = row.note.replace("Inflated by", "Its effect is inflated by")
-        return Finding(name, "warning", untested, reason, advice=advice)
-
-    detail, rivals = _evidence(run, row), named(rivals_of(run, label))
-    # The labels are the planned tests, and give up nothing to the report's searches.
-    level = ALPHA / len(run.options.label)
-    if row.p_value > level:
-        if rivals:
-            detail += (
-                f" Given the other annotations it explains {_percent(row.share_given_others)}."
-            )
-            return Finding(name, "info", f"'{label}' does not show apart from {rivals}.", detail)
-        among = f", counting each '{row.unit}' once" * (row.unit != "sample")
-        headline = f"'{label}' shows no more effect than chance{among}."
-        if row.p_value <= ALPHA:
-            headline = f"The evidence that '{label}' matters is weak{among}."
-            detail += f" To allow for the other labels, it must reach p = {level:.2g}."
-        doubted = row.unit in table.index and table.loc[row.unit, "role"] == "unknown"
-        advice = "This tests all genes at once, so a few may still differ: see the markers."
-        advice *= label in run.state.labels
-        if doubted:
-            advice = f"If '{row.unit}' is a subtype and no replicate, set `block` to none."
-        return Finding(name, "info", headline, detail, advice=advice)
-    if row.test == "rotation":
-        detail += " With so few replicates, any other difference between the groups could be why."
-    headline = f"Expression {'changes with' if row.kind == 'numeric' else 'differs by'} '{label}'"
-    if unchecked := [one for one in rivals_of(run, label) if one not in row.blocks.split(", ")]:
-        headline += f", but {named(unchecked)} could be the cause."
-        return Finding(name, "warning", headline, detail, advice="See the finding on confounding.")
-    within = f", allowing for {named(row.blocks.split(', '))}" * bool(row.blocks)
-    if not (run.options.batch or (table["role"] == "technical").any()):
-        detail += " The sheet names no batch: if there were several, add them as a column."
-    return Finding(name, "ok", f"{headline}{within}.", detail)
+        return []
+    table = run[_KEY]["table"]
+    return table.loc[table["role"].isin(roles), "column"].tolist()
 
 
-_OTHER_LABEL = "Name a `label` that is a quantity, or has two or more classes with replicates."
-_REASONS = {
-    "identifier": "Nearly every sample has a value of its own.",
-    "no replicates": "No two samples have the same value.",
-    "too few different values": "It has too few different values among these samples.",
-}
-
-
-def _other_findings(run: Run) -> Iterator[Finding]:
-    """Name the batches that leave a mark, and what matters more than the label."""
-    table, labels = _table(run), list(run.options.label)
-    others = table[(table["p_adjusted"] <= run.alpha) & ~table.index.isin(labels)]
-    ties = get.variance_explained(run.adata, _KEY, part="confounding")
-    # What is tied to a label shows whenever the label does, and has a finding of its own.
-    others = others[~others.index.isin(ties.loc[ties["annotation"].isin(labels), "column"])]
-    others = others.drop(batch.removed(run), errors="ignore")
-    batches, others = others[others["role"] == "technical"], others[others["role"] != "technical"]
-    if len(batches):
-        yield Finding(
-            "batch_effect",
-            "warning",
-            f"There is a batch effect: expression differs by {named(batches.index, 3)}.",
-            _evidence(run, next(batches.itertuples())),
-            advice="Name it as `batch` to remove it here, and model it in any later test.",
-        )
-    if others.empty:
-        return
-    first, own = next(others.itertuples()), table[table.index.isin(labels)]
-    planned = {*own["unit"], *", ".join(own["blocks"]).split(", ")}
-    planned |= {
-        *ties.loc[ties["annotation"].isin(planned) & (ties["relation"] == "same"), "column"]
-    }
-    excess = first.share - first.share_by_chance
-    own_excess = (own["share"] - own["share_by_chance"]).max()
-    if excess > own_excess and first.annotation not in planned and first.role == "unknown":
-        yield Finding(
-            "annotations",
-            "warning",
-            f"'{first.annotation}' matters more than {named(own.index)}.",
-            _evidence(run, first),
-            advice="Name it as `block` to compare within it, or as `batch` if it is technical.",
-        )
-    else:
-        also = "also " * bool(set(labels) & set(run.state.effects))
-        headline = f"Expression {also}differs by {named(others.index, 3)}."
-        if also and excess > 2 * own_excess:
-            which = "which" if len(others) == 1 else f"and '{first.annotation}'"
-            headline = f"{headline[:-1]}, {which} matters far more than {named(own.index)}."
-        yield Finding("annotations", "info", headline, _evidence(run, first))
+def _design_finding(run: Run) -> Finding:
+    labels, unit = run.options.label, run[_KEY]["unit"]
+    headline = f"{named(labels)} {'are' if labels[1:] else 'is'} compared"
+    if allowed_for := with_role(run, *_IN_MODEL):
+        headline += f" allowing for {named(allowed_for)}"
+    elif not unit:
+        headline += " between independent samples"
+    if unit:
+        headline += f"{', and' if allowed_for else ''} counting each '{unit}' once"
+    table = get.design(run.adata)
+    explained = table[table["role"].isin([*_IN_MODEL, "unit", "alias"])]
+    sentences = [f"The model is {run[_KEY]['formula']}."]
+    if not run.options.design:
+        sentences += [f"'{row.column}'{row.reason[2:]}" for row in explained[:4].itertuples()]
+    advice = "" if run.options.design else _HOW_TO_CHANGE
+    return Finding("design", "info", f"{headline}.", " ".join(sentences), advice=advice)
 
 
 def _findings(run: Run) -> Iterator[Finding]:
-    yield from (replace(_label_finding(run, label), leads=True) for label in run.options.label)
-    if _KEY in run:
-        yield from _other_findings(run)
+    if not run.options.label:
+        columns = [
+            name
+            for name in run.annotations("obs")
+            if column_kind(run.obs[name]) == "classes" and run.obs[name].nunique() > 1
+        ]
+        advice = "Read a sheet with `samples`, and name its column with your groups as `label`."
+        if columns:
+            advice = f"Name the column with your groups as `label`. The sheet has {named(columns)}."
+        headline = "No label was given, so none was tested."
+        yield Finding("label", "info", headline, advice=advice, leads=True)
+    elif _KEY in run:
+        yield _design_finding(run)
+    for label in run.options.label:
+        if names := run.obs.index[select(run.adata, **run.where).labels(label).isna()].tolist():
+            yield Finding(
+                f"unlabelled:{label}",
+                "warning",
+                f"There is no '{label}' for {counted(len(names), 'sample')}: {named(names)}.",
+                "Such samples are on the maps, but take no part in the label's tests.",
+                advice="If that is not meant, look for their names in the sheet.",
+                samples=names,
+                question="labels",
+            )
+    if not run.state.labels:
+        headline = "Wrong labels were not looked for, as no label names groups."
+        yield Finding("mislabelled", "info", headline, question="labels", leads=True)
 
 
 def _sections(run: Run) -> Iterator[Section]:
     if _KEY not in run:
         return
     text = (
-        "Each annotation's share of the differences between the samples. A share that vanishes "
-        "given the others could as well be theirs. The principal components (PC) are the "
-        "directions in which the samples differ most."
-    ) + " These are the values before batch correction." * ("remove_batch" in run)
-    caption = (
-        "The unit is what counts as one replicate. Labels are compared only within the levels of "
-        "the blocks. Both were read from the annotation, unless `block` was given."
+        "Every test on this page uses one design. Labels are compared within the levels of a "
+        "block or factor, and the samples of a unit count as one replicate. An alias says the same "
+        f"as another column. {run.worded(_HOW_TO_CHANGE)}"
     )
-    components = get.variance_explained(run.adata, _KEY, part="components")
-    title = "What the annotations explain"
-    parts: list[Figure | Table] = [
-        Figure(_KEY, title, lambda: pl.variance_explained(run.adata, _KEY), _HOW_TO_READ),
-        Table(
-            _KEY, "Variance explained", get.variance_explained(run.adata, _KEY), caption, _HEADINGS
-        ),
-        Table("components", "Annotations and principal components", components, on_page=False),
-    ]
-    yield Section("variance", title, text, parts)
+    table = Table(
+        _KEY, "The role of each column", get.design(run.adata)[["column", "role", "reason"]]
+    )
+    caption = "A label can be told from a block only through the levels that hold several classes."
+    figure = Figure(_KEY, "Samples in the design", lambda: pl.design(run.adata), caption)
+    has_classes = (get.design(run.adata).query("role == 'label'")["kind"] == "classes").any()
+    parts: list[Figure | Table] = [figure, table] if has_classes else [table]
+    yield Section(_KEY, "How the sheet was read", text, parts, folded=not run.options.label)
 
 
 def _methods(run: Run) -> Iterator[str]:
-    if _KEY not in run:
-        return
-    table, used = _table(run), run[_KEY]["params"]
-    rotated = (table["test"] == "rotation").any()
-    yield (
-        "Each annotation's share of the variance"
-        + " in all genes" * (not used["mask_var"])
-        + ", before batch correction," * ("remove_batch" in run)
-        + f" was tested in {used['n_permutations']} permutations"
-        + ", or rotations (Langsrud 2005) where replicates were few" * int(rotated)
-        + "."
-    )
-    for row in table[table.index.isin(run.options.label) & table["p_value"].notna()].itertuples():
-        yield f"'{row.annotation}' was compared {row.compared}."
+    if _KEY in run and run.options.label:
+        source = "as stated" if run.options.design else "as inferred from the sample sheet"
+        unit = f", with '{unit}' as the unit of replication" if (unit := run[_KEY]["unit"]) else ""
+        yield f"The design was {run[_KEY]['formula']}, {source}{unit}."
 
 
 MODULE = Module(
-    order=35,
+    order=2,
     question="design",
     steps=_steps,
     findings=_findings,
     sections=_sections,
     methods=_methods,
-    citations={
-        "Langsrud 2005": "Langsrud Ø (2005). Rotation tests. Statistics and Computing 15, 53-60."
-    },
-    tests=["the other annotations"],
 )

@@ -25,7 +25,7 @@ def _steps(run: Run) -> None:
     # On a handful of genes, different samples agree by chance.
     all_genes = {"mask_var": None} if run.n_genes < _MIN_TO_TELL_COPIES else {}
     metric = "identical" if run.n_samples > _MAX_COMPARED_IN_PAIRS else None
-    what, where = "the search for copies", run.where | all_genes
+    what, where = "the search for copies", run.where_unfitted | all_genes
     run.attempt("duplicates", tl.duplicates, run.label, metric=metric, what=what, **where)
 
 
@@ -108,7 +108,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=45,
+    order=32,
     question="labels",
     steps=_steps,
     findings=_findings,

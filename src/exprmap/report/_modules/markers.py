@@ -8,7 +8,7 @@ from functools import partial
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, listed
 from exprmap.core.stats.significance import ALPHA
-from exprmap.report._modules._marked import are_same, marker_keys, whose
+from exprmap.report._modules._marked import are_same, marker_keys, n_differential, whose
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import ExplorerPart, Figure, Finding, Markers, Module, Section, Table
 from exprmap.report._run import Run
@@ -38,10 +38,9 @@ def _steps(run: Run) -> None:
             options = run.where | {"mask_var": None, "key_added": None if key == "markers" else key}
             if is_label:
                 # The batch is then a block of the test, which corrected values would flatter.
-                options["layer"] = state.notes.get("uncorrected", state.layer)
-            block = run.options.block if is_label and run.options.block != groupby else None
+                options["layer"] = run.where_unfitted["layer"]
             options["n_top"] = max(_MIN_STORED, _MAX_STORED // max(n_groups, 1))
-            run.attempt(key, tl.markers, groupby, what=what, block=block, **options)
+            run.attempt(key, tl.markers, groupby, what=what, **options)
 
 
 def _advice(run: Run, key: str) -> str:
@@ -80,13 +79,12 @@ def _findings(run: Run) -> Iterator[Finding]:
             share = "Each" if len(best) == n_groups else f"{len(best)}"
             verb = "has" if len(best) == n_groups else "have"
             headline = f"{share} of {whose(run, groupby, n_groups)} {verb} marker genes."
-        is_raised = (table["p_adjusted"] <= ALPHA) & (table["score"] > 0)
-        raised = table.loc[is_raised, "gene"]
-        at_least = "at least " * bool(is_raised.groupby(table["group"], observed=True).all().any())
-        detail = run[key]["p_value_note"] or (
-            f"At a false discovery rate of {ALPHA:.0%}, the groups of '{groupby}' differ in "
-            f"{at_least}{counted(raised.nunique(), 'gene')}."
-        )
+        detail = run[key]["p_value_note"]
+        if (n_genes := n_differential(run, groupby)) is not None:
+            detail = (
+                f"At a false discovery rate of {ALPHA:.0%}, the groups of '{groupby}' differ in "
+                f"{counted(n_genes, 'gene')}."
+            )
         if unmarked := [name for name in run[key]["groups"]["group"] if name not in best.index]:
             detail += f" No gene clearly marks {noun}{named(unmarked)}."
         yield Finding(name, "info", headline, detail, advice=_advice(run, key))
@@ -129,10 +127,11 @@ def _methods(run: Run) -> Iterator[str]:
         used = run[key]["params"]
         blocks = f", within blocks of {listed(used['blocks'])}" * bool(len(used["blocks"]))
         unit = f", on the means of each '{used['unit']}'" * bool(used["unit"])
+        variances = "voom's precision weights" if used.get("weighted") else "an intensity trend"
         yield (
             f"For the markers of {whose(run, groupby)}, each group was compared with all other "
             f"samples on all {run[key]['n_genes']:,} genes{blocks}{unit}, by a moderated t with "
-            "an intensity trend (Smyth 2004)"
+            f"{variances} (Smyth 2004)"
         ) + (
             ", which served for ranking only."
             if run[key]["p_value_note"]

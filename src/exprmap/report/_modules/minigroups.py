@@ -32,7 +32,7 @@ def _steps(run: Run) -> None:
     # The finding on the batch says why corrected values cannot test the label.
     if run.label and not run.state.notes.get("label_kept"):
         what = "the mini-groups' match with the label"
-        run.attempt("purity", tl.purity, "minigroup", run.label, what=what, block=run.options.block)
+        run.attempt("purity", tl.purity, "minigroup", run.label, what=what)
     if not _MIN_FOR_MAPS <= run.n_samples <= _MAX_FOR_TREES:
         reason = f"They are drawn for {_MIN_FOR_MAPS} to {_MAX_FOR_TREES:,} samples."
         run.skip("ssp", reason, what="the SSP map and neighbour trees")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -33,18 +32,10 @@ def _done(run: Run) -> dict[str, str]:
 
 
 def _steps(run: Run) -> None:
-    options, notes, where = run.options, run.state.notes, run.where
-    block: Any = options.block
-    # Values and genes that have seen a wrong label agree with it.
-    if "uncorrected" in notes:
-        where["layer"] = notes["uncorrected"]
-        block = block and [block, options.batch]
-    if notes.get("label_kept") or options.select == "differential":
-        where["mask_var"] = None
     for label, key in _keys(run).items():
         what = f"the search for wrong labels in '{label}'"
         added = None if key == "outlier" else key
-        run.attempt(key, tl.outliers, label, what=what, block=block, key_added=added, **where)
+        run.attempt(key, tl.outliers, label, what=what, key_added=added, **run.where_unfitted)
 
 
 def _who(names: np.ndarray) -> str:

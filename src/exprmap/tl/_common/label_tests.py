@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, Results, Rng, circular_choice, column_kind, seed_from
-from exprmap._axis.sheet import Block, Sheet
+from exprmap._design import Block, StudyDesign
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.stats.agreement import agreement
@@ -27,11 +27,11 @@ class LabelTests:
 
     def __init__(self, items: Items, block: Block, rng: Rng, n_jobs: int | None) -> None:
         self.items, self.block, self.seed, self.n_jobs = items, block, seed_from(rng), n_jobs
-        self._sheet = Sheet.of(items, block)
+        self.study = StudyDesign(items, block)
 
     def design(self, label: str, values: np.ndarray, originals: np.ndarray | None = None) -> Design:
         """Return a label's units and strata. Copies, given by ``originals``, are one unit."""
-        return self._sheet.design(label, values, originals)
+        return self.study.comparison(label, values, originals).replicates
 
     def shuffles(self, design: Design, count: int) -> Shuffles:
         """Return ``count`` of the shuffles that the design allows."""

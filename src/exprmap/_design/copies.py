@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, stored_params
+from exprmap._lookup.counts import bulk_counts
 from exprmap._provenance import keys_made_by, result_behind
 from exprmap._utils.arrays import stored_values
 from exprmap._utils.messages import counted, inform
-from exprmap.core.neighbors.duplicates import first_equal_rows
+from exprmap.core.neighbors.duplicates import first_equal_rows, joined
+from exprmap.core.neighbors.libraries import best_counted, poisson_pairs
 
 # Profiles with fewer different values, such as a few genotypes, can be equal by chance.
 _MIN_VALUES = 10
@@ -20,19 +22,16 @@ _MIN_VALUES = 10
 def copied_from(items: Items, x: Any = None) -> np.ndarray:
     """Return the number of the first item of which each is a copy, or else its own.
 
-    Copies have the very same values, or share a set of ``tl.duplicates``. ``x`` holds the values,
-    if they are not those behind the items' grouping.
+    Copies have the very same values, are lanes of one library, or share a set of
+    ``tl.duplicates``. ``x`` holds the values, if they are not those behind the items' grouping.
     """
     own = np.arange(len(items))
     if items.axis != "obs":
         return own
     originals = _identical(_values_behind(items) if x is None else x, own)
-    for key in keys_made_by(items.adata, "duplicates"):
-        if key in items.frame:
-            sets = items.labels(key).codes
-            originals = first_alike(np.where(sets >= 0, len(own) + sets.astype(int), originals))[
-                originals
-            ]
+    keys = [key for key in keys_made_by(items.adata, "duplicates") if key in items.frame]
+    for sets in [items.labels(key).codes.astype(int) for key in keys] or _libraries(items):
+        originals = first_alike(np.where(sets >= 0, len(own) + sets, originals))[originals]
     if n_copies := int(np.sum(originals != own)):
         inform(f"The test counts repeated samples once: {counted(n_copies, 'repeat')} found.")
     return originals
@@ -42,6 +41,11 @@ def first_alike(*keys: np.ndarray) -> np.ndarray:
     """Return the number of the first item that agrees with each in all ``keys``."""
     rows = pd.Series(np.arange(len(keys[0])))
     return rows.groupby(list(keys)).transform("first").to_numpy()
+
+
+def _libraries(items: Items) -> list[np.ndarray]:
+    counts = bulk_counts(items)
+    return [] if counts is None else [joined(len(items), poisson_pairs(best_counted(counts[0])))]
 
 
 def _values_behind(items: Items) -> Any:

@@ -19,6 +19,11 @@ from exprmap.core.preprocess.value_kinds import (
     without_codes,
 )
 
+# Among more samples, neither precision weights nor a few repeated libraries change a test.
+_MAX_BULK_SAMPLES = 2000
+# Shallow data, such as single cells, gets a smaller one.
+_MIN_BULK_PSEUDOCOUNT = 5
+
 
 def counts_beside(items: Items) -> Items:
     """Turn to the layer ``counts``, where scanpy and Bioconductor keep them beside logged ones."""
@@ -45,6 +50,20 @@ def values_as_read(items: Items) -> tuple[Any, ValueKind]:
     if judged.kind == "cycles":
         return LAST_CYCLE - dense(x), replace(measured, kind="log")
     return x, measured
+
+
+def bulk_counts(items: Items) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the counts and size factors behind normalised bulk RNA-seq of a moderate size."""
+    last = next((step for step in items.history[-1:] if step.tool == "normalize"), None)
+    if last is None or items.use_rep or len(items) > _MAX_BULK_SAMPLES:
+        return None
+    if last.params["kind"] != "counts" or last.params["pseudocount"] < _MIN_BULK_PSEUDOCOUNT:
+        return None
+    counts, judged = values_as_read(items.unrecorded())
+    factors = last.column(items.adata, "obs", "size_factor")[items.rows]
+    counts = dense(counts)
+    usable = judged.kind == "counts" and not (np.isnan(counts).any() or np.isnan(factors).any())
+    return (counts, factors) if usable else None
 
 
 def _undone(logs: Any, factors: np.ndarray, pseudocount: float, were_whole: bool) -> Any:

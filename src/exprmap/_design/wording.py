@@ -7,11 +7,11 @@ from exprmap.core.stats.design import Design
 
 
 def shuffle_note(design: Design, noun: str = "sample") -> str:
-    """Say what is exchanged: ``between the 12 levels of 'patient', within blocks of 'site'``."""
-    units = f"levels of '{design.unit}'" if design.unit else f"{noun}s"
-    blocks = f", within blocks of {listed(design.blocks)}" if design.blocks else ""
+    """Say what is compared: ``between the 12 levels of 'patient', allowing for 'site'``."""
     if design.unit in design.blocks:
         return f"between whole levels of '{design.unit}', or within those that hold several labels"
+    units = f"levels of '{design.unit}'" if design.unit else f"{noun}s"
+    blocks = f", within blocks of {listed(design.blocks)}" if design.blocks else ""
     return f"between the {len(design.first_rows):,} {units}{blocks}"
 
 

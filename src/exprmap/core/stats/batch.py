@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from exprmap._utils.parallel import blocks, checkpoint
 from exprmap.core.groups import members
+from exprmap.core.stats.linear import Model, regressors
 
-_VALUES_PER_BLOCK = 2**22
-_RANK_TOLERANCE = 1e-9
+_MIN_VARIANCE = 1e-9
 _CONVERGED = 1e-6
 _MAX_ROUNDS = 1000
 
@@ -18,26 +17,15 @@ def model_columns(values: np.ndarray) -> np.ndarray:
 
     Missing values count as a class of their own.
     """
-    if values.dtype.kind != "f":
-        indicators = (values[:, None] == np.unique(values)).astype(float)
-        return indicators[:, :-1] - indicators[:, -1:]
-    missing = np.isnan(values)
-    centred = np.where(missing, 0, values - values[~missing].mean())
-    return np.c_[centred / (centred.std() or 1), model_columns(missing.astype(int))]
-
-
-def overlap_rank(kept: np.ndarray, batch: np.ndarray) -> int:
-    """Count the directions that two model matrices share, beside the mean."""
-    ranks = [
-        np.linalg.matrix_rank(columns - columns.mean(axis=0)) if columns.size else 0
-        for columns in (kept, batch, np.c_[kept, batch])
-    ]
-    return int(ranks[0] + ranks[1] - ranks[2])
+    if values.dtype.kind == "f":
+        return np.c_[regressors(values), model_columns(np.isnan(values).astype(int))]
+    indicators = regressors(np.unique(values, return_inverse=True)[1])
+    return indicators[:, :-1] - indicators[:, -1:]
 
 
 def remove_linear(x: np.ndarray, batch: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """Fit both model matrices to each gene, and subtract the batch's part in place."""
-    x -= batch @ _fit(x, np.c_[np.ones(len(x)), kept], batch)[1]
+    x -= batch @ _fit(x, kept, batch)[1]
     return x
 
 
@@ -56,12 +44,12 @@ def combat(x: np.ndarray, batches: np.ndarray, kept: np.ndarray) -> tuple[np.nda
     if usable.sum() < 2:
         return x, np.zeros_like(usable)
 
-    kept = np.c_[np.ones(len(x)), kept]
     batch = model_columns(batches)
     # Centred, so that what stays is the mean over the samples and not over the batches.
     batch -= batch.mean(axis=0)
     z = x[:, usable]
     for_kept, for_batch = _fit(z, kept, batch)
+    kept = np.c_[np.ones(len(x)), kept]
     z -= kept @ for_kept
     spread = np.sqrt(np.nanmean(np.square(z - batch @ for_batch), axis=0))
     z /= np.where(spread > 0, spread, 1)
@@ -81,7 +69,7 @@ def _shrunk_effects(z: np.ndarray, means_only: bool) -> tuple[np.ndarray, np.nda
     variance = np.nanvar(z, axis=0, ddof=1)
     squares = variance * (n - 1)
     # An inverse gamma prior, by the method of moments.
-    shape = 2 + variance.mean() ** 2 / max(variance.var(ddof=1), _RANK_TOLERANCE)
+    shape = 2 + variance.mean() ** 2 / max(variance.var(ddof=1), _MIN_VARIANCE)
     scale = variance.mean() * (shape - 1)
     for _ in range(_MAX_ROUNDS):
         shift = (n * width * means + variance * centre) / (n * width + variance)
@@ -93,31 +81,10 @@ def _shrunk_effects(z: np.ndarray, means_only: bool) -> tuple[np.ndarray, np.nda
 
 
 def _fit(x: np.ndarray, kept: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return least-squares coefficients, a column for each gene, from its observed values."""
-    model, k = np.c_[kept, batch], kept.shape[1]
-    width, observed = model.shape[1], ~np.isnan(x)
-    sums = model.T @ (x if observed.all() else np.where(observed, x, 0))
-    coefficients = _solve(model.T @ model, sums, k)
-    incomplete = np.flatnonzero(~observed.all(axis=0))
-    for part in blocks(len(incomplete), _VALUES_PER_BLOCK // (width * max(len(x), width))):
-        checkpoint()
-        genes = incomplete[part]
-        products = (observed.T[genes, None, :] * model.T) @ model
-        coefficients[:, genes] = _solve(products, sums.T[genes, :, None], k)[..., 0].T
-    return coefficients[:k], coefficients[k:]
+    """Return the coefficients of the mean and the kept columns, and those of the batch.
 
-
-def _solve(products: np.ndarray, sums: np.ndarray, k: int) -> np.ndarray:
-    """Solve normal equations. What the first ``k`` columns and the rest both explain stays."""
-    floor = _RANK_TOLERANCE * np.abs(products).max()
-    inverse, across = _inverse(products[..., :k, :k], floor), products[..., k:, :k]
-    left = products[..., k:, k:] - across @ inverse @ products[..., :k, k:]
-    rest = _inverse(left, floor) @ (sums[..., k:, :] - across @ inverse @ sums[..., :k, :])
-    first = inverse @ (sums[..., :k, :] - products[..., :k, k:] @ rest)
-    return np.concatenate([first, rest], axis=-2)
-
-
-def _inverse(symmetric: np.ndarray, floor: float) -> np.ndarray:
-    # numpy's pinv cuts relative to each matrix, which may be nothing but rounding error.
-    sizes, axes = np.linalg.eigh(symmetric)
-    return axes / np.where(sizes > floor, sizes, np.inf)[..., None, :] @ axes.swapaxes(-1, -2)
+    The kept columns come first, so what both explain stays.
+    """
+    fit = Model(np.c_[kept, batch], np.zeros(len(x), int)).fit(x)
+    for_kept, for_batch = np.split(fit.coefficients.T, [kept.shape[1]])
+    return np.r_[fit.intercepts.T, for_kept], for_batch

@@ -1,0 +1,16 @@
+"""The design of the experiment, settled once and read by every test."""
+
+from exprmap._design.copies import copied_from
+from exprmap._design.design import Block, StudyDesign
+from exprmap._design.sheet import Annotation, Sheet
+from exprmap._design.wording import shuffle_note, tell_design
+
+__all__ = [
+    "Annotation",
+    "Block",
+    "Sheet",
+    "StudyDesign",
+    "copied_from",
+    "shuffle_note",
+    "tell_design",
+]

@@ -1,0 +1,210 @@
+"""Reads the columns of the sample sheet as classes or quantities, with what their words suggest."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from exprmap._axis import Items, as_labels, column_kind
+from exprmap._axis.columns import ColumnKind
+from exprmap._lookup.annotations import user_columns
+from exprmap._provenance import stored_params
+from exprmap.core.stats.crosstab import is_nested
+from exprmap.core.stats.design import class_codes, n_levels
+
+# Counts alone cannot tell a patient from a subtype, or a batch from another name for the label.
+# A subject can be sampled again; a source, such as a cell line, gives independent replicates.
+Meaning: TypeAlias = Literal["subject", "source", "technical", "biological", "outcome", "unknown"]
+
+# The last word of a heading says what it is: `patient_sex` is no patient, `rna_plate` is a plate.
+_LAST_WORDS: dict[Meaning, str] = {
+    "subject": "patient|pt|subject|subj|donor|individual|indiv|participant|person|volunteer|"
+    "animal|mouse|rat|pig|fish|plant",
+    "source": "pair|twin|family|litter|cage|tank|(cell)?line|clone|culture|(bio)?rep(licate)?|"
+    "(bio)?sample|specimen|ident|block",
+    "technical": "lane|plate|chip|array|slide|pool|plex|lot|machine|operator|technician|lab|"
+    "laboratory|cent(er|re)|hospital|institution|study|dataset|series|experiment|set|date",
+    "biological": "(sub)?(type|class|group)|stage|grade|histology|diagnosis|disease|status|state|"
+    "condition|treatment|genotype|phenotype|tissue|region|dose|time(point)?|hour|minute|day|week|"
+    "age|sex|gender|cluster|source|description|characteristic",
+}
+# These speak of processing wherever they stand in a heading, or in the values.
+_PROCESSING = re.compile(
+    r"batch|\b(library|prep|preparation|extraction|process(ing|ed)|sequenc(ing|ed|er)|scan(ner)?|"
+    r"hybridi[sz]ation|run|flowcell|sentrix|kit|platform|instrument|chemistry|layout|"
+    r"ffpe|poly ?a|ribo ?(zero|minus)|paired end|(hi|nova|next|mi) ?seq)\b|"
+    r"^site$|\b(source|study|collection) site$"
+)
+_OUTCOME = re.compile(
+    r"surviv|censor|\b(os|pfs|dfs|rfs|dmfs|efs|dss|death|vital|relapse|recurrence|follow ?up|"
+    r"event|outcome|response)\b"
+)
+_NUMBERING = re.compile(r"( ?id| (no|nr|identifier|name|number|num|code|barcode|ch))+$")
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}")
+_PERSONAL = re.compile(r"birth|born|dob|death|diagnos")
+# So few different numbers are codes, however seldom they repeat among the subjects.
+_MAX_CODES = 3
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A column of the sheet. ``codes`` number its ``levels``, with -1 for an empty cell.
+
+    ``numbers`` holds its values if they are numbers, or the ranks of dates.
+    """
+
+    name: str
+    codes: np.ndarray
+    levels: pd.Index
+    kind: ColumnKind
+    meaning: Meaning
+    numbers: np.ndarray | None = None
+
+    @property
+    def values(self) -> np.ndarray:
+        """Floats for a quantity, and class codes for all else."""
+        return self.codes if self.kind == "classes" or self.numbers is None else self.numbers
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of items in each level."""
+        return np.bincount(self.codes[self.codes >= 0])
+
+    @cached_property
+    def repeated(self) -> float:
+        """The share of the items with a value that have it in common with another."""
+        return float(self.sizes[self.sizes > 1].sum() / max(self.sizes.sum(), 1))
+
+    @property
+    def is_nuisance(self) -> bool:
+        """Whether it says where a sample came from or how it was handled."""
+        return self.meaning in ("subject", "source", "technical")
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether it holds numbers that do not merely count the classes from 0 or 1."""
+        if self.numbers is None or self.is_nuisance:
+            return False
+        distinct = np.unique(self.numbers[self.codes >= 0])
+        return not all((distinct == np.arange(len(distinct)) + (distinct[:1] != 0)).tolist())
+
+
+@dataclass
+class Sheet:
+    """The annotation of some items. Each column is read once, when it is first asked for."""
+
+    items: Items
+    _read: dict[str, Annotation] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The user's own columns."""
+        return [name for name in user_columns(self.items) if name != self.items.source]
+
+    def __getitem__(self, name: str) -> Annotation:
+        if name not in self._read:
+            self._read[name] = self._annotation(name)
+        return self._read[name]
+
+    def recorded(self, name: str) -> Annotation:
+        """Return a column, and make the result go stale when it changes."""
+        self.items.column(name)
+        return self[name]
+
+    def declare(self, name: str, **known: object) -> None:
+        """Overrule the ``kind`` or ``meaning`` that was read."""
+        self._read[name] = replace(self[name], **known)  # type: ignore[arg-type]
+
+    def _annotation(self, name: str) -> Annotation:
+        column, numbers = self.items.unrecorded().column(name), None
+        kind, meaning = column_kind(self.items.frame[name]), column_meaning(name, column)
+        if column.dtype.kind in "mM":
+            numbers = column.rank(method="dense").to_numpy(float, na_value=np.nan)
+            column = column.dt.date if column.dtype.kind == "M" else column
+        elif column.dtype.kind in "fiu":
+            numbers = column.to_numpy(float, na_value=np.nan)
+            numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+            column = pd.Series(numbers)
+        # A cell may hold a list, which is no label as it stands.
+        labels = as_labels(column.map(str, "ignore") if column.dtype == object else column)
+        read = Annotation(
+            name, class_codes(labels.codes), labels.categories, kind, meaning, numbers
+        )
+        if name in self._removed_batches and kind == "classes":
+            return replace(read, meaning="technical")
+        if read.is_nuisance and numbers is not None:
+            # Patients and plates are often numbered with holes, and dates count by the day.
+            return replace(read, kind="classes") if read.repeated > 0.5 else read
+        return replace(read, kind="quantity") if self._measures_subjects(read) else read
+
+    @cached_property
+    def _removed_batches(self) -> list[str]:
+        return list(stored_params(self.items.adata, "remove_batch").get("batch", ()))
+
+    @cached_property
+    def _subjects(self) -> list[str]:
+        return [name for name in self.names if _meaning_of(_words(name)) == "subject"]
+
+    def _measures_subjects(self, column: Annotation) -> bool:
+        """Tell whether numbers, such as ages, repeat only because each patient has many samples."""
+        if column.numbers is None or column.kind != "classes" or len(column.levels) <= _MAX_CODES:
+            return False
+        subjects = (pd.factorize(self.items.unrecorded().column(n))[0] for n in self._subjects)
+        return any(
+            is_nested(codes, column.codes)
+            and n_levels(codes[column.codes >= 0]) < 2 * len(column.levels)
+            for codes in subjects
+        )
+
+
+def column_meaning(name: str, column: pd.Series) -> Meaning:
+    """Judge by the heading, or else by the words of the values, as in ``lane1, lane2``."""
+    words = _words(name)
+    meaning, first = _meaning_of(words), column.dropna().iloc[:100]
+    if column.dtype.kind in "fiu":
+        # `run_time` and `library_size` are measurements, and `plate` and `run_id` are not.
+        is_numbering = _meaning_of(words.rpartition(" ")[2]) == meaning and (first % 1 == 0).all()
+        return meaning if is_numbering or meaning == "outcome" else "unknown"
+    values = set(map(str, first))
+    if meaning == "technical" or (
+        meaning == "unknown" and values and all(map(_DATE.match, values))
+    ):
+        return "unknown" if _PERSONAL.search(words) else "technical"
+    if meaning in ("unknown", "biological"):
+        spoken = set(map(_words, values))
+        if any(_PROCESSING.fullmatch(text) for text in spoken):
+            return "technical"
+        shared = _meaning_of(spoken.pop()) if len(spoken) == 1 else "unknown"
+        return meaning if shared == "unknown" else shared
+    return meaning
+
+
+def extends(column: Annotation, label: Annotation) -> bool:
+    """Tell whether a column adds something to the label, as ``TissueRun`` does to ``Tissue``."""
+    both = (column.codes >= 0) & (label.codes >= 0)
+    pairs = set(
+        zip(column.levels[column.codes[both]], label.levels[label.codes[both]], strict=True)
+    )
+    in_heading = set(_words(label.name).split()) < set(_words(column.name).split())
+    return in_heading and all(part.casefold() in whole.casefold() for whole, part in pairs)
+
+
+@cache
+def _words(text: str) -> str:
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)).lower()
+    return _NUMBERING.sub("", words) or words
+
+
+@cache
+def _meaning_of(words: str) -> Meaning:
+    if _PROCESSING.search(words):
+        return "technical"
+    if _OUTCOME.search(words):
+        return "outcome"
+    found = (meaning for meaning, last in _LAST_WORDS.items() if re.search(rf"\b({last})$", words))
+    return next(found, "unknown")

@@ -1,0 +1,251 @@
+"""Whether each label shows in the values, and what else does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from exprmap import get, pl, tl
+from exprmap._axis import column_kind
+from exprmap._utils.messages import counted
+from exprmap.core.stats.significance import ALPHA
+from exprmap.report._modules import batch
+from exprmap.report._modules._marked import n_differential
+from exprmap.report._modules._wording import named, p_text, percent
+from exprmap.report._modules.confounding import rivals_of
+from exprmap.report._modules.design import with_role
+from exprmap.report._parts import Figure, Finding, Module, Section, Table
+from exprmap.report._run import Run
+
+_KEY = "variance_explained"
+_HEADINGS = dict.fromkeys(("kind", "role", "n_classes", "n_units", "compared", "note")) | {
+    "n": "Samples",
+    "share": "Share in the design",
+    "share_by_chance": "By chance",
+    "share_alone": "Alone",
+    "share_given_others": "Given its confounders",
+}
+_HOW_TO_READ = (
+    "The black line is the share that chance would give. On the right, a dark cell means "
+    "that the component follows the annotation: R² runs from 0 to 1."
+)
+_OTHER_LABEL = "Name a `label` that is a quantity, or has two or more classes with replicates."
+_REASONS = {
+    "identifier": "Nearly every sample has a value of its own.",
+    "no replicates": "No two samples have the same value.",
+    "too few different values": "It has too few different values among these samples.",
+    "too many classes": "It has too many classes.",
+}
+# A batch or block that explains this much beyond chance is named, however few the samples.
+_LARGE_SHARE = 0.1
+
+
+def _steps(run: Run) -> None:
+    kinds = {column_kind(run.obs[name]) for name in run.annotations("obs")}
+    if not run.options.label and kinds <= {"identifier"}:
+        return
+    what = "the variance that annotations explain"
+    if run.attempt(_KEY, tl.variance_explained, what=what, **run.where_unfitted):
+        table = _table(run)
+        run.state.effects = table.index[_is_significant(run, table)].tolist()
+    batch.compare(run, run.where_unfitted)
+
+
+def _table(run: Run) -> Any:
+    return get.variance_explained(run.adata, _KEY).set_index("annotation", drop=False)
+
+
+def _is_significant(run: Run, table: Any) -> Any:
+    return (table["p_adjusted"] <= run.alpha) & (table["kind"] != "interaction")
+
+
+def _evidence(run: Run, row: Any, subject: str = "") -> str:
+    p_value = p_text(row.p_value, run[_KEY]["params"]["n_permutations"])
+    return (
+        f"{subject or named([row.annotation])} explains {percent(row.share)} of the variance, "
+        f"where chance gives {percent(row.share_by_chance)}. It was compared {row.compared} "
+        f"({p_value})."
+    )
+
+
+def _untested(run: Run, label: str) -> Finding | None:
+    """Say why a label has no p-value, if it has none."""
+    reason, advice = run.skipped.get(_KEY, ""), _OTHER_LABEL
+    if _KEY in run and label not in (table := _table(run)).index:
+        reasons = dict(get.variance_explained(run.adata, _KEY, part="skipped").to_numpy())
+        reason = _REASONS.get(reasons.get(label, ""), "It was itself computed from the values.")
+    elif _KEY in run:
+        if not np.isnan(table.loc[label, "p_value"]):
+            return None
+        reason = table.loc[label, "note"].replace("Inflated by", "Its effect is inflated by")
+        advice = advice if "replicates" in reason else "Analyse the full, uncorrected table."
+    headline = f"'{label}' could not be tested."
+    return Finding(f"label:{label}", "warning", headline, reason, advice=advice)
+
+
+def _label_finding(run: Run, label: str) -> Finding:
+    name, table = f"label:{label}", _table(run)
+    row = next(table.loc[[label]].itertuples())
+    detail, rivals, n_genes = _evidence(run, row), rivals_of(run, label), n_differential(run, label)
+    # The labels are the planned tests, and give up nothing to the report's searches.
+    level = ALPHA / len(run.options.label)
+    if row.p_value > level:
+        among = "" if row.unit == "sample" else f", counting each '{row.unit}' once"
+        headline = f"'{label}' shows no more effect than chance{among}."
+        if rivals:
+            headline = f"'{label}' does not show apart from {named(rivals)}."
+        elif row.p_value <= ALPHA or n_genes:
+            headline = f"The evidence that '{label}' matters is weak{among}."
+        if n_genes:
+            detail += (
+                f" Tested one by one, {counted(n_genes, 'gene')} would pass, but the samples as a "
+                "whole do not differ beyond chance."
+            )
+        elif row.p_value <= ALPHA:
+            detail += f" To allow for the other labels, it must reach p = {level:.2g}."
+        guessed = row.unit in table.index and table.loc[row.unit, "role"] == "unknown"
+        advice = f"If '{row.unit}' is a subtype and no replicate, state the `design`."
+        return Finding(name, "info", headline, detail, advice=advice if guessed else "")
+
+    if n_genes == 0:
+        detail += " The difference is spread over many genes, and no single one stands out."
+    if row.test == "rotation":
+        detail += " With so few replicates, any other difference between the groups could be why."
+    headline = f"Expression {'changes with' if row.kind == 'numeric' else 'differs by'} '{label}'"
+    if rivals:
+        headline += f", but {named(rivals)} could be the cause."
+        return Finding(name, "warning", headline, detail, advice="See the finding on confounding.")
+    if not (table["role"] == "technical").any():
+        detail += " The sheet names no batch: if there were several, add them as a column."
+    within = f", allowing for {named(row.blocks.split(', '))}" if row.blocks else ""
+    return Finding(name, "ok", f"{headline}{within}.", detail)
+
+
+def _interaction_findings(run: Run) -> Iterator[Finding]:
+    table = _table(run)
+    tested = table[(table["kind"] == "interaction") & table["p_value"].notna()]
+    terms = run["design"]["terms"].groupby("term")["column"].agg(list) if len(tested) else ()
+    for first, *others in (term for term in terms if ":".join(term) in tested.index):
+        row = next(tested.loc[[":".join([first, *others])]].itertuples())
+        name, detail = f"interaction:{row.annotation}", _evidence(run, row, "Their interaction")
+        if row.p_value <= ALPHA / len(tested):
+            headline = f"The effect of {named(others)} depends on '{first}'."
+            advice = "Compare the levels of each within those of the other."
+            yield Finding(name, "ok", headline, detail, advice=advice)
+        else:
+            headline = f"There is no sign that the effect of {named(others)} depends on '{first}'."
+            yield Finding(name, "info", headline, detail)
+
+
+def _other_findings(run: Run) -> Iterator[Finding]:
+    """Name the batches that leave a mark, and the other annotations that matter."""
+    table, labels = _table(run), list(run.options.label)
+    table = table.assign(excess=table["share"] - table["share_by_chance"])
+    own, in_model = table[table.index.isin(labels)], with_role(run, "block", "factor")
+    is_planned = table.index.isin(in_model) | (table["role"] == "technical")
+    is_large = (table["p_value"] <= ALPHA) | (table["excess"] >= _LARGE_SHARE)
+    others = table[_is_significant(run, table) | (is_planned & is_large)]
+    # What only repeats a label shows whenever the label does, and has a finding of its own.
+    confounders = get.variance_explained(run.adata, _KEY, part="confounding")
+    fixed = confounders.query("annotation in @labels and relation != 'crossed'")["column"]
+    others = others.drop(
+        [*labels, *fixed, *with_role(run, "alias"), *batch.removed(run)], errors="ignore"
+    )
+    batches, others = others[others["role"] == "technical"], others[others["role"] != "technical"]
+    if len(batches):
+        yield _batch_finding(run, batches, own["excess"].max() if len(own) else 0)
+    if len(others):
+        first = next(others.itertuples())
+        also = "also " if set(labels) & set(run.state.effects) else ""
+        headline, advice = f"Expression {also}differs by {named(others.index, 3)}", ""
+        if first.excess > 2 * max(own["excess"].max(), 0) and first.p_value <= ALPHA:
+            which = "which" if len(others) == 1 else f"and '{first.annotation}'"
+            headline += f", {which} matters far more than {named(own.index)}"
+            if first.annotation in with_role(run, "unused"):
+                advice = (
+                    f"Unless '{first.annotation}' follows from the label, add it to the `design`."
+                )
+        yield Finding("annotations", "info", f"{headline}.", _evidence(run, first), advice=advice)
+
+
+def _batch_finding(run: Run, batches: Any, of_labels: float) -> Finding:
+    """Warn of a batch that outweighs the labels or that the tests leave out, and note any other."""
+    first = next(batches.itertuples())
+    is_modelled = first.annotation in with_role(run, "block", "unit")
+    is_sure = first.p_adjusted <= run.alpha
+    size = f"{percent(getattr(first, 'share_alone', first.share))} of the variance"
+    headline = f"'{first.annotation}' holds {size}, and may be a batch effect"
+    if first.p_value <= ALPHA:
+        headline = f"There is a batch effect: '{first.annotation}' holds {size}"
+    if len(batches) > 1:
+        headline += f"; see also {named(batches.index[1:], 3)}"
+    detail = _evidence(run, first, "Beyond the rest of the design, it")
+    return Finding(
+        "batch_effect",
+        "warning" if is_sure and (first.excess > of_labels or not is_modelled) else "info",
+        f"{headline}.",
+        f"{detail} The tests here allow for it." if is_modelled else detail,
+        advice="Name it as `batch` to remove it from the maps, and model it in any later test.",
+    )
+
+
+def _findings(run: Run) -> Iterator[Finding]:
+    for label in run.options.label:
+        yield replace(_untested(run, label) or _label_finding(run, label), leads=True)
+    if _KEY in run:
+        yield from _interaction_findings(run)
+        yield from _other_findings(run)
+
+
+def _sections(run: Run) -> Iterator[Section]:
+    if _KEY not in run:
+        return
+    text = (
+        "Each annotation's share of the differences between the samples, beyond what the rest of "
+        "the design explains. A share that vanishes given its confounders could as well be theirs. "
+        "The principal components (PC) are the directions in which the samples differ most."
+    )
+    if "remove_batch" in run:
+        text += " These are the values before batch correction."
+    caption = "The unit is what counts as one replicate, and the blocks are what was allowed for."
+    components = get.variance_explained(run.adata, _KEY, part="components")
+    title = "What the annotations explain"
+    parts: list[Figure | Table] = [
+        Figure(_KEY, title, lambda: pl.variance_explained(run.adata, _KEY), _HOW_TO_READ),
+        Table(
+            _KEY, "Variance explained", get.variance_explained(run.adata, _KEY), caption, _HEADINGS
+        ),
+        Table("components", "Annotations and principal components", components, on_page=False),
+    ]
+    yield Section("variance", title, text, parts)
+
+
+def _methods(run: Run) -> Iterator[str]:
+    if _KEY not in run:
+        return
+    table, used = _table(run), run[_KEY]["params"]
+    genes = "" if used["mask_var"] else " in all genes"
+    values = ", before batch correction," if "remove_batch" in run else ""
+    is_rotated = "rotation" in set(table["test"])
+    rotations = ", or rotations (Langsrud 2005) where replicates were few" if is_rotated else ""
+    yield (
+        f"Each annotation's share of the variance{genes}{values} was tested in up to "
+        f"{used['n_permutations']} permutations{rotations}."
+    )
+
+
+MODULE = Module(
+    order=35,
+    question="design",
+    steps=_steps,
+    findings=_findings,
+    sections=_sections,
+    methods=_methods,
+    citations={
+        "Langsrud 2005": "Langsrud Ø (2005). Rotation tests. Statistics and Computing 15, 53-60."
+    },
+    tests=["the other annotations"],
+)
