@@ -147,3 +147,9 @@ def test_the_folder_shows_before_and_after(tmp_path):
     assert list(folder.glob("figures/batch.*"))
     shares = pd.read_csv(folder / "tables" / "batch.tsv", sep="\t", index_col=0)
     assert shares.loc["batch", "after"] < 0.01 < 0.1 < shares.loc["batch", "before"]
+
+
+def test_a_label_with_fractions_is_reported():
+    dose = np.repeat([0, 0.22, 0.67, 2, 6], 4)
+    analysed = em.report.analyze(cohort("dose", dose=dose), "dose", n_restarts=1)
+    assert em.report.findings(analysed).set_index("id").loc["label:dose", "status"] == "ok"

@@ -205,7 +205,7 @@ def test_a_large_table_is_cut_and_says_so(monkeypatch, notices):
 
 def test_sparse_values_are_never_made_dense_as_a_whole(monkeypatch):
     adata = experiment()
-    adata.X = sparse.csr_matrix(np.where(adata.X > 8, adata.X, 0))
+    adata.X = sparse.csr_matrix(np.maximum(adata.X - 8, 0))
     monkeypatch.setattr("exprmap._axis.items.require_memory", None)
     em.tl.markers(adata, "group")
     assert em.get.markers(adata)["is_marker"].any()

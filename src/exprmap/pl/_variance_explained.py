@@ -49,7 +49,7 @@ _IN_DESIGN, _GIVEN = "#a9cbe6", "#1f6aa5"
 def variance_explained(
     adata: AnnData, key: str | None = None, *, n_annotations: int = 15, n_components: int = 5
 ) -> Grid:
-    """Draw each annotation's share of the variance, beside its relation to the principal components.
+    """Draw each annotation's share of the variance, in all and along the principal components.
 
     Parameters
     ----------

@@ -128,7 +128,7 @@ def _summary(run: Run) -> pd.DataFrame:
         row["stability"] = stability["stability"].get(str(cluster))
         for name in columns[:_MAX_BARS]:
             counts = members[name].value_counts().loc[lambda n: n > 0]
-            common = [f"{level} ({n:,})" for level, n in counts[:_MAX_LISTED].items()]
+            common = [f"{level} ({n:,})" for level, n in counts.head(_MAX_LISTED).items()]
             row[f"By {name}"] = ", ".join([*common, "..."] if len(counts) > _MAX_LISTED else common)
         if markers:
             best = run[markers]["table"].query("is_marker")
