@@ -106,6 +106,22 @@ plotDendrogram <- function(x, color = NULL, space = "expression", key = NULL) {
     .plot("pl.dendrogram", environment())
 }
 
+#' @title Draw how many samples of each label lie in each level of the design's
+#'   other columns
+#' @description A label can be told from a block only through the levels that
+#'   hold several of its classes.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @return A ggplot object.
+#' @seealso [runDesign()], [getDesign()]
+#' @examples
+#' plotDesign(runDesign(datasetLeukemia(), "lineage", block = "sex"))
+#' @export
+plotDesign <- function(x) {
+    .plot("pl.design", environment())
+}
+
 #' @title Draw the counts of each label in each group, with stars on the
 #'   enriched pairs
 #' @description Red counts are items in a group that is enriched for other
@@ -683,9 +699,9 @@ plotTanglegram <- function(x, color = NULL, key = NULL) {
     .plot("pl.tanglegram", environment())
 }
 
-#' @title Draw each annotation's share of the variance, beside its ties to the
+#' @title Draw each annotation's share of the variance, in all and along the
 #'   principal components
-#' @description Draw each annotation's share of the variance, beside its ties to
+#' @description Draw each annotation's share of the variance, in all and along
 #'   the principal components.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or

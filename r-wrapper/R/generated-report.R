@@ -26,6 +26,10 @@ getFindings <- function(x) {
 #'   data frame, with the genes in rows.
 #' @param label The sample annotation that the experiment is about, or several;
 #'   the first leads.
+#' @param design The model, such as '~ batch + genotype * treatment'. By default
+#'   it is read from the sheet. Without a label, its last term is tested.
+#' @param unit The annotation, such as the patient, whose samples count as one
+#'   replicate.
 #' @param block The annotation, such as the donor, within which samples are
 #'   compared. By default it is read from the sheet, and none uses no blocks.
 #' @param batch The annotation whose effect is removed from the values.
@@ -78,13 +82,13 @@ getFindings <- function(x) {
 #' x <- runAnalysis(datasetLeukemia()[1:100, seq(1, 128, 4)], "lineage", n_restarts = 1)
 #' getPurity(x, part = "summary")
 #' @export
-runAnalysis <- function(x, label = character(), block = NULL, batch = NULL,
-    time = NULL, exclude = character(), keep_failed = FALSE, organism = "auto",
-    gene_sets = NULL, show = character(), assay.type = NULL, kind = "auto",
-    transform = "auto", size_factors = NULL, select = "variable",
-    n_genes = NULL, max_p = NULL, center = FALSE, metric = "pearson",
-    perplexity = NULL, n_restarts = NULL, n_gene_clusters = NULL, grid = NULL,
-    seed = NULL, num.threads = NULL) {
+runAnalysis <- function(x, label = character(), design = NULL, unit = NULL,
+    block = NULL, batch = NULL, time = NULL, exclude = character(),
+    keep_failed = FALSE, organism = "auto", gene_sets = NULL,
+    show = character(), assay.type = NULL, kind = "auto", transform = "auto",
+    size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
+    center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
+    n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {
     .run("report.analyze", environment())
 }
 .makeGeneric("runAnalysis")

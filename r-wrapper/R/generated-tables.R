@@ -186,6 +186,24 @@ getDensity <- function(x, groupby = "dbscan", basis = NULL, axis = NULL) {
     .value("get.density", environment())
 }
 
+#' @title Return the role that [runDesign()] gave each column of `colData`
+#' @description Return the role that [runDesign()] gave each column of
+#'   `colData`.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @return A row for each `column`, with its `role` (`label`, `factor`, `block`,
+#'   `unit`, `covariate`, `alias`, `outcome` or `unused`) and the `reason`.
+#'   `kind` says whether it holds classes or a quantity, and `meaning` what its
+#'   words suggest.
+#' @seealso [runDesign()], [plotDesign()]
+#' @examples
+#' getDesign(runDesign(datasetLeukemia(), "lineage"))
+#' @export
+getDesign <- function(x) {
+    .value("get.design", environment())
+}
+
 #' @title Return the copies that [runDuplicates()] found
 #' @description Return the copies that [runDuplicates()] found.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
@@ -857,19 +875,20 @@ getTanglegram <- function(x, color = NULL, key = NULL) {
 #' @param part `"table"`, `"components"`, `"confounding"` or `"skipped"`.
 #' @return `"table"` has a row for each `annotation`, strongest first: its
 #'   `kind`, the `role` that its name suggests, `n` and `n_classes`; its `share`
-#'   of the variance, `share_given_others` and `share_by_chance`; `p_value`,
-#'   `p_adjusted` and the `test` (`permutation`, `rotation` or `none`); the
-#'   `unit` of replication, `n_units`, the `blocks`, and all that in words as
-#'   `compared`; `confounded_with`; and a `note` if there is no test.
-#'   `"components"` has a row for each `annotation` and principal `component`,
-#'   with the component's `variance_ratio`, and the `r_squared` and
-#'   `adjusted_r_squared` of the two. `"confounding"` has a row for each
-#'   `annotation` and `column` tied to it: the column's `role` and `relation`
-#'   (`same`, `finer`, `coarser` or `crossed`), the share of the annotation that
-#'   it predicts as `strength`, whether a model could tell them apart as
-#'   `separable`, and the annotation's `levels` that never meet in a level of
-#'   the column. `"skipped"` gives the `reason` for each `annotation` that was
-#'   left out.
+#'   of the variance beyond the design's other terms, `share_by_chance` on that
+#'   same baseline, `share_alone`, and `share_given_others`, which allows for
+#'   its confounders too; `p_value`, `p_adjusted` and the `test` (`permutation`,
+#'   `rotation` or `none`); the `unit` of replication, `n_units`, the `blocks`,
+#'   and all that in words as `compared`; `confounded_with`; and a `note` if
+#'   there is no test. `"components"` has a row for each `annotation` and
+#'   principal `component`, with the component's `variance_ratio`, and the
+#'   `r_squared` and `adjusted_r_squared` of the two. `"confounding"` has a row
+#'   for each `annotation` and `column` tied to it: the column's `role` and
+#'   `relation` (`same`, `finer`, `coarser` or `crossed`), the share of the
+#'   annotation that it predicts as `strength`, whether a model could tell them
+#'   apart as `separable`, and the annotation's `levels` that never meet in a
+#'   level of the column. `"skipped"` gives the `reason` for each `annotation`
+#'   that was left out.
 #' @seealso [runVarianceExplained()], [plotVarianceExplained()]
 #' @examples
 #' getVarianceShares(runVarianceExplained(datasetTissues(), "tissue"))

@@ -362,6 +362,56 @@ calculateDBSCAN <- function(x, basis = "tsne", eps = NULL, min_samples = 5,
 .makeGeneric("runDBSCAN")
 .makeGeneric("calculateDBSCAN")
 
+#' @title Settle the design of the experiment, which every later test then uses
+#' @description Each column of `colData` gets a role from how it lies to the
+#'   labels: equal, nested, crossed or a combination of others. Its heading only
+#'   breaks ties. Two crossed labels get their interaction.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param label The column that the experiment is about, or several. By default,
+#'   those in the last term of the `formula`. Or the labels themselves.
+#' @param formula The model, such as `"~ batch + genotype * treatment"`. Nothing
+#'   is then inferred. Put backticks around a name with spaces, and `factor()`
+#'   around numbers that are classes.
+#' @param unit The column whose samples are no independent replicates, such as
+#'   the patient.
+#' @param block The columns to allow for, in place of those that would be found;
+#'   `"none"` for none.
+#' @param batch Columns that record processing, to allow for beside the blocks.
+#' @param subset_col The samples to use: a logical vector, positions, names, or
+#'   the name of a logical column of `colData(x)`.
+#' @return Writes `metadata(x)$design`, with the `formula`, the `unit` and the
+#'   `table` of [getDesign()]. `runDesign()` returns `x` with these results; a
+#'   matrix comes back as a `SingleCellExperiment`. `calculateDesign()` returns
+#'   a list of the tables, numbers and columns, with the settings in `params`.
+#'   [exprmap-package] tells where each class keeps results.
+#' @seealso [getDesign()], [plotDesign()]
+#' @aliases runDesign,ANY-method runDesign,matrix-method
+#'   runDesign,SummarizedExperiment-method runDesign,SingleCellExperiment-method
+#'   runDesign,ExpressionSet-method
+#' @aliases calculateDesign,ANY-method calculateDesign,matrix-method
+#'   calculateDesign,SummarizedExperiment-method
+#'   calculateDesign,SingleCellExperiment-method
+#'   calculateDesign,ExpressionSet-method
+#' @examples
+#' x <- runDesign(datasetLeukemia(), formula = ~ sex + lineage)
+#' getDesign(x)
+#' @export
+runDesign <- function(x, label = NULL, formula = NULL, unit = NULL,
+    block = NULL, batch = NULL, subset_col = NULL) {
+    .run("tl.design", environment())
+}
+
+#' @rdname runDesign
+#' @export
+calculateDesign <- function(x, label = NULL, formula = NULL, unit = NULL,
+    block = NULL, batch = NULL, subset_col = NULL) {
+    .calculate("tl.design", environment())
+}
+.makeGeneric("runDesign")
+.makeGeneric("calculateDesign")
+
 #' @title Find repeated or near-identical samples, which make any grouping look
 #'   better than it is
 #' @description Where the values are counts, or were until [runNormalize()], it
@@ -801,8 +851,8 @@ calculateMapQuality <- function(x, basis = "tsne", n_neighbors = NULL,
 #' @title Find the genes that set each group of samples apart from all the
 #'   others
 #' @description Genes that are high in one group alone rank first. The p-values
-#'   are limma's, and groups that were found in these same values get none. This
-#'   is for exploring: test counts with DESeq2 or edgeR before you publish.
+#'   are limma's, with voom's weights for counts, and groups that were found in
+#'   these same values get none.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -810,12 +860,11 @@ calculateMapQuality <- function(x, basis = "tsne", n_neighbors = NULL,
 #'   must be on a log scale. Or the groups themselves.
 #' @param block The columns within which groups are compared, such as the donor
 #'   or batch; one that is nested in the groups is the unit of replication. For
-#'   a label they are read from the annotation by default, and `"none"` uses
-#'   none.
+#'   a label they are those of the design by default, and `"none"` uses none.
 #' @param n_top The number of genes to keep for each group. By default all,
 #'   while the table stays under 500,000 rows.
 #' @param trend Shrink each gene's variance towards that of genes of a similar
-#'   level, as limma-trend does.
+#'   level, as limma-trend does. Counts get voom's weights instead.
 #' @param p_values `FALSE` for groups that were found in these values by a tool
 #'   that left no trace. `TRUE` for a label that is mistaken for a clustering,
 #'   or for a copy of one.
@@ -830,13 +879,14 @@ calculateMapQuality <- function(x, basis = "tsne", n_neighbors = NULL,
 #'   default.
 #' @param num.threads Number of threads; all cores by default.
 #' @return Writes `metadata(x)$markers`, whose `table` [getMarkers()] describes.
-#'   Its `p_value_note` says why there are no p-values, if there are none.
-#'   `rowData(x)$markers_background` marks the genes against which
-#'   [runEnrichment()] tests the markers for gene sets. `runMarkers()` returns
-#'   `x` with these results; a matrix comes back as a `SingleCellExperiment`.
-#'   `calculateMarkers()` returns a list of the tables, numbers and columns,
-#'   with the settings in `params`. [exprmap-package] tells where each class
-#'   keeps results.
+#'   Its `p_value_note` says why there are no p-values, if there are none, and
+#'   `n_differential` counts the genes that differ between any of the groups at
+#'   a false discovery rate of 5%. `rowData(x)$markers_background` marks the
+#'   genes against which [runEnrichment()] tests the markers for gene sets.
+#'   `runMarkers()` returns `x` with these results; a matrix comes back as a
+#'   `SingleCellExperiment`. `calculateMarkers()` returns a list of the tables,
+#'   numbers and columns, with the settings in `params`. [exprmap-package] tells
+#'   where each class keeps results.
 #' @seealso [runEnrichment()], [getMarkers()], [plotMarkers()]
 #' @references Ritchie ME, et al. (2015). limma powers differential expression
 #'   analyses for RNA-sequencing and microarray studies. *Nucleic Acids
@@ -1886,9 +1936,9 @@ calculateTsneMap <- function(x, perplexity = NULL, n_pcs = 50, n_restarts = 16,
 
 #' @title Measure and test how much of the variance in expression each
 #'   annotation explains
-#' @description Repeated samples, pairs and batches are read from the other
-#'   columns of `colData`. Where there are too few replicates to shuffle, as
-#'   with three against three, a rotation test takes over.
+#' @description Each is measured beyond the other terms of the design, and its
+#'   interactions get rows of their own. Where there are too few replicates to
+#'   shuffle, as with three against three, a rotation test takes over.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.

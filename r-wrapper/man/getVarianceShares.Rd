@@ -18,19 +18,20 @@ data frame, with the genes in rows.}
 \value{
 \code{"table"} has a row for each \code{annotation}, strongest first: its
 \code{kind}, the \code{role} that its name suggests, \code{n} and \code{n_classes}; its \code{share}
-of the variance, \code{share_given_others} and \code{share_by_chance}; \code{p_value},
-\code{p_adjusted} and the \code{test} (\code{permutation}, \code{rotation} or \code{none}); the
-\code{unit} of replication, \code{n_units}, the \code{blocks}, and all that in words as
-\code{compared}; \code{confounded_with}; and a \code{note} if there is no test.
-\code{"components"} has a row for each \code{annotation} and principal \code{component},
-with the component's \code{variance_ratio}, and the \code{r_squared} and
-\code{adjusted_r_squared} of the two. \code{"confounding"} has a row for each
-\code{annotation} and \code{column} tied to it: the column's \code{role} and \code{relation}
-(\code{same}, \code{finer}, \code{coarser} or \code{crossed}), the share of the annotation that
-it predicts as \code{strength}, whether a model could tell them apart as
-\code{separable}, and the annotation's \code{levels} that never meet in a level of
-the column. \code{"skipped"} gives the \code{reason} for each \code{annotation} that was
-left out.
+of the variance beyond the design's other terms, \code{share_by_chance} on that
+same baseline, \code{share_alone}, and \code{share_given_others}, which allows for
+its confounders too; \code{p_value}, \code{p_adjusted} and the \code{test} (\code{permutation},
+\code{rotation} or \code{none}); the \code{unit} of replication, \code{n_units}, the \code{blocks},
+and all that in words as \code{compared}; \code{confounded_with}; and a \code{note} if
+there is no test. \code{"components"} has a row for each \code{annotation} and
+principal \code{component}, with the component's \code{variance_ratio}, and the
+\code{r_squared} and \code{adjusted_r_squared} of the two. \code{"confounding"} has a row
+for each \code{annotation} and \code{column} tied to it: the column's \code{role} and
+\code{relation} (\code{same}, \code{finer}, \code{coarser} or \code{crossed}), the share of the
+annotation that it predicts as \code{strength}, whether a model could tell them
+apart as \code{separable}, and the annotation's \code{levels} that never meet in a
+level of the column. \code{"skipped"} gives the \code{reason} for each \code{annotation}
+that was left out.
 }
 \description{
 Return a table of \code{\link[=runVarianceExplained]{runVarianceExplained()}}.

@@ -2,7 +2,7 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotVarianceExplained}
 \alias{plotVarianceExplained}
-\title{Draw each annotation's share of the variance, beside its ties to the
+\title{Draw each annotation's share of the variance, in all and along the
 principal components}
 \usage{
 plotVarianceExplained(x, key = NULL, n_annotations = 15, n_components = 5)
@@ -22,7 +22,7 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Draw each annotation's share of the variance, beside its ties to
+Draw each annotation's share of the variance, in all and along
 the principal components.
 }
 \examples{

@@ -12,6 +12,8 @@
 runAnalysis(
   x,
   label = character(),
+  design = NULL,
+  unit = NULL,
   block = NULL,
   batch = NULL,
   time = NULL,
@@ -44,6 +46,12 @@ data frame, with the genes in rows.}
 
 \item{label}{The sample annotation that the experiment is about, or several;
 the first leads.}
+
+\item{design}{The model, such as '~ batch + genotype * treatment'. By default
+it is read from the sheet. Without a label, its last term is tested.}
+
+\item{unit}{The annotation, such as the patient, whose samples count as one
+replicate.}
 
 \item{block}{The annotation, such as the donor, within which samples are
 compared. By default it is read from the sheet, and none uses no blocks.}

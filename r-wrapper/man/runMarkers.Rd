@@ -54,14 +54,13 @@ must be on a log scale. Or the groups themselves.}
 
 \item{block}{The columns within which groups are compared, such as the donor
 or batch; one that is nested in the groups is the unit of replication. For
-a label they are read from the annotation by default, and \code{"none"} uses
-none.}
+a label they are those of the design by default, and \code{"none"} uses none.}
 
 \item{n_top}{The number of genes to keep for each group. By default all,
 while the table stays under 500,000 rows.}
 
 \item{trend}{Shrink each gene's variance towards that of genes of a similar
-level, as limma-trend does.}
+level, as limma-trend does. Counts get voom's weights instead.}
 
 \item{p_values}{\code{FALSE} for groups that were found in these values by a tool
 that left no trace. \code{TRUE} for a label that is mistaken for a clustering,
@@ -84,18 +83,19 @@ default.}
 }
 \value{
 Writes \code{metadata(x)$markers}, whose \code{table} \code{\link[=getMarkers]{getMarkers()}} describes.
-Its \code{p_value_note} says why there are no p-values, if there are none.
-\code{rowData(x)$markers_background} marks the genes against which
-\code{\link[=runEnrichment]{runEnrichment()}} tests the markers for gene sets. \code{runMarkers()} returns
-\code{x} with these results; a matrix comes back as a \code{SingleCellExperiment}.
-\code{calculateMarkers()} returns a list of the tables, numbers and columns,
-with the settings in \code{params}. \link{exprmap-package} tells where each class
-keeps results.
+Its \code{p_value_note} says why there are no p-values, if there are none, and
+\code{n_differential} counts the genes that differ between any of the groups at
+a false discovery rate of 5\%. \code{rowData(x)$markers_background} marks the
+genes against which \code{\link[=runEnrichment]{runEnrichment()}} tests the markers for gene sets.
+\code{runMarkers()} returns \code{x} with these results; a matrix comes back as a
+\code{SingleCellExperiment}. \code{calculateMarkers()} returns a list of the tables,
+numbers and columns, with the settings in \code{params}. \link{exprmap-package} tells
+where each class keeps results.
 }
 \description{
 Genes that are high in one group alone rank first. The p-values
-are limma's, and groups that were found in these same values get none. This
-is for exploring: test counts with DESeq2 or edgeR before you publish.
+are limma's, with voom's weights for counts, and groups that were found in
+these same values get none.
 }
 \examples{
 getMarkers(runMarkers(datasetTissues(), "tissue"), n_top = 2)

@@ -89,9 +89,9 @@ list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Repeated samples, pairs and batches are read from the other
-columns of \code{colData}. Where there are too few replicates to shuffle, as
-with three against three, a rotation test takes over.
+Each is measured beyond the other terms of the design, and its
+interactions get rows of their own. Where there are too few replicates to
+shuffle, as with three against three, a rotation test takes over.
 }
 \examples{
 x <- runVarianceExplained(datasetLeukemia(), c("lineage", "sex"))

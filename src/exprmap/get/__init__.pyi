@@ -30,6 +30,7 @@ from ._stored import clusterings as clusterings
 from ._stored import consensus_levels as consensus_levels
 from ._stored import consensus_tree as consensus_tree
 from ._stored import dbscan_search as dbscan_search
+from ._stored import design as design
 from ._stored import duplicates as duplicates
 from ._stored import map_quality as map_quality
 from ._stored import projection as projection
