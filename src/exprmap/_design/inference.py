@@ -166,7 +166,8 @@ class _Reader:
             return ""
         if extends(column, label):
             return "something else"
-        cells, parts = label.codes, []
+        cells = label.codes
+        parts: list[str] = []
         for other in [*self.labels, *self.open.values()] if not column.is_nuisance else ():
             if (
                 other is not column

@@ -157,8 +157,8 @@ def markers(
     sizes = pd.DataFrame({"group": labels.categories, "size": np.bincount(codes)})
     results.summary(table=table, groups=sizes, n_genes=n_genes, p_value_note=note)
     if not note:
-        p_values = f_test(tests.fit, trend=trend and not tests.weighted)
-        adjusted = false_discovery_control(p_values[~np.isnan(p_values)])
+        overall = f_test(tests.fit, trend=trend and not tests.weighted)
+        adjusted = false_discovery_control(overall[~np.isnan(overall)])
         results.summary(n_differential=int(np.sum(adjusted <= ALPHA)))
     results.names_in("table/gene", "table/symbol", of_features=True)
     return results.commit(copy)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -53,7 +53,7 @@ def overlaps(label: np.ndarray, columns: Sequence[np.ndarray]) -> list[Overlap |
     levels = np.where(stacked >= 0, stacked + (widths.cumsum() - widths)[:, None], -1)
     table = crosstab(levels.ravel(), np.tile(codes, len(stacked)))
     owner, counts = np.repeat(np.arange(len(stacked)), widths)[table.rows], table.counts
-    total = partial(np.bincount, owner, minlength=len(stacked))
+    total: Callable[..., np.ndarray] = partial(np.bincount, owner, minlength=len(stacked))
     classes = combine(owner, table.columns)
     level_size, class_size = (np.bincount(side, counts)[side] for side in (table.rows, classes))
     cells_of_level, cells_of_class = (np.bincount(side)[side] for side in (table.rows, classes))
