@@ -121,6 +121,8 @@ def test_the_users_symbols_stay():
     var, _ = annotated([*HUMAN, "SEPT7", "MYGFP"])
     assert list(var["symbol"][-2:]) == ["SEPT7", "MYGFP"]
     assert var["approved_symbol"]["SEPT7"] == "SEPTIN7"
+    var, _ = annotated([*HUMAN, "SEPT7"], gene_ids=[*ENSEMBL, "ENSG00000122545"])
+    assert var["symbol"]["SEPT7"] == "SEPT7"
     own = ["p53", None, *HUMAN[2:]]
     var, _ = annotated(ENSEMBL, symbol=own, length=range(6))
     assert (list(var["symbol"]), list(var["length"])) == (own, list(range(6)))

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import pytest
 from anndata import AnnData
 
 import exprmap as em
 from exprmap._lookup.gene_tables import gene_column
+from tests.quality.tables import with_sexes
 
 
 def mice(names):
@@ -32,3 +34,16 @@ def test_the_report_says_once_what_would_add_names():
     found = em.report.findings(adata)
     assert found["id"][found["advice"].str.contains("`genes`")].tolist() == ["genes"]
     assert "gene_sets" not in set(found["id"])
+
+
+@pytest.mark.parametrize("first_gene", [0, 1], ids=["with XIST", "without"])
+def test_the_samples_of_one_subject_must_be_of_one_sex(first_gene):
+    adata = with_sexes()[:, first_gene:].copy()
+    adata.obs = pd.DataFrame(
+        {"donor": np.repeat(list("ABCD"), 3), "dose": ["no", "low", "high"] * 4}, adata.obs_names
+    )
+    sex_genes = slice(0, 4 - first_gene)
+    adata.X[0, sex_genes] = adata.X[6, sex_genes]
+    found = em.report.findings(em.report.analyze(adata, "dose")).set_index("id").loc["sex"]
+    assert (found["status"], found["samples"]) == ("problem", "s0")
+    assert "unlike another sample of 'A'" in found["detail"]

@@ -19,7 +19,7 @@ from exprmap._lookup.symbols import SEVERAL_GENES, gene_symbols
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_ID_COLUMN = re.compile(r"ensembl|entrez|uniprot|gene.?id|^(gene|id|original_id|orf)$", re.I)
+_ID_COLUMN = re.compile(r"ensembl|entrez|uniprot|gene.?id|^(gene|id|orf)$", re.I)
 _ENSEMBL = re.compile(r"ENS[A-Z]*G\d{11}|FBgn\d{7}|WBGene\d{8}|^Y[A-P][LR]\d{3}[WC](?:-[A-H])?$")
 _ENTREZ = re.compile(r"(?:^|[|(]|/// ?)(\d{1,9})(?=$|[|)]| ?///)")
 _UNIPROT = re.compile(r"\b(?:[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d){1,2})\b")
@@ -85,30 +85,46 @@ def recognize(adata: AnnData, organism: str = "auto") -> Recognized:
         if (found >= 0).any() and not id_type:
             id_type, organisms = kind, (best,)
             rival = next((each for each in others if _is_tie(known[best], known[each])), None)
-            if kind == "symbol" and symbols.isna().all():
-                own = pd.Series(names, dtype=object)
-                unknown = own[found < 0]
-                symbols = own.mask(own.isin(unknown[unknown.str.contains(_ACCESSION)]))
         rows = np.maximum(rows, found)
         if np.mean(rows >= 0) > 0.9:
             break
     name = organisms[0] if len(organisms) == 1 else None
     facts = _facts(name, rows) if name and id_type else pd.DataFrame(index=symbols.index)
+    if "approved_symbol" in facts and symbols.isna().all():
+        symbols = _names_as_symbols(_row_names(adata), facts["approved_symbol"])
     facts.insert(0, "symbol", symbols.where(symbols.notna(), facts.get("approved_symbol")))
     return Recognized(name, id_type, rival, facts.dropna(axis=1, how="all"))
+
+
+def _row_names(adata: AnnData) -> list[str]:
+    """Return the genes' names as they were before a reader numbered the repeats."""
+    names = adata.var_names.astype(str).tolist()
+    if "original_id" not in adata.var:
+        return names
+    return [old or new for old, new in zip(_texts(adata.var["original_id"]), names, strict=True)]
+
+
+def _texts(column: pd.Series) -> list[str]:
+    labels = as_labels(column)
+    return np.append(labels.categories, "")[labels.codes].tolist()
+
+
+def _names_as_symbols(names: list[str], approved: pd.Series) -> pd.Series:
+    """Keep the user's spelling where the rows are named by symbol, also of unknown genes."""
+    own = pd.Series(names, dtype=object)
+    step = 1 + len(own) // _N_EXAMINED
+    if (own[::step].str.upper() == approved[::step].astype(str).str.upper()).mean() < 1 / 3:
+        return approved
+    return own.mask(
+        own[approved.isna()].str.contains(_ACCESSION).reindex(own.index, fill_value=False)
+    )
 
 
 def _candidates(adata: AnnData, symbols: pd.Series) -> Iterator[tuple[str, str, list[str]]]:
     """Yield each kind of id with each column that may hold it, and that column's heading."""
     var = adata.var
-    columns = {str(var.index.name): var.index.astype(str).tolist()}
-    for heading in (each for each in var if _ID_COLUMN.search(str(each))):
-        labels = as_labels(var[heading])
-        columns[str(heading)] = np.append(labels.categories, "")[labels.codes].tolist()
-    if "original_id" in columns:
-        # These are the names before repeats were numbered.
-        names = zip(columns.pop("original_id"), columns[str(var.index.name)], strict=True)
-        columns[str(var.index.name)] = [original or name for original, name in names]
+    columns = {str(var.index.name): _row_names(adata)}
+    columns |= {str(name): _texts(var[name]) for name in var if _ID_COLUMN.search(str(name))}
     for kind in _KINDS:
         if kind == "symbol" and symbols.notna().any():
             yield kind, "", symbols.where(symbols.notna(), "").tolist()
