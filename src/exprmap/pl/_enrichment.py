@@ -115,7 +115,7 @@ def enrichment(
     scale = (
         _blues(100, "% of the label")
         if label
-        else _blues(max(shade.max(), 3), "\N{MINUS SIGN}log₁₀ adjusted p")
+        else _blues(max(shade.max(), 3), "-log₁₀ adjusted p")
     )
     values = np.full((len(labels.categories), len(groups.categories)), np.nan)
     values[labels.codes, groups.codes] = shade.where(table["overlap"] > 0)
@@ -176,7 +176,7 @@ def robustness(
     column = columns.set_index(place).index.get_indexer(tests.set_index(place).index)
     values[tests["label"].cat.codes, column] = tests["strength"]
     scale, params = (
-        _blues(np.max([3, *tests["strength"]]), "\N{MINUS SIGN}log₁₀ p"),
+        _blues(np.max([3, *tests["strength"]]), "-log₁₀ p"),
         entry["params"],
     )
     panel, _ = _cell_grid(values, labels, names, scale, (caption, params["label"]))
