@@ -123,11 +123,11 @@
 }
 
 # A layer that draws nothing but its legend.
-.legendLayer <- function(geom, aesthetic, entries) {
+.legendLayer <- function(geom, aesthetic, entries, look = list()) {
     mapping <- stats::setNames(list(quote(.data$entry)), aesthetic)
     ggplot2::layer(
         ggproto("GeomLegend", GeomBlank, draw_key = geom$draw_key, default_aes = geom$default_aes),
-        "identity", data.frame(entry = entries), do.call(aes, mapping), "identity",
+        "identity", data.frame(entry = entries), do.call(aes, mapping), "identity", look,
         inherit.aes = FALSE, check.aes = FALSE
     )
 }
@@ -139,28 +139,35 @@
     isRound <- "Points" %in% types
     shapes <- if (aesthetic == "fill") c(22, 21) else c(15, 16)
     look <- list(shape = shapes[1 + isRound], size = if (isRound) 2.8 else 4, stroke = 0)
-    guide <- guide_legend(ncol = ceiling(length(groups$names) / 22), order = 1, override.aes = look)
+    guide <- guide_legend(ncol = ceiling(length(groups$names) / 22), order = 1)
     list(
-        .legendLayer(GeomPoint, aesthetic, groups$names),
+        .legendLayer(GeomPoint, aesthetic, groups$names, look),
+        .legendTitle(groups$title, aesthetic),
         # By position, as a group may be named "".
         scale_discrete_manual(
             aesthetic,
-            values = groups$colors, limits = groups$names, name = .orNull(groups$title),
+            values = groups$colors, limits = groups$names,
             labels = function(names) groups$labels[match(names, groups$names)], na.value = .grey,
             guide = if (groups$has_legend) guide else "none"
         )
     )
 }
 
+# Apart from the scale, the title stays when a user adds a scale of their own.
+.legendTitle <- function(title, aesthetic) {
+    title <- paste(strwrap(title, 18), collapse = "\n")
+    do.call(labs, stats::setNames(list(.orNull(title)), aesthetic))
+}
+
 .gradientLegend <- function(gradient, aesthetic) {
     if (!is.null(gradient)) {
-        scale_fill_gradientn(
-            paste(strwrap(gradient$title, 18), collapse = "\n"),
+        scale <- scale_fill_gradientn(
             colours = gradient$cmap, limits = gradient$limits, na.value = gradient$missing,
             breaks = if (gradient$whole) .wholeBreaks else waiver(), aesthetics = aesthetic,
             oob = function(values, range) pmin(pmax(values, range[1]), range[2]),
             guide = if (gradient$has_legend) guide_colourbar(order = 2) else "none"
         )
+        list(scale, .legendTitle(gradient$title, aesthetic))
     }
 }
 

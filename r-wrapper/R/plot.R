@@ -16,6 +16,8 @@ NULL
     if (is.numeric(arguments[["size"]])) arguments$size <- (.pointsPerSize * arguments$size)^2
     if (length(arguments[["cmap"]]) > 1) arguments$cmap <- alpha(arguments$cmap, 1)
     chart <- .decode(.callPython(name, .encodeArguments(name, arguments))[["value"]])
+    # An array of one value arrives marked with I(), which would keep it out of ggplot2's scales.
+    chart <- rapply(chart, unclass, "AsIs", how = "replace")
     # A ggplot has one title for each axis, so a PCA's small panels take the samples' place.
     if (name == "pl.pca") chart <- chart[["below"]] %||% chart
     .ggplot(chart, arguments[["x"]])
@@ -31,7 +33,7 @@ NULL
     layers <- lapply(layers, .upright, chart$y)
     taken <- .scaleAesthetics(layers)
     # The samples or genes are the plot's data, for the layers that users add.
-    items <- Find(function(layer) !is.null(layer$table[["name"]]), layers)
+    items <- Find(function(layer) layer$type == "Points" && "name" %in% names(layer$table), layers)
     ggplot(items$table, if (is.null(items)) aes() else aes(.data$x, .data$y)) +
         lapply(layers, .layer, taken) +
         .groupLegend(chart$groups, taken[["groups"]], .typesOn("groups", layers)) +
@@ -87,6 +89,7 @@ NULL
         x = lapply(xs[c(TRUE, rep(isFree[1], length(xs) - 1))], .scale, "x", chart$top),
         y = lapply(ys[c(TRUE, rep(isFree[2], length(ys) - 1))], .scale, "y")
     )
+    aspect <- chart$size[2] / chart$size[1]
     list(
         scales$x[[1]],
         scales$y[[1]],
@@ -95,8 +98,8 @@ NULL
         if (chart$equal && !any(isFree)) coord_equal(xlim = window$x, ylim = window$y),
         if (!chart$equal) coord_cartesian(clip = "off", default = TRUE),
         # A figure that was meant to be low and wide, such as one of three bars, stays so.
-        if (!chart$equal && !chart$is_grid && chart$size[2] < 0.45 * chart$size[1]) {
-            theme(aspect.ratio = chart$size[2] / chart$size[1])
+        if (aspect < 0.45 && !(chart$equal || chart$is_grid || chart$fitted)) {
+            theme(aspect.ratio = aspect)
         }
     )
 }
@@ -153,7 +156,7 @@ NULL
     headings <- chart$headings
     wrap <- facet_wrap(
         vars(panel = factor(.data$.panel, seq_along(headings))),
-        ncol = chart$n_columns, drop = FALSE,
+        ncol = if (!chart$wraps) chart$n_columns, drop = FALSE,
         scales = c("fixed", "free_x", "free_y", "free")[1 + isFree[1] + 2 * isFree[2]],
         labeller = as_labeller(function(panel) headings[as.integer(panel)])
     )
@@ -199,14 +202,15 @@ NULL
         legend.text = element_text(size = 7.5),
         legend.title = element_text(size = 8.5, margin = margin(b = 3)),
         panel.spacing = unit(if (x$line) 9 else 3, "pt"),
-        plot.margin = margin(5, 5, 5 + chart$overhang[2], 5),
+        plot.margin = margin(5, 5, 5 + chart$overhang[2], if (chart$fitted) 14 else 5),
         plot.title = element_text(size = 11, hjust = justified),
         plot.caption = element_text(hjust = 0, size = 7.5, colour = chart$note_color),
         plot.caption.position = "plot",
         strip.background = element_blank(),
         strip.clip = "off",
         strip.text = element_text(
-            size = chart$heading_size, hjust = justified, margin = margin(2, 0, 3, 0),
+            size = chart$heading_size, hjust = if (chart$is_grid) justified,
+            margin = margin(2, 0, 3, 0),
             face = if (chart$title_style == "italic") "italic"
         )
     )

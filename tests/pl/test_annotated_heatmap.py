@@ -51,3 +51,10 @@ def test_named_groups_need_no_legend_and_everything_is_inside_the_figure():
     assert (len(ax.get_xticks()), len(ax.get_yticks())) == (0, 20)
     ax.figure.canvas.draw()
     assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())
+
+
+@pytest.mark.parametrize(("inches", "n_named"), [(3, 0), (8, 60)])
+def test_given_axes_get_the_names_that_they_have_room_for(inches, n_named):
+    ax = plt.subplots(figsize=(4, inches))[1]
+    draw(annotated_heatmap(np.eye(60), Side(range(60)), Side(), Gradient((0, 1)), ax=ax), ax)
+    assert len(ax.get_yticks()) == n_named

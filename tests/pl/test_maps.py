@@ -133,3 +133,16 @@ def test_a_backend_that_loads_for_the_first_plot_keeps_its_settings(tmp_path):
     environment = os.environ | {"MPLBACKEND": "module://notebook_like"}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
     assert printed.split() == [b"True"]
+
+
+def test_shapes_follow_their_column(analysed):
+    ax = em.pl.map(analysed, "pca_map", shape="kind")
+    for dots, kind in zip(drawn(ax, PathCollection), np.array([1, 0, 2]), strict=True):
+        rows = analysed.obs["kind"].cat.codes == kind
+        np.testing.assert_array_equal(dots.get_offsets(), analysed.obsm["X_pca_map"][rows])
+
+
+def test_maps_of_other_samples_keep_their_own_colour_bars(analysed):
+    adata = em.tl.pca_map(analysed, mask_obs=np.arange(36) % 3 == 1, key_added="part", copy=True)
+    assert len(em.pl.maps(adata, ["pca_map", "ssp"], "g3").axes) == 3
+    assert len(em.pl.maps(adata, ["pca_map", "part"], "g3").axes) == 4

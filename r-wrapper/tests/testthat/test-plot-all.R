@@ -214,3 +214,20 @@ test_that("gene sets are shaded by their p-values", {
     expect_identical(drawn(plot, "GeomText")[[1]]$label, rep("14*", 3))
     expect_identical(plot$labels$y, "Gene set")
 })
+
+test_that("a user's colours keep the legend's title, and names follow their items into facets", {
+    plot <- plotMap(analysed, "pca_map", "kind", names = "s2") +
+        ggplot2::facet_wrap(~kind)
+    plot <- suppressMessages(plot + ggplot2::scale_fill_manual(values = c("red", "tan", "blue")))
+    expect_setequal(drawn(plot, "GeomPoint")[[1]]$fill, c("red", "tan", "blue"))
+    expect_identical(plot$labels$fill, "kind")
+    names <- drawn(plot, "GeomTextRepel")[[1]]
+    expect_equal(as.integer(names$PANEL[names$label == "s2"]), 2)
+})
+
+test_that("a heat map may have one gene, in R's colours", {
+    plot <- plotGeneHeatmap(analysed, "g1", cmap = c("grey100", "grey0"), scale = "none")
+    fills <- drawn(plot, "GeomBlocks")[[1]]$fill
+    expect_length(fills, 45)
+    expect_identical(range(fills), c("#000000", "#FFFFFF"))
+})

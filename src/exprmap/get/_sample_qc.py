@@ -6,22 +6,21 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from exprmap._axis import documented, select, stored
+from exprmap._axis import select, stored
 from exprmap._provenance import columns_of
 from exprmap._utils.checks import one_of
+from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@documented
+@with_help
 def sample_qc(adata: AnnData, key: str | None = None, *, part: str = "samples") -> pd.DataFrame:
     """Return the results of :func:`exprmap.tl.sample_qc`.
 
     Parameters
     ----------
-    {adata}
-    {key}
     part
         ``"samples"``, or ``"flags"`` for a row for each flag: ``name``, ``check``, ``failed``,
         ``value`` and ``reason``.

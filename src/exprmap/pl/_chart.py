@@ -95,6 +95,8 @@ class Layer:
     linewidth: float = 0.5
     #: The layer's entry in the legend.
     label: str = ""
+    #: Each mark's sample or gene, whose annotation R adds to the layer, for facets.
+    names: Any = None
 
     def rgba(self) -> np.ndarray:
         """Return the marks' colours, before ``alpha``."""
@@ -109,8 +111,6 @@ class Points(Layer):
     y: Any
     size: Any = 20
     shape: Any = "o"
-    #: The samples or genes, whose annotation R adds to the layer, for facets.
-    names: Any = None
 
 
 @dataclass(frozen=True)
@@ -252,7 +252,7 @@ class Panel:
     fitted: bool = False
     #: A row of small panels underneath, which only a figure of its own has room for.
     below: Sequence[Panel] = ()
-    #: Whether the ``names`` of points are samples or genes.
+    #: Whether the ``names`` of marks are samples or genes.
     items: str = "obs"
 
 
@@ -269,7 +269,10 @@ class Grid:
     y_title: str = ""
     share_x: bool = False
     share_y: bool = False
+    #: The columns' widths, where they differ.
     widths: Sequence[float] | None = None
+    #: The rows and columns mean nothing, so R may choose others that suit its page.
+    wraps: bool = False
     #: Where one legend for all panels goes. By default each panel has its own.
     legend_at: Literal["right", "below"] | None = None
 

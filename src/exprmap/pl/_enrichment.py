@@ -113,9 +113,7 @@ def enrichment(
     groups, labels = (table[name].cat.remove_unused_categories().cat for name in ("group", "label"))
     shade = 100 * table["share"] if label else _minus_log10(table["p_adjusted"])
     scale = (
-        _blues(100, "% of the label")
-        if label
-        else _blues(max(shade.max(), 3), "-log₁₀ adjusted p")
+        _blues(100, "% of the label") if label else _blues(max(shade.max(), 3), "-log₁₀ adjusted p")
     )
     values = np.full((len(labels.categories), len(groups.categories)), np.nan)
     values[labels.codes, groups.codes] = shade.where(table["overlap"] > 0)

@@ -150,7 +150,14 @@ def heatmap(
     limits = value_range(drawn.values) if scale == "none" else _centred_limits(drawn.values)
     shades = Gradient(limits, _LEGENDS[scale], cmap or ("viridis" if scale == "none" else "RdBu_r"))
     return annotated_heatmap(
-        drawn.values, rows, columns, shades, colors=colors, title=title or "", note=drawn.note
+        drawn.values,
+        rows,
+        columns,
+        shades,
+        colors=colors,
+        title=title or "",
+        note=drawn.note,
+        ax=ax,
     )
 
 
@@ -214,6 +221,7 @@ def sample_distances(
         square=True,
         title=title or "",
         note=caveat_on(drawn.samples),
+        ax=ax,
     )
 
 
@@ -271,6 +279,7 @@ def consensus(
         square=True,
         title=f"{counted(len(items), items.noun)}: {verdict(entry)}" if title is None else title,
         note=entry["p_value_note"] if is_untested else "",
+        ax=ax,
     )
     scores = _levels(get.consensus_levels(adata, found.key))
     return replace(panel, below=[replace(scores, size=(max(panel.x.limits or ()), 1.5))])

@@ -104,7 +104,7 @@ def landscape(
     if len(outlines):
         layers.append(Areas([], color=MUTED, alpha=0.17, edge=f"{MUTED}8c", label="Cluster"))
     if len(ringed):
-        layers.append(rings(ringed["x"], ringed["y"], size, f"Suspect label ({len(ringed):,})"))
+        layers.append(rings(ringed, size, f"Suspect label ({len(ringed):,})"))
     if points["value"].isna().any():
         layers.append(legend_key("No label", MISSING))
     layers += shape_keys(adata, points, shape)
@@ -206,5 +206,6 @@ def _names(
         texts,
         float(np.interp(len(texts), [3, 12, 45, 46], [14, 8, 8, 6])),
         color=[*labels.color, *[ACCENT] * len(ringed)],
+        names=[*labels.names, *ringed["name"]],
         avoid=outlines.loc[outlines["level"] <= 2, ["x", "y"]].to_numpy()[::6],
     )

@@ -233,6 +233,7 @@ def neighbor_trees(
         segments(edges["x"], edges["y"], edges["x_end"], edges["y_end"]),
         color=INK,
         alpha=_FAINTEST + (_DARKEST - _FAINTEST) * edges["support"].fillna(1),
+        names=edges["source"],
         linewidth=0.8 if len(edges) < 1000 else 0.35,
     )
     layers = [lines, dots(points, scale, 0.7 * point_size(max(len(points), len(everyone) // 4)))]
@@ -252,13 +253,16 @@ def neighbor_trees(
 def _member_names(edges: pd.DataFrame, points: pd.DataFrame) -> list[Layer]:
     """Ring and name the items asked for, and name their tree-mates too where there is room."""
     members = edges.drop_duplicates("source").sort_values("named", key=pd.isna, kind="stable")
+    members = members.rename(columns={"source": "name"})
     asked = members[members["named"].notna()]
     shown = members if len(members) <= _MAX_MEMBERS_NAMED else asked
     symbols = dict(zip(points["name"], points.get("symbol", points["name"]), strict=True))
     is_asked = shown["named"].notna()
-    texts = np.where(is_asked, shown["named"].astype(object), shown["source"].map(symbols))
-    names = Names(shown["x"], shown["y"], texts, color=np.where(is_asked, INK, MUTED))
-    return [rings(asked["x"], asked["y"], 6, color=INK), names]
+    texts = np.where(is_asked, shown["named"].astype(object), shown["name"].map(symbols))
+    names = Names(
+        shown["x"], shown["y"], texts, color=np.where(is_asked, INK, MUTED), names=shown["name"]
+    )
+    return [rings(asked, 6, color=INK), names]
 
 
 @plot
@@ -283,7 +287,7 @@ def map_quality(
     if points["unreliable"].notna().any():
         doubtful = points[points["unreliable"]]
         label = f"unreliable ({len(doubtful):,})"
-        layers.append(rings(doubtful["x"], doubtful["y"], point_size(len(points)), label))
+        layers.append(rings(doubtful, point_size(len(points)), label))
     means = points[list(_SCORES)].mean()
     title = "Trustworthiness {:.3f}, continuity {:.3f}, recall {:.2f}".format(*means)
     params = entry["params"]
@@ -319,6 +323,8 @@ def projection(
             f"The reference's map '{basis}' is not the one on which these samples were placed. "
             "Run tl.project again."
         )
+    # R would look the names up among the new samples.
+    known = known.drop(columns="name")
     size, scale = point_size(len(known) + len(placed)), None
     layers: list[Layer] = []
     if "value" in placed:
@@ -330,10 +336,10 @@ def projection(
             layers.append(group_names(list(known.groupby("value", observed=True)), scale))
     novel = placed[placed["novel"]]
     layers += [
-        dots(known.drop(columns="name"), scale, alpha=0.35),
+        dots(known, scale, alpha=0.35),
         dots(placed, scale, size, shape="D", edge=INK, linewidth=0.5, color=MISSING),
         legend_key("new", "none", "D", edge=INK, linewidth=0.8),
-        rings(novel["x"], novel["y"], 2 * size, f"novel ({len(novel):,})"),
+        rings(novel, 2 * size, f"novel ({len(novel):,})"),
     ]
     title = f"{len(placed):,} placed on {entry['overlap']:.0%} of the map's genes"
     return map_panel(reference, basis, "obs", layers, title)

@@ -101,4 +101,5 @@ def markers(
         title=short(column_title(adata, key), 60) + cut,
         x_title=f"log₂ fold change against all other samples\nGrey: AUC{hollow}",
         share_x=True,
+        wraps=True,
     )

@@ -87,7 +87,7 @@ def outliers(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) 
     layers = [
         Rule(x=params["min_score"], dash="dotted"),
         Points(x, y, sizes[::-1], names=names, color=verdicts[::-1], scale=Groups(colors)),
-        Text(shown["score"] + 0.025 * span, shown["y"], texts, align="left"),
+        Text(shown["score"] + 0.025 * span, shown["y"], texts, align="left", names=shown["name"]),
     ]
     limits = (low - 0.05 * span, high + (0.7 if named.any() else 0.05) * span)
     return Panel(

@@ -133,6 +133,7 @@ def profiles(
         x_title=short(across, 48) + cut,
         y_title=about["value_title"] + (" ± SD" if table["sd"].notna().any() else ""),
         share_x=True,
+        wraps=True,
         share_y=bool(about["genes"]),
         legend_at="right",
     )

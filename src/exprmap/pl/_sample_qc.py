@@ -84,12 +84,13 @@ def sample_qc(adata: AnnData, key: str | None = None) -> Grid:
         )
         if name not in ("xist", "y"):
             layers.append(Rule(x=values[~table["failed"]].median(), linewidth=0.6, dash="dotted"))
-        layers.append(dots(points.assign(x=values), scale, size, edge="none"))
+        points = points.assign(x=values)
+        layers.append(dots(points, scale, size, edge="none"))
         if flagged.any():
-            layers.append(rings(values[flagged], table.index[flagged], size / 2, "Flagged"))
+            layers.append(rings(points[flagged], size / 2, "Flagged"))
         if is_last and not is_named:
-            named = table["name"].isin(worst) & np.isfinite(values)
-            layers.append(Names(values[named], table.index[named], table["name"][named]))
+            named = points[points["name"].isin(worst) & np.isfinite(values)]
+            layers.append(Names(named["x"], named["y"], named["name"], names=named["name"]))
         top = value_range(values)[1] or 1
         limits = (-0.06 * top, 1.1 * top) if name in _FORMATS else None
         x = Scale(limits=limits, format=_FORMATS.get(name, "plain"), n_ticks=3, margin=0.12)

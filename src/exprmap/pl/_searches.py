@@ -98,7 +98,7 @@ def sweep(
         "ssp": ("perplexity", "perplexity", "Perplexity"),
         "sgi": ("n_pcs", "number of components", "Principal components"),
     }[tool]
-    table = table.sort_values(setting, kind="stable")
+    table = table.assign(x=table[setting], y=table[score]).sort_values("x", kind="stable")
     table["groupby"] = table["groupby"].astype(object) if "groupby" in table else ""
     names = table.sort_index()["groupby"].unique()
     titles = {name: column_title(adata, name) for name in names}
@@ -110,13 +110,13 @@ def sweep(
     )
     layers: list[Layer] = []
     for name, line in valid.groupby("groupby", sort=False):
-        layers.append(Lines([line[[setting, score]].to_numpy(float)], color=[name], scale=scale))
-    layers.append(Points(valid[setting], valid[score], 16, color=valid["groupby"], scale=scale))
-    layers.append(rings(chosen[setting], chosen[score], 16, "chosen", INK))
+        layers.append(Lines([line[["x", "y"]].to_numpy(float)], color=[name], scale=scale))
+    layers.append(Points(valid["x"], valid["y"], 16, color=valid["groupby"], scale=scale))
+    layers.append(rings(chosen, 16, "chosen", INK))
     if len(invalid):
         marks = Points(
-            invalid[setting],
-            invalid[score],
+            invalid["x"],
+            invalid["y"],
             16,
             "x",
             color=invalid["groupby"],
@@ -200,7 +200,8 @@ def davies_bouldin(adata: AnnData, key: str | None = None) -> Grid:
             color, name = colors[row.method], f"{_METHODS[row.method]}: {row.n_clusters or 'none'}"
             layers += curve(line["n_clusters"], line["davies_bouldin"], color, dots=9, label=name)
             if row.n_clusters:
-                layers.append(rings([row.n_clusters], [row.davies_bouldin], 9, color=color))
+                chosen = pd.DataFrame({"x": [row.n_clusters], "y": row.davies_bouldin})
+                layers.append(rings(chosen, 9, color=color))
         x = Scale("Number of clusters", format="whole")
         y = Scale("" if panels else "Davies-Bouldin index (lower is better)", (0, top))
         panels.append(Panel(layers, x, y, title, legend_at="inside"))

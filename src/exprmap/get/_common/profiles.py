@@ -116,7 +116,7 @@ class Replicates:
             return cls(None, pd.Categorical(alike, pd.unique(alike)), times)
         groups = samples.labels(groupby)
         if not len(groups.categories):
-            raise UnsuitableDataError(f"None of {listed(samples.names)} has a '{groupby}'.")
+            raise UnsuitableDataError(f"'{groupby}' is missing for {listed(samples.names)}.")
         return cls(groupby, groups, times)
 
     def average(self, levels: np.ndarray) -> pd.DataFrame:

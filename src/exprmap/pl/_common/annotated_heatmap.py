@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,9 @@ from exprmap.pl._chart import (
     short,
 )
 from exprmap.pl._common.parts import text_width, trimmed, value_range
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _BAR, _TREE, _GAP, _PAD = 0.12, 0.5, 0.035, 0.04
 _MIN_FONT = 5.0
@@ -64,24 +67,29 @@ def annotated_heatmap(
     square: bool = False,
     title: str = "",
     note: str = "",
+    ax: Axes | None = None,
 ) -> Panel:
-    """Describe a heat map of ``values``.
+    """Describe a heat map of ``values``, at its natural size or at that of ``ax``.
 
     ``colors`` maps an annotation to its groups' colours. Others get colours that are still free.
     """
     width, height = _matrix_size(*values.shape, square=square)
     left = _Margin(rows, len(values), height, is_top=False)
     top = _Margin(columns, values.shape[1], width, is_top=True)
-    scales: dict[str, Any] = _bar_scales([top.bars, left.bars], colors or {})
+    if ax is not None:
+        inches = np.divide(ax.bbox.size, ax.figure.dpi)
+        width, height = np.maximum(inches - (left.depth, top.depth), inches / 2)
+        left = _Margin(rows, len(values), height, is_top=False)
+        top = _Margin(columns, values.shape[1], width, is_top=True)
+    scales: dict[Any, Any] = _bar_scales([top.bars, left.bars], colors or {})
     for margin in (left, top):
         if margin.group_font:
-            name = str(margin.side.split_by)
-            scales[name] = replace(scales[name], legend=False)
+            scales[margin.side.split_by] = replace(scales[margin.side.split_by], legend=False)
     ordered = values[np.ix_(left.order, top.order)]
     layers: list[Layer] = [
         Cells(top.centers, left.centers, top.step, left.step, color=ordered, scale=scale),
-        *top.layers(scales, width, top.bars.columns),
-        *left.layers(scales, height, left.bars.columns.difference(top.bars.columns)),
+        *top.layers(scales, top.bars.columns),
+        *left.layers(scales, left.bars.columns.difference(top.bars.columns)),
     ]
     return Panel(
         layers,
@@ -113,8 +121,14 @@ class _Margin:
         self.centers = self.step * (items + 0.5) + gap * np.searchsorted(breaks, items, "right")
         self.starts = np.append(0, breaks)
         self.middles = (self.centers[self.starts] + self.centers[np.append(breaks, n) - 1]) / 2
-        #: How far from the matrix the parts laid out so far reach.
+        #: How far from the matrix the parts reach.
         self.depth = 0.0
+        self.bar_places = {
+            name: -self._reserve(_BAR) - _BAR / 2 for name in self.bars.columns[::-1]
+        }
+        self.outer: list[Layer] = [self._group_names()] if self.group_font else []
+        if side.tree is not None:
+            self.outer.append(self._tree(side.tree))
 
     @property
     def group_room(self) -> float:
@@ -141,40 +155,31 @@ class _Margin:
         look |= {"size": size, "angle": angle, "italic": side.italic}
         return Scale(side.label, limits, self.centers, names, **look)
 
-    def layers(self, scales: Mapping[str, Any], end: float, titled: pd.Index) -> list[Layer]:
-        """Lay out the parts from the matrix outwards. The bars ``titled`` are named at ``end``."""
+    def layers(self, scales: Mapping[str, Any], titled: pd.Index) -> list[Layer]:
+        """Describe the bars, the outermost first, and what lies outside them."""
         layers: list[Layer] = []
-        for name in self.bars.columns[::-1]:
-            middle = np.array([-self._reserve(_BAR) - _BAR / 2])
-            column, scale = self.bars[name], scales[name]
-            values = (
-                column.astype(str).where(column.notna()) if isinstance(scale, Groups) else column
-            )
-            values = values.to_numpy(
-                object if isinstance(scale, Groups) else float, na_value=np.nan
-            )
+        for name, column in self.bars.items():
+            middle, end, scale = np.array([self.bar_places[name]]), self.inches + _PAD, scales[name]
+            if isinstance(scale, Groups):
+                values = column.astype(str).where(column.notna()).to_numpy(object)
+            else:
+                values = column.to_numpy(float, na_value=np.nan)
             if self.is_top:
                 bar = Cells(self.centers, middle, self.step, _BAR, color=values[None], scale=scale)
-                title = Text(end + _PAD, middle, [short(name, 28)], align="left")
+                title = Text(end, middle, [short(name, 28)], align="left")
             else:
                 bar = Cells(
                     middle, self.centers, _BAR, self.step, color=values[:, None], scale=scale
                 )
-                title = Text(middle, end + _PAD, [short(name, 28)], align="right", angle=90)
-            # The outermost bar comes first, and so does its legend.
-            layers[:0] = [bar, title] if name in titled else [bar]
-        if self.group_font:
-            layers.append(self._group_names())
-        if (tree := self.side.tree) is not None:
-            lines = tree_lines(tree, self.centers)
-            lines[..., 1] = -self._reserve(_TREE) - _TREE * lines[..., 1] / (
-                1.02 * tree[:, 2].max() or 1
-            )
-            width = float(np.clip(18 * self.step, 0.3, 0.7))
-            layers.append(
-                Lines(lines if self.is_top else lines[..., ::-1], color=INK, linewidth=width)
-            )
-        return layers
+                title = Text(middle, end, [short(name, 28)], align="right", angle=90)
+            layers += [bar, title] if name in titled else [bar]
+        return layers + self.outer
+
+    def _tree(self, tree: np.ndarray) -> Lines:
+        lines, root = tree_lines(tree, self.centers), 1.02 * tree[:, 2].max() or 1
+        lines[..., 1] = -self._reserve(_TREE) - _TREE * lines[..., 1] / root
+        width = float(np.clip(18 * self.step, 0.3, 0.7))
+        return Lines(lines if self.is_top else lines[..., ::-1], color=INK, linewidth=width)
 
     def _reserve(self, thickness: float) -> float:
         """Take a strip outside the parts so far, and return its distance from the matrix."""

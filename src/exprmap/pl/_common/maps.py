@@ -90,15 +90,17 @@ def shape_keys(adata: AnnData, points: pd.DataFrame, shape: str | None) -> list[
 def group_names(parts: Sequence[tuple[Any, pd.DataFrame]], scale: Groups) -> Names:
     """Name the largest of these sets of points, each in its group's colour."""
     parts = sorted(parts, key=lambda part: -len(part[1]))[:MAX_NAMES_ON_MAP]
-    names = [name for name, _ in parts]
-    x, y = np.reshape([_central_point(members) for _, members in parts], (-1, 2)).T
-    return Names(x, y, names, SMALL if len(parts) <= 40 else 5.5, color=darkened(scale.rgba(names)))
+    groups = [group for group, _ in parts]
+    central = [_central_member(members) for _, members in parts]
+    x, y, names = ([member.get(column) for member in central] for column in ("x", "y", "name"))
+    size, color = SMALL if len(parts) <= 40 else 5.5, darkened(scale.rgba(groups))
+    return Names(x, y, groups, size, color=color, names=None if None in names else names)
 
 
-def _central_point(members: pd.DataFrame) -> np.ndarray:
+def _central_member(members: pd.DataFrame) -> pd.Series:
     """Return the member nearest the median, which lies on a group even if that is in two parts."""
     points = members[["x", "y"]].to_numpy()
-    return points[np.square(points - np.median(points, axis=0)).sum(axis=1).argmin()]
+    return members.iloc[np.square(points - np.median(points, axis=0)).sum(axis=1).argmin()]
 
 
 def item_names(
@@ -119,4 +121,5 @@ def item_names(
             raise ValueError(f"These `names` are not on the map: {listed(absent)}.")
         shown = points[points["name"].isin([name for ids in meant for name in ids])]
     crowded = names is True and len(shown) > MAX_NAMES_ON_MAP
-    return Names(shown["x"], shown["y"], shown.get("symbol", shown["name"]), if_room=crowded)
+    texts = shown.get("symbol", shown["name"])
+    return Names(shown["x"], shown["y"], texts, if_room=crowded, names=shown["name"])

@@ -107,10 +107,11 @@ def band(x: Any, low: Any, high: Any) -> np.ndarray:
     return np.vstack([np.column_stack([x, low]), np.column_stack([x, high])[::-1]])
 
 
-def rings(x: Any, y: Any, size: float, label: str = "", color: str = ACCENT) -> Points:
-    """Circle points that have the area ``size``."""
+def rings(points: pd.DataFrame, size: float, label: str = "", color: str = ACCENT) -> Points:
+    """Circle the points of a table with ``x`` and ``y``, which have the area ``size``."""
+    look: dict[str, Any] = {"color": "none", "edge": color, "linewidth": 1, "label": label}
     area = (np.sqrt(size) + 5) ** 2
-    return Points(x, y, area, color="none", edge=color, linewidth=1, label=label)
+    return Points(points["x"], points["y"], area, names=points.get("name"), **look)
 
 
 def row_axis(names: Iterable[Any], maximum: int = 32, **look: Any) -> Scale:

@@ -194,10 +194,10 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
         for label, is_stressed in zip(axis.get_ticklabels(), scale.stressed, strict=False):
             if is_stressed:
                 label.set(color=ACCENT, weight="bold")
-    spine = ax.spines["bottom" if is_x else "left"]
-    spine.set_visible(bool(scale.line))
+    if not scale.line:
+        ax.spines[["bottom", "top"] if is_x else ["left", "right"]].set_visible(False)
     if isinstance(scale.line, tuple):
-        spine.set_bounds(*scale.line)
+        ax.spines["bottom" if is_x else "left"].set_bounds(*scale.line)
 
 
 def _choose_ticks(axis: Any, scale: Scale) -> None:

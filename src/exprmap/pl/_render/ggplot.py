@@ -22,6 +22,7 @@ from exprmap.pl._common.parts import text_width
 # R's user chooses the page. Text shrinks where a figure was meant for a larger one than this.
 _PAGE = (8, 5.2)
 _ROOM_FOR_LABELS = np.array([400, 300])
+_MAX_MERGED = 30
 _MAX_OBSTACLES = 1000
 # R's PDF device knows only Latin-1.
 _SPELLINGS = {
@@ -40,7 +41,10 @@ def for_ggplot(plot: Panel | Grid) -> dict[str, Any]:
     panels, first = grid.panels, grid.panels[0]
     layers = [layer for panel in panels for layer in panel.layers]
     shape = np.array([grid.n_columns, -(-len(panels) // grid.n_columns)])
-    zoom = min(1.1, *_PAGE / (shape * grid.size))
+    if grid.wraps:
+        shape[:] = np.ceil(np.sqrt(len(panels)))
+    # The size of a fitted panel leaves out its labels and legends.
+    zoom = min(1.1, *_PAGE / (shape * grid.size + ((3.2, 0.8) if first.fitted else 0)))
     gradient = next((each for each in chart.scales_of(layers) if isinstance(each, Gradient)), None)
     groups, prefixes = _merged_groups(layers, gradient)
     x_room, y_room = _ROOM_FOR_LABELS / shape
@@ -67,7 +71,8 @@ def for_ggplot(plot: Panel | Grid) -> dict[str, Any]:
         }
     )
     described |= {
-        name: getattr(first, name) for name in ("equal", "items", "note_color", "title_style")
+        name: getattr(first, name)
+        for name in ("equal", "fitted", "items", "note_color", "title_style")
     }
     if isinstance(plot, Panel) and plot.below:
         described["below"] = for_ggplot(
@@ -140,6 +145,10 @@ def _merged_groups(
     """
     scales = [scale for scale in chart.scales_of(layers) if scale != gradient]
     scales = [scale for scale in scales if scale.has_legend] or scales[:1]
+    # Beside others, a long list of groups would leave no room for the plot.
+    scales = [
+        scale for scale in scales if len(getattr(scale, "colors", ())) <= _MAX_MERGED
+    ] or scales[:1]
     colors: dict[str, str] = {}
     prefixes = []
     for scale in scales:
@@ -209,7 +218,9 @@ def _joined_layers(
             if table.empty:
                 continue
             if isinstance(layer, chart.Names):
-                table[".size"] = np.clip(layer.size, 6.5, chart.SMALL)
+                table[".size"] = np.clip(layer.size, 6.5, chart.SMALL) * (
+                    min(zoom, 1) ** 0.5 if len(panels) > 1 else 1
+                )
             elif isinstance(layer, chart.Text) or (
                 isinstance(layer, chart.Points) and len(panels) > 1
             ):
@@ -237,6 +248,8 @@ def _table(
     table = pd.DataFrame(_places(layer))
     if table.empty:
         return table, ""
+    if layer.names is not None:
+        table["name"] = np.asarray(layer.names, object)
     mapped = ""
     if gradient and layer.scale == gradient:
         table["value"], mapped = np.ravel(layer.color).astype(float), "gradient"
@@ -297,14 +310,7 @@ def _places(layer: Any) -> dict[str, Any]:
             ".piece": blocks,
         }
     if isinstance(layer, chart.Points):
-        names = {} if layer.names is None else {"name": np.asarray(layer.names, object)}
-        return {
-            "x": x,
-            "y": y,
-            ".size": np.asarray(layer.size, float),
-            ".shape": layer.shape,
-            **names,
-        }
+        return {"x": x, "y": y, ".size": np.asarray(layer.size, float), ".shape": layer.shape}
     is_free = isinstance(layer, chart.Names)
     text = [_respelt(short(each) if is_free else str(each)) for each in layer.text]
     return {"x": x, "y": y, ".size": float(layer.size), ".text": np.array(text, object)}

@@ -21,7 +21,9 @@ _MAX_VECTOR_CELLS = 5000
 def escaped(text: object) -> str:
     """Keep text from being read as mathtext, but for the base of a logarithm."""
     text = str(text).replace("$", r"\$")
-    return text.replace("log₂", "log$_2$").replace("-log₁₀", "$-$log₁₀").replace("log₁₀", "log$_{10}$")
+    return (
+        text.replace("log₂", "log$_2$").replace("-log₁₀", "$-$log₁₀").replace("log₁₀", "log$_{10}$")
+    )
 
 
 def fills(layer: Layer, n: int) -> np.ndarray:
