@@ -121,11 +121,11 @@ class Blocks:
         work = partial(_map_chunk, partial(_total, add), function, self.keep_sparse)
         return _total(add, self.run(work, description, n_jobs))
 
-    def once(self, summarize: Callable[[Blocks], Any]) -> Any:
-        """Return ``summarize(self)``, which is found once in a call of a tool or of the report."""
-        key = summarize, self.rows.tobytes(), self.columns.tobytes()
+    def once(self, summarize: Callable[..., Any], *arrays: np.ndarray) -> Any:
+        """Return ``summarize(self, *arrays)``, found once in a call of a tool or of the report."""
+        key = summarize, *(array.tobytes() for array in (self.rows, self.columns, *arrays))
         if key not in self.known:
-            self.known[key] = summarize(self)
+            self.known[key] = summarize(self, *arrays)
         return self.known[key]
 
     def load(self, dtype: Any = None) -> Any:

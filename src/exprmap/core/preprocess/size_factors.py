@@ -24,7 +24,11 @@ def size_factors(x: Any, reference: np.ndarray) -> tuple[np.ndarray, str]:
     DESeq2's median of ratios. A shallow library would leave few shared genes, and its own ratios
     are too coarse for a median, so it is placed by its total.
     """
-    x = Blocks.of(x, keep_sparse=True)
+    factors, method = Blocks.of(x, keep_sparse=True).once(_size_factors, reference)
+    return factors.copy(), method
+
+
+def _size_factors(x: Blocks, reference: np.ndarray) -> tuple[np.ndarray, str]:
     _, _, totals, detected = sample_summary(x)
     reference = reference & (totals > 0)
     typical_detected = np.median(detected[reference])
