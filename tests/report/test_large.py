@@ -59,13 +59,17 @@ def test_transforms_stay_lazy_and_equal_those_of_one_block(
     np.testing.assert_array_equal(sparse.csr_array(found[1]).toarray(), found[0][3:])
 
 
-def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path):
+def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path, monkeypatch):
+    monkeypatch.setattr("exprmap.report._render.explorer._MAX_SAMPLES", 20)
     study().write_h5ad(path := tmp_path / "counts.h5ad")
     expected = em.report.analyze(study(), "group", n_genes=100)
     with pytest.raises(SystemExit, match="0"):
         main(
             ["run", str(path), "--label", "group", "--n-genes", "100", "-o", str(tmp_path / "out")]
         )
+    assert "Of 30 samples, the explorer holds 20" in (tmp_path / "out" / "report.html").read_text(
+        "utf-8"
+    )
     result = em.read(tmp_path / "out" / "result.h5ad")
     assert result.X is None
     assert not [name for name in result.layers if name]

@@ -24,6 +24,8 @@ from exprmap.report._run import Run
 # At a byte each, these values take 4 MB of the page.
 _MAX_VALUES = 3_000_000
 _MAX_GENES = 40_000
+# More points only slow the page down.
+_MAX_SAMPLES = 20_000
 _MAX_MARKERS = 25
 _MIN_MARKERS = 5
 _MISSING = 255
@@ -39,21 +41,22 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
     adata = run.adata
     markers = _top_markers(content)
     genes, embedded = _gene_rows(content, markers)
-    rows: dict[Axis, np.ndarray] = {"obs": np.arange(adata.n_obs), "var": genes}
     gene_at = pd.Series(np.arange(len(genes)), adata.var_names[genes])
     symbols = gene_symbols(adata).iloc[genes]
     symbols = symbols.mask(symbols == adata.var_names[genes])
     notes: dict[str, list[str]] = {}
     for mark in content.every(Mark):
         notes.setdefault(mark.sample, []).append(mark.note)
-    first = run.highlighted()
+    samples = _sample_rows(adata.obs_names.isin(list(notes)))
+    rows: dict[Axis, np.ndarray] = {"obs": samples, "var": genes}
+    names, first = adata.obs_names[samples], run.highlighted()
     own = [Column(name, str(name)) for name in dict.fromkeys([*first, *annotations])]
     results = content.every(Column)
     return {
         "obs": {
-            "names": adata.obs_names.tolist(),
-            "leftOut": np.flatnonzero(~adata.obs_names.isin(run.obs.index)).tolist(),
-            "notes": {k: ". ".join(notes[n]) for k, n in enumerate(adata.obs_names) if n in notes},
+            "names": names.tolist(),
+            "leftOut": np.flatnonzero(~names.isin(run.obs.index)).tolist(),
+            "notes": {k: ". ".join(notes[n]) for k, n in enumerate(names) if n in notes},
             "columns": [
                 _column(run, each, rows["obs"], is_result=each in results)
                 for each in [*own, *results]
@@ -77,15 +80,22 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
             }
             for groupby, frame in markers.items()
         },
-        "expression": _expression(run, genes[:embedded]),
+        "expression": _expression(run, samples, genes[:embedded]),
     }
+
+
+def _sample_rows(is_marked: np.ndarray) -> np.ndarray:
+    """Return the page's samples: all or, of too many, the marked ones and a random draw."""
+    drawn = np.random.default_rng(0).permutation(len(is_marked))
+    marked = drawn[is_marked[drawn]][: _MAX_SAMPLES // 2]
+    return np.sort(pd.unique(np.r_[marked, drawn])[:_MAX_SAMPLES])
 
 
 def _top_markers(content: Content) -> dict[str, pd.DataFrame]:
     """Keep as many of each group's markers as leave room for other genes."""
     parts = content.every(Markers)
     n_groups = max(1, sum(part.frame["group"].nunique() for part in parts))
-    room = _MAX_VALUES // content.run.adata.n_obs // n_groups
+    room = _MAX_VALUES // min(content.run.adata.n_obs, _MAX_SAMPLES) // n_groups
     n_top = int(np.clip(room, _MIN_MARKERS, _MAX_MARKERS))
     return {part.groupby: part.frame.groupby("group", observed=True).head(n_top) for part in parts}
 
@@ -99,7 +109,7 @@ def _gene_rows(content: Content, markers: dict[str, pd.DataFrame]) -> tuple[np.n
     asked = [frame["gene"] for frame in markers.values()] + [g.names for g in content.every(Genes)]
     needed = names.isin([name for some in asked for name in some])
     order = np.lexsort((-variance, ~used, ~needed))
-    room = min(_MAX_GENES, _MAX_VALUES // adata.n_obs, adata.n_vars)
+    room = min(_MAX_GENES, _MAX_VALUES // min(adata.n_obs, _MAX_SAMPLES), adata.n_vars)
     if room < adata.n_vars:
         room = min(room, int((needed | (variance > 0)).sum()))
     n_embedded = max(room, int(needed.sum()))
@@ -114,12 +124,11 @@ def _samples(run: Run) -> Items:
     return select(run.adata, layer=run.state.layer, mask_obs=run.state.samples)
 
 
-def _expression(run: Run, genes: np.ndarray) -> dict[str, Any]:
+def _expression(run: Run, samples: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
     """Put each value in a byte, between its gene's lowest and highest."""
-    adata = run.adata
-    values = gene_values(_samples(run).unmasked(), genes).T
+    values = gene_values(_samples(run).unmasked().keep(samples), genes).T
     # A failed sample would stretch each gene's range.
-    values[:, ~adata.obs_names.isin(run.obs.index)] = np.nan
+    values[:, ~run.adata.obs_names[samples].isin(run.obs.index)] = np.nan
     low, high = (np.nan_to_num(extreme.reduce(values, axis=1)) for extreme in (np.fmin, np.fmax))
     steps = (values - low[:, None]) / np.where(high > low, high - low, 1)[:, None] * (_MISSING - 1)
     codes = np.nan_to_num(steps.round(), nan=_MISSING).astype(np.uint8, order="C")
@@ -184,10 +193,16 @@ def _map(run: Run, view: Map, rows: np.ndarray) -> dict[str, Any]:
         ends = (names.get_indexer(view.edges[end]).tolist() for end in ("source", "target"))
         edges = list(zip(*ends, view.edges["support"].fillna(1).round(2).tolist(), strict=True))
     on_map = np.flatnonzero(np.isfinite(coords[:, 0]))
+    caption = view.caption
+    if view.axis == "obs" and len(rows) < adata.n_obs:
+        caption += (
+            f" Of {adata.n_obs:,} samples, the explorer holds {len(rows):,}: flagged ones, and a "
+            "random draw of the rest. The figures and samples.tsv have them all."
+        )
     return {
         "basis": view.basis,
         "title": view.title,
-        "caption": view.caption,
+        "caption": caption,
         "caveat": get.map_caveat(adata, view.basis),
         "axis": view.axis,
         "axes": list(view.axes),
