@@ -99,7 +99,8 @@
     # The file's main matrix should be the main assay, also beside a layer called "exprs".
     layers <- names(parts$assays)[-1]
     main <- setdiff(c("exprs", "logcounts", "X"), layers)[1]
-    names(parts$assays)[1] <- main
+    # The result of a large table has none.
+    if (length(parts$assays)) names(parts$assays)[1] <- main
     .withShortNotes(.fromParts(.withMainAssay(parts, main, layers), arguments[["as"]]))
 }
 

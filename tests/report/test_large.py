@@ -1,5 +1,9 @@
 """The standard analysis of values that stay on disk. Here, a few thousand values count as many."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -86,3 +90,36 @@ def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path,
     em.pp.normalize(result, reference="analysed", key_added="logcounts")
     for found, wanted in zip(outcome(result), outcome(expected), strict=True):
         assert found.astype(str).to_dict() == wanted.astype(str).to_dict()
+
+
+CAPPED = """
+import resource, anndata, dask.array as da, numpy as np, psutil, pytest
+import exprmap as em
+from exprmap._utils.parallel import default_jobs
+from tests.quality.tables import counts
+
+def analysed(n_repeats):
+    x = da.from_array(counts(50, 10_000), chunks=-1)
+    adata = anndata.AnnData(da.concatenate([x] * n_repeats))
+    with default_jobs(1):
+        em.pp.normalize(adata)
+        em.pp.select_variable(adata, n_top=100)
+        em.tl.kmeans(adata, 2, mask_var="variable")
+    return adata
+
+analysed(1)
+limit = psutil.Process().memory_info().vms + 200 * 10**6
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+adata = analysed(80)
+assert adata.X.nbytes == 320 * 10**6
+assert list(adata.obs["kmeans"]) == list(adata.obs["kmeans"][:2]) * 2000
+with pytest.raises(ValueError, match="Select fewer genes"):
+    em.tl.kmeans(adata, 2)
+with pytest.raises(ValueError, match="The analysis of 4,000 samples .* needs about"):
+    em.report.analyze(adata, select="all")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps to the limit")
+def test_values_beyond_a_memory_cap_are_analysed_or_refused():
+    subprocess.run([sys.executable, "-c", CAPPED], check=True, cwd=Path(__file__).parents[2])
