@@ -181,6 +181,25 @@ plotGeneHeatmap <- function(x, genes = NULL, groupby = NULL, annotations = NULL,
     .plot("pl.heatmap", environment())
 }
 
+#' @title Draw the samples in the order of a hidden factor. A gap between them
+#'   suggests a batch
+#' @description Draw the samples in the order of a hidden factor. A gap between
+#'   them suggests a batch.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param key The name of the stored result, where there are several.
+#' @param factor The factor's number, from 1.
+#' @param color An annotation or a gene to colour by; by default the label.
+#' @return A ggplot object.
+#' @seealso [runHiddenFactors()], [getHiddenFactors()]
+#' @examples
+#' plotHiddenFactors(runHiddenFactors(datasetLeukemia(), "lineage"))
+#' @export
+plotHiddenFactors <- function(x, key = NULL, factor = 1, color = NULL) {
+    .plot("pl.hidden_factors", environment())
+}
+
 #' @title Draw a map with its clusters shaded, its labels named and its outliers
 #'   ringed
 #' @description Clusters found in a subset are drawn with that subset alone.

@@ -354,6 +354,27 @@ getHeatmap <- function(x, genes = NULL, groupby = NULL, annotations = NULL,
     .value("get.heatmap", environment())
 }
 
+#' @title Return the results of [runHiddenFactors()]
+#' @description Return the results of [runHiddenFactors()].
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param key The name of the stored result, where there are several.
+#' @param part `"factors"`, or `"items"` for the samples' scores.
+#' @return `"factors"` has a row for each `factor`: its `share` of the variance,
+#'   the `share_by_chance` that noise would reach, its leading `genes`, and the
+#'   `cause` that their classes suggest, if any. `label_overlap` is the part of
+#'   the label's effect that looks like the factor, and `label_p_value` tests
+#'   the label allowing for this factor and those before it. `"items"` has a row
+#'   for each sample: `name`, `hidden_1`, `hidden_2`, ...
+#' @seealso [runHiddenFactors()], [plotHiddenFactors()]
+#' @examples
+#' getHiddenFactors(runHiddenFactors(datasetLeukemia(), "lineage"))
+#' @export
+getHiddenFactors <- function(x, key = NULL, part = "factors") {
+    .value("get.hidden_factors", environment())
+}
+
 #' @title Return the corners of each group's convex hull on a map
 #' @description Return the corners of each group's convex hull on a map.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or

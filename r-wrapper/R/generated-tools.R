@@ -637,6 +637,69 @@ calculateFilterRobustness <- function(x, label, cutoffs = NULL,
 .makeGeneric("runFilterRobustness")
 .makeGeneric("calculateFilterRobustness")
 
+#' @title Find factors that the design does not record, such as a day of
+#'   extraction
+#' @description They are the principal components of the design's residuals in
+#'   the 4,000 strongest genes, each with the part that goes with the label put
+#'   back. Nothing is adjusted. To allow for a factor, copy its scores to a
+#'   column of `colData`, and name that in the formula of [runDesign()].
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param label The column that the experiment is about, or several. By default,
+#'   the stored design's first label; without one, nothing is taken out of the
+#'   values. Or the labels themselves.
+#' @param n_factors The number of factors, as far as the replicates allow. By
+#'   default those that exceed noise: at least one, and up to five.
+#' @param assay.type The name or number of the assay with the values. By default
+#'   that of the grouping or map that is built on, or else `"logcounts"`,
+#'   `"exprs"` or the first.
+#' @param subset_col The samples to use: a logical vector, positions, names, or
+#'   the name of a logical column of `colData(x)`.
+#' @param subset_row The genes to use: a logical vector, positions, names, or
+#'   the name of a logical column of `rowData(x)`.
+#' @param name The name under which the results are stored, in place of the
+#'   default.
+#' @param seed A whole number that fixes the result, at any `num.threads`. By
+#'   default it is drawn from R's generator, so that `set.seed()` governs it.
+#' @return Writes the scores to `reducedDim(x, "hidden_factors")`, strongest
+#'   first and with variance 1, and the table of [getHiddenFactors()] to
+#'   `metadata(x)$hidden_factors`. That also has the label's `p_value` without
+#'   any factor. `runHiddenFactors()` returns `x` with these results; a matrix
+#'   comes back as a `SingleCellExperiment`. `calculateHiddenFactors()` returns
+#'   a list of the tables, numbers and columns, with the settings in `params`.
+#'   [exprmap-package] tells where each class keeps results.
+#' @seealso [runDesign()], [getHiddenFactors()], [plotHiddenFactors()]
+#' @aliases runHiddenFactors,ANY-method runHiddenFactors,matrix-method
+#'   runHiddenFactors,SummarizedExperiment-method
+#'   runHiddenFactors,SingleCellExperiment-method
+#'   runHiddenFactors,ExpressionSet-method
+#' @aliases calculateHiddenFactors,ANY-method
+#'   calculateHiddenFactors,matrix-method
+#'   calculateHiddenFactors,SummarizedExperiment-method
+#'   calculateHiddenFactors,SingleCellExperiment-method
+#'   calculateHiddenFactors,ExpressionSet-method
+#' @examples
+#' x <- runHiddenFactors(datasetLeukemia(), "lineage")
+#' x$hidden_1 <- getHiddenFactors(x, part = "items")$hidden_1
+#' x <- runDesign(x, formula = "~ hidden_1 + lineage")
+#' @export
+runHiddenFactors <- function(x, label = NULL, n_factors = NULL,
+    assay.type = NULL, subset_col = NULL, subset_row = NULL, name = NULL,
+    seed = NULL) {
+    .run("tl.hidden_factors", environment())
+}
+
+#' @rdname runHiddenFactors
+#' @export
+calculateHiddenFactors <- function(x, label = NULL, n_factors = NULL,
+    assay.type = NULL, subset_col = NULL, subset_row = NULL, name = NULL,
+    seed = NULL) {
+    .calculate("tl.hidden_factors", environment())
+}
+.makeGeneric("runHiddenFactors")
+.makeGeneric("calculateHiddenFactors")
+
 #' @title Cluster hierarchically in expression space and on a map, and compare
 #'   the two trees
 #' @description Cluster hierarchically in expression space and on a map, and

@@ -8,4 +8,5 @@ CASES = [
         lambda axis: {"columns": "kind", "n_permutations": 120},
         axes=("obs",),
     ),
+    Case(em.tl.hidden_factors, "hidden_factors", lambda axis: {"label": "kind"}, axes=("obs",)),
 ]

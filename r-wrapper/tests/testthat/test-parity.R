@@ -65,6 +65,8 @@ steps <- function(axis) {
         get.sample_qc = list(),
         tl.variance_explained = list(columns = "kind", n_permutations = 19L),
         get.variance_explained = list(),
+        tl.hidden_factors = list(label = "kind"),
+        get.hidden_factors = list(),
         tl.markers = list(groupby = "kind"),
         get.markers = list(),
         get.heatmap = list(),

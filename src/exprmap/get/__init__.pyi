@@ -10,6 +10,7 @@ from ._groups import edges as edges
 from ._groups import groups as groups
 from ._heatmaps import heatmap as heatmap
 from ._heatmaps import sample_distances as sample_distances
+from ._hidden_factors import hidden_factors as hidden_factors
 from ._hierarchical import dendrogram as dendrogram
 from ._hierarchical import tanglegram as tanglegram
 from ._maps import colors as colors

@@ -8,6 +8,7 @@ from ._groups import stability as stability
 from ._heatmaps import consensus as consensus
 from ._heatmaps import heatmap as heatmap
 from ._heatmaps import sample_distances as sample_distances
+from ._hidden_factors import hidden_factors as hidden_factors
 from ._landscape import landscape as landscape
 from ._maps import map as map
 from ._maps import map_quality as map_quality

@@ -8,6 +8,7 @@ from ._design import design as design
 from ._duplicates import duplicates as duplicates
 from ._enrichment import enrichment as enrichment
 from ._filter_robustness import filter_robustness as filter_robustness
+from ._hidden_factors import hidden_factors as hidden_factors
 from ._hierarchical import hierarchical as hierarchical
 from ._kmeans import kmeans as kmeans
 from ._map_quality import map_quality as map_quality

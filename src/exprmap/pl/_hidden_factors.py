@@ -1,0 +1,60 @@
+"""The samples' scores on a factor that nobody recorded."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from exprmap import get
+from exprmap._axis import select, stored
+from exprmap._lookup.annotations import annotation
+from exprmap._utils.checks import whole_number
+from exprmap.pl._chart import PLAIN, Panel, Points, Rule, Scale
+from exprmap.pl._common.parts import color_scale, row_axis
+from exprmap.pl._common.plot import plot
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_MAX_NAMED = 40
+
+
+@plot
+def hidden_factors(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    factor: int = 1,
+    color: str | None = None,
+    ax: Axes | None = None,
+) -> Panel:
+    """Draw the samples in the order of a hidden factor. A gap between them suggests a batch.
+
+    Parameters
+    ----------
+    factor
+        The factor's number, from 1.
+    color
+        An annotation or a gene to colour by; by default the label.
+    """
+    shares = get.hidden_factors(adata, key).set_index("factor")["share"]
+    if (factor := whole_number("factor", factor)) > len(shares):
+        raise ValueError(f"There is no factor {factor}. Ask tl.hidden_factors for `n_factors`.")
+    scores = get.hidden_factors(adata, key, part="items")[f"hidden_{factor}"]
+    scores = scores.dropna().sort_values(ascending=False)
+    labels = np.atleast_1d(stored(adata, key, "hidden_factors")[1]["params"]["label"])
+    colors, scale, names = PLAIN, None, adata.obs_names[scores.index]
+    if color := color or next(iter(labels), None):
+        colors = pd.Series(annotation(select(adata), color))[scores.index]
+        scale = color_scale(adata, color, "obs", colors)
+    y = row_axis(names) if len(names) <= _MAX_NAMED else Scale("Samples, in order", ticks=())
+    layers = [
+        Rule(x=0, dash="dotted"),
+        Points(scores, np.arange(len(names)), 30, color=colors, scale=scale, names=names),
+    ]
+    title = f"Hidden factor {factor}: {shares[factor]:.0%} of the variance"
+    size = (5.6, max(2.6, 1.1 + 0.15 * min(len(names), _MAX_NAMED)))
+    return Panel(layers, Scale("Score (standard deviations)"), y, title, size=size)
