@@ -66,6 +66,11 @@ class StudyDesign:
         """The labels of the stored design."""
         return self._stored.named("label")
 
+    @property
+    def terms(self) -> list[Term]:
+        """The terms of the stored design."""
+        return self._stored.terms
+
     def plan(self, name: str) -> Plan:
         """Return the terms, the unit and the roles under which an annotation is tested."""
         if self.labels and self.block is None:

@@ -82,6 +82,7 @@ class _Reader:
             name: [] for name in self.open
         }
         grouping = [column for column in columns if column.repeated > 0]
+        self.n_levels = np.array([len(one.levels) for one in grouping if one.repeated >= _MOST])
         for label in labels:
             found = overlaps(label.values, [column.codes for column in grouping])
             for column, overlap in zip(grouping, found, strict=True):
@@ -201,10 +202,12 @@ class _Reader:
             return False
         repeats = column.sizes[column.sizes > 1]
         chance = np.mean(np.sum((label.sizes / label.sizes.sum()) ** repeats[:, None], axis=1))
-        return self._is_planned(column, bdtrc(np.sum(sizes > 1) - 1, len(repeats), chance))
+        expected = self._expected(column, bdtrc(np.sum(sizes > 1) - 1, len(repeats), chance))
+        return expected <= (_RARE if column.is_measured else _UNLIKELY)
 
-    def _is_planned(self, column: Annotation, chance: float) -> bool:
-        return chance <= (_RARE if column.is_measured else _UNLIKELY)
+    def _expected(self, column: Annotation, chance: float) -> float:
+        """Return how many of the sheet's columns would show a pattern of this chance unplanned."""
+        return chance * max(np.sum(self.n_levels >= len(column.levels)), 1)
 
     def find_terms(self, find_blocks: bool) -> None:
         """Add the columns that are crossed with the labels, as long as the model has room."""
@@ -260,17 +263,19 @@ class _Reader:
         """Tell whether a column was crossed with a label on purpose."""
         if label.kind != "classes" or column.sizes.sum() <= _MOST * label.sizes.sum():
             return False
-        if column.is_measured and column.meaning != "biological":
+        # Numbers may be measurements, and must be quite even beyond doubt.
+        in_doubt = column.is_measured and column.meaning != "biological"
+        if overlap.unevenness == 0:
             counts = crosstab(label.codes, column.codes).counts
             ways = gammaln(label.sizes + 1).sum() - gammaln(counts + 1).sum()
             chance = np.exp(ways - counts.sum() * np.log(len(column.levels)))
-            return overlap.unevenness == 0 and chance <= _RARE
-        # Words that are quite even were planned, however small the study. Neither one swap nor a
-        # few lost samples must hide that.
+            return self._expected(column, chance) <= (_RARE if in_doubt else 1)
+        # Neither one swap nor a few lost samples must hide the plan.
         of_one_swap = 4 * len(label.levels) * len(column.levels) / column.sizes.sum()
-        is_swapped = not np.ptp(column.sizes) and overlap.unevenness <= of_one_swap + 1e-9
-        is_close = overlap.unmixed < _MOST and chdtr(overlap.df, overlap.unevenness) <= _RARE
-        return bool(overlap.unevenness == 0 or is_close or (is_swapped and len(column.levels) > 2))
+        is_swapped = len(column.levels) > 2 and not np.ptp(column.sizes)
+        is_swapped &= overlap.unevenness <= of_one_swap + 1e-9
+        expected = self._expected(column, chdtr(overlap.df, overlap.unevenness))
+        return not in_doubt and expected <= (1 if is_swapped else _RARE * (overlap.unmixed < _MOST))
 
     def _may_be_batch(self, column: Annotation, n_tried: int) -> bool:
         """Tell whether a column of unknown meaning goes with a label, yet does not stand for it.

@@ -45,7 +45,7 @@ def design(adata: AnnData) -> Grid:
     } or {"": classes.value_counts().to_frame("samples")}
     y = row_axis(classes.categories, limits=(len(classes.categories) - 0.5, -0.5), line=False)
     scale = Gradient(
-        (0, max(t.to_numpy().max() for t in tables.values())), cmap="Blues", has_legend=False
+        (0, 1.5 * max(t.to_numpy().max() for t in tables.values())), cmap="Blues", has_legend=False
     )
     panels = [
         _counts(counts.reindex(classes.categories, fill_value=0), title, y, scale)
@@ -53,7 +53,8 @@ def design(adata: AnnData) -> Grid:
     ]
     widths = [_CELL_SIZE * np.clip(t.shape[1], 4, _MAX_LEVELS_NAMED) for t in tables.values()]
     width = sum(widths) + text_width(y.labels or [], 8.4) + 0.7
-    size = (max(width, 3.2) / len(panels), 1.7 + _CELL_SIZE * len(classes.categories))
+    below = max(text_width(panel.x.labels or [], 8) if panel.x.angle else 0.2 for panel in panels)
+    size = (max(width, 3.2) / len(panels), 1 + below + _CELL_SIZE * len(classes.categories))
     title, y_title = "Samples in the design", short(labels[0])
     return Grid(
         panels, len(panels), size, title=title, y_title=y_title, share_y=True, widths=widths

@@ -113,8 +113,11 @@ def associations(
         numeric = codes.dtype.kind == "f"
         choice, p_value = circular_choice(items, name), np.nan
         if choice is None:
-            p_value, _ = testing.shuffles(pairing.design, n_permutations).test(pairing.strength)
-            if columns is not None:
+            shuffles = testing.shuffles(pairing.design, n_permutations)
+            if columns is None:
+                p_value = shuffles.screen(pairing.strength)
+            else:
+                p_value, _ = shuffles.test(pairing.strength)
                 tell_design(name, pairing.design, items.noun)
         rows.append(
             {

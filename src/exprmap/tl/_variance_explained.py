@@ -102,7 +102,7 @@ def variance_explained(
         name, comparison = ":".join(term), design.comparison(term, originals=originals)
         replicates, means = comparison.replicates, comparison.means(x)
         confounders = design.confounders(name, replicates) if len(term) == 1 else []
-        test, is_planned = LabelTest(), columns is not None or term[0] in design.labels
+        test, is_planned = LabelTest(), columns is not None or term in design.terms
         if choice := next(filter(None, (circular_choice(items, one) for one in term)), None):
             note = f"Inflated by {choice.basis}."
         else:
@@ -193,8 +193,7 @@ def _terms(
     if skipped and columns is not None:
         warn(f"Not tested: {reasons}.")
     classes = {name for name in wanted if design.sheet[name].kind == "classes"}
-    planned = design.plan(design.labels[0]).terms if design.labels else []
-    interactions = [term for term in planned if len(term) > 1 and classes.issuperset(term)]
+    interactions = [term for term in design.terms if len(term) > 1 and classes.issuperset(term)]
     return [*((name,) for name in wanted), *interactions], skipped
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ Statistic = Callable[[np.ndarray], Any]
 Batch = tuple[np.random.SeedSequence, int]
 
 _SHUFFLES_PER_TASK = 100
+# A p-value above the second number, after the first number of trials, will not become significant.
+N_PILOT, HOPELESS = 29, 0.15
 _ROUNDING = 1e-12
 
 
@@ -42,6 +44,11 @@ class Shuffles:
         )
         null = np.concatenate(list(parts))
         return permutation_p_value(statistic(np.arange(len(self.design.units))), null), null
+
+    def screen(self, statistic: Statistic) -> float:
+        """Return one score's p-value, from a few shuffles if those leave no hope."""
+        p_value, _ = replace(self, count=min(self.count, N_PILOT)).test(statistic)
+        return p_value if p_value > HOPELESS else self.test(statistic)[0]
 
 
 def _score_batch(shared: tuple[Statistic, Design], batch: Batch) -> np.ndarray:

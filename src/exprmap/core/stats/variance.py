@@ -15,7 +15,13 @@ from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.design import Design, class_codes, combine
 from exprmap.core.stats.linear import Model, basis, class_means
-from exprmap.core.stats.permutation import Batch, permutation_p_value, shuffle_batches
+from exprmap.core.stats.permutation import (
+    HOPELESS,
+    N_PILOT,
+    Batch,
+    permutation_p_value,
+    shuffle_batches,
+)
 
 # With fewer different splits than this, shuffles cannot give a p-value that survives adjustment.
 _MIN_SPLITS = 200
@@ -25,8 +31,6 @@ _MAX_ROTATED_DF = 12
 _N_TOP_GENES, _MIN_LEAD = 10, 3
 # Limits on the work. An effect that these cannot show is too small to see on any map.
 _MAX_UNITS, _MAX_GENES, _MAX_CONTRASTS, _MAX_PRODUCTS = 2000, 2000, 20, 10**7
-# A p-value above this after the first trials cannot become significant.
-_HOPELESS = 0.2
 
 
 @dataclass(frozen=True)
@@ -95,15 +99,19 @@ def label_test(
     totals = totals[genes] + np.median(totals[genes])
     trials = _Trials(residuals[:, genes], totals, tested, nuisance, units)
 
-    observed, (first, *later) = trials.scores(tested[None]), shuffle_batches(n_trials, seed)
-    shuffled = _draw((trials, False), first)
+    observed, pilot = trials.scores(tested[None]), shuffle_batches(min(n_trials, N_PILOT), seed)[0]
     # Among genes that are either on or off, some match any split, and beat every rotation.
-    trust_top = not rotate or observed[0, 1] > _MIN_LEAD * np.median(shuffled[:, 1])
-    scores = [observed, _draw((trials, True), first) if rotate else shuffled]
-    if not (stop_early and _p_value(scores, trust_top) > _HOPELESS):
-        options: Any = {"n_jobs": n_jobs, "description": "Shuffles", "distribute": not rotate}
-        scores += run_tasks(_draw, (trials, rotate), later, **options)
-    return LabelTest(_p_value(scores, trust_top), method)
+    trust_top = not rotate or observed[0, 1] > _MIN_LEAD * np.median(
+        _draw((trials, False), pilot)[:, 1]
+    )
+    if (
+        stop_early
+        and (p_value := _p_value([observed, _draw((trials, rotate), pilot)], trust_top)) > HOPELESS
+    ):
+        return LabelTest(p_value, method)
+    options: Any = {"n_jobs": n_jobs, "description": "Shuffles", "distribute": not rotate}
+    nulls = run_tasks(_draw, (trials, rotate), shuffle_batches(n_trials, seed), **options)
+    return LabelTest(_p_value([observed, *nulls], trust_top), method)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from exprmap import get
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import Finding, Module, Section, Status, Table
 from exprmap.report._run import Run
@@ -23,8 +22,8 @@ _ENOUGH_BATCHES = 3
 
 def _confounders(run: Run) -> pd.DataFrame:
     """Return what is confounded with the labels, worst first, with a ``status`` for each."""
-    table = get.variance_explained(run.adata, _KEY).set_index("annotation")
-    confounders = get.variance_explained(run.adata, _KEY, part="confounding")
+    table = run[_KEY]["table"].set_index("annotation")
+    confounders = run[_KEY]["confounding"]
     if run.options.label:
         confounders = confounders[confounders["annotation"].isin(run.options.label)]
     else:
@@ -62,7 +61,7 @@ def _is_allowed_for(row: Any, table: pd.DataFrame) -> bool:
 
 def rivals_of(run: Run, label: str) -> list[str]:
     """Name the confounders that the label's test ignores, or that leave it little to go by."""
-    table = get.variance_explained(run.adata, _KEY).set_index("annotation")
+    table = run[_KEY]["table"].set_index("annotation")
     return [
         row.column
         for row in _confounders(run).itertuples()
@@ -128,7 +127,7 @@ def _findings(run: Run) -> Iterator[Finding]:
     if _KEY not in run:
         return
     confounders = _confounders(run)
-    table = get.variance_explained(run.adata, _KEY)
+    table = run[_KEY]["table"]
     batches = table.loc[table["role"] == "technical", "annotation"]
     batches = batches[~batches.isin(run.options.label)]
     tested = [label for label in run.options.label if label in set(table["annotation"])]

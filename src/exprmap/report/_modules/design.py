@@ -118,7 +118,11 @@ def _sections(run: Run) -> Iterator[Section]:
     caption = "A label can be told from a block only through the levels that hold several classes."
     figure = Figure(_KEY, "Samples in the design", lambda: pl.design(run.adata), caption)
     has_classes = (get.design(run.adata).query("role == 'label'")["kind"] == "classes").any()
-    parts: list[Figure | Table] = [figure, table] if has_classes else [table]
+    parts: list[Figure | Table] = (
+        [figure, table]
+        if has_classes and (run[_KEY]["unit"] or run[_KEY]["terms"].shape[0] > 1)
+        else [table]
+    )
     yield Section(_KEY, "How the sheet was read", text, parts, folded=not run.options.label)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exprmap import get, pl, tl
+from exprmap import pl, tl
 from exprmap._axis import column_kind
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
@@ -55,7 +55,7 @@ def _steps(run: Run) -> None:
 
 
 def _table(run: Run) -> Any:
-    return get.variance_explained(run.adata, _KEY).set_index("annotation", drop=False)
+    return run[_KEY]["table"].set_index("annotation", drop=False)
 
 
 def _is_significant(run: Run, table: Any) -> Any:
@@ -75,7 +75,7 @@ def _untested(run: Run, label: str) -> Finding | None:
     """Say why a label has no p-value, if it has none."""
     reason, advice = run.skipped.get(_KEY, ""), _OTHER_LABEL
     if _KEY in run and label not in (table := _table(run)).index:
-        reasons = dict(get.variance_explained(run.adata, _KEY, part="skipped").to_numpy())
+        reasons = dict(run[_KEY]["skipped"].to_numpy())
         reason = _REASONS.get(reasons.get(label, ""), "It was itself computed from the values.")
     elif _KEY in run:
         if not np.isnan(table.loc[label, "p_value"]):
@@ -149,7 +149,7 @@ def _other_findings(run: Run) -> Iterator[Finding]:
     is_large = (table["p_value"] <= ALPHA) | (table["excess"] >= _LARGE_SHARE)
     others = table[_is_significant(run, table) | (is_planned & is_large)]
     # What only repeats a label shows whenever the label does, and has a finding of its own.
-    confounders = get.variance_explained(run.adata, _KEY, part="confounding")
+    confounders = run[_KEY]["confounding"]
     fixed = confounders.query("annotation in @labels and relation != 'crossed'")["column"]
     others = others.drop(
         [*labels, *fixed, *with_role(run, "alias"), *batch.removed(run)], errors="ignore"
@@ -211,13 +211,11 @@ def _sections(run: Run) -> Iterator[Section]:
     if "remove_batch" in run:
         text += " These are the values before batch correction."
     caption = "The unit is what counts as one replicate, and the blocks are what was allowed for."
-    components = get.variance_explained(run.adata, _KEY, part="components")
+    components = run[_KEY]["components"]
     title = "What the annotations explain"
     parts: list[Figure | Table] = [
         Figure(_KEY, title, lambda: pl.variance_explained(run.adata, _KEY), _HOW_TO_READ),
-        Table(
-            _KEY, "Variance explained", get.variance_explained(run.adata, _KEY), caption, _HEADINGS
-        ),
+        Table(_KEY, "Variance explained", run[_KEY]["table"], caption, _HEADINGS),
         Table("components", "Annotations and principal components", components, on_page=False),
     ]
     yield Section("variance", title, text, parts)
