@@ -14,7 +14,7 @@
 #'   and the results of tools.
 #' @param block The columns within which labels are compared, such as the donor
 #'   or batch; one that is nested in the label is the unit of replication. By
-#'   default they are read from the annotation, and `"none"` uses none.
+#'   default they are those of the design, and `"none"` uses none.
 #' @param n_permutations The number of shuffles behind each p-value.
 #' @param axis `"samples"` analyses the samples and `"genes"` the genes.
 #' @param subset_col The samples to use: a logical vector, positions, names, or
@@ -502,7 +502,7 @@ calculateDuplicates <- function(x, label = NULL, metric = "spearman",
 #'   there is one. Of several probes of one gene, only the most variable counts.
 #' @param block The columns within which labels are compared, such as the donor
 #'   or batch; one that is nested in the label is the unit of replication. By
-#'   default they are read from the annotation, and `"none"` uses none.
+#'   default they are those of the design, and `"none"` uses none.
 #' @param n_permutations The number of shuffles where there is a unit or a
 #'   block: 999 to 9,999 by default, more for more pairs.
 #' @param alpha The false discovery rate up to which a pair is marked
@@ -1393,7 +1393,7 @@ calculateProject <- function(x, reference, basis = "tsne", labels = NULL,
 #'   count. Or the labels themselves.
 #' @param block The columns within which labels are compared, such as the donor
 #'   or batch; one that is nested in the label is the unit of replication. By
-#'   default they are read from the annotation, and `"none"` uses none.
+#'   default they are those of the design, and `"none"` uses none.
 #' @param n_permutations The number of shuffles: 999 by default, or 199 where
 #'   each repeats the analysis. 0 skips the test.
 #' @param n_folds The number of folds where genes are chosen by label. Otherwise
@@ -2009,7 +2009,7 @@ calculateTsneMap <- function(x, perplexity = NULL, n_pcs = 50, n_restarts = 16,
 #'   and the results of tools.
 #' @param block The columns within which labels are compared, such as the donor
 #'   or batch; one that is nested in the label is the unit of replication. By
-#'   default they are read from the annotation, and `"none"` uses none.
+#'   default they are those of the design, and `"none"` uses none.
 #' @param n_permutations The number of shuffles, or rotations, behind each
 #'   p-value.
 #' @param assay.type The name or number of the assay with the values. By default

@@ -72,7 +72,7 @@ there is one. Of several probes of one gene, only the most variable counts.}
 
 \item{block}{The columns within which labels are compared, such as the donor
 or batch; one that is nested in the label is the unit of replication. By
-default they are read from the annotation, and \code{"none"} uses none.}
+default they are those of the design, and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles where there is a unit or a
 block: 999 to 9,999 by default, more for more pairs.}

@@ -58,7 +58,7 @@ count. Or the labels themselves.}
 
 \item{block}{The columns within which labels are compared, such as the donor
 or batch; one that is nested in the label is the unit of replication. By
-default they are read from the annotation, and \code{"none"} uses none.}
+default they are those of the design, and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles: 999 by default, or 199 where
 each repeats the analysis. 0 skips the test.}

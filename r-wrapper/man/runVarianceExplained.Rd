@@ -54,7 +54,7 @@ and the results of tools.}
 
 \item{block}{The columns within which labels are compared, such as the donor
 or batch; one that is nested in the label is the unit of replication. By
-default they are read from the annotation, and \code{"none"} uses none.}
+default they are those of the design, and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles, or rotations, behind each
 p-value.}

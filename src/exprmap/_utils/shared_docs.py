@@ -30,8 +30,8 @@ _ARGUMENTS = {
     ),
     "block": (
         "The columns within which labels are compared, such as the donor or batch; one that is\n"
-        "nested in the label is the unit of replication. By default they are read from the\n"
-        'annotation, and ``"none"`` uses none.'
+        "nested in the label is the unit of replication. By default they are those of the\n"
+        'design, and ``"none"`` uses none.'
     ),
     "reuse": "The key of an earlier sweep, whose maps are scored again and none are run.",
     "key": "The name of the stored result, where there are several.",
