@@ -34,6 +34,9 @@ def test_stores_are_read_lazily_and_written_again(tmp_path, name, layout):
     assert all(map(matrices.is_dask, (lazy.X, lazy.layers["twice"], lazy.raw.X)))
     assert lazy.uns["source"]["file"] == name
     np.testing.assert_array_equal(select(lazy[[9, 2]], layer="twice").matrix(), 2 * x[[9, 2]])
+    if name == "x.h5ad":
+        with pytest.raises(ValueError, match="still read from"):
+            em.write(lazy, tmp_path / name)
     for copy in ("copy.h5ad", "copy.gct"):
         em.write(lazy, tmp_path / copy)
         np.testing.assert_array_equal(select(em.read(tmp_path / copy)).matrix(), x)

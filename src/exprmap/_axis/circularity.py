@@ -52,7 +52,7 @@ def find_gene_choice(items: Items) -> GeneChoice | None:
     if not steps:
         return chosen
     labels = ", ".join(dict.fromkeys(label for step in steps for label in step.saw))
-    # Two causes at once can be neither repeated nor ruled out.
+    # With both chosen genes and fitted values, a test cannot repeat the choice on shuffles.
     if chosen and not chosen.fitted_by:
         return GeneChoice(chosen.label, None)
     return GeneChoice(labels, None, steps[-1].tool)

@@ -115,7 +115,7 @@ class Items:
         self.reads.parts |= {f"{axis}/{NAMES}" for axis in NOUNS}
 
     def unrecorded(self) -> Items:
-        """Go on in such a way that the result does not depend on what is read."""
+        """Return items whose reads do not become dependencies of the result."""
         return replace(self, reads=Reads())
 
     def key(self, default: str, key_added: str | None) -> str:
@@ -255,15 +255,15 @@ class Items:
         return as_labels(self.column(name))
 
     def unmasked(self) -> Items:
-        """Go on with every item of the axis."""
+        """Return every item of the axis."""
         return replace(self, rows=np.arange(len(self.frame)))
 
     def keep(self, wanted: np.ndarray) -> Items:
-        """Go on with some of the items."""
+        """Return some of the items."""
         return replace(self, rows=self.rows[wanted])
 
     def keep_usable(self, usable: np.ndarray, reason: str, *, minimum: int = 1) -> Items:
-        """Go on without the items that cannot be analysed, naming them in a warning."""
+        """Drop the items that cannot be analysed, and name them in a warning."""
         n_usable, unusable = int(usable.sum()), self.names[~usable]
         left_out = f"{counted(len(unusable), self.noun)} ({reason}): {listed(unusable)}"
         if n_usable < minimum:

@@ -170,7 +170,7 @@ class Results:
                 f"'{min(lost).partition('/')[2]}', from which this result is made."
             )
         if self._key in reads.results:
-            # It replaces the result that it builds on, so it must stand on the values itself.
+            # It replaces the result that it builds on, so it now depends directly on the values.
             del reads.results[self._key]
             items.record_values()
         used = {

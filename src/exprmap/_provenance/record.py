@@ -30,7 +30,7 @@ class Record:
     values: str | None = None
     matrix: str | None = None
     read: dict[str, str] = field(default_factory=dict)
-    # Of its grouping and maps, by which what the user has put in their place is known.
+    # Fingerprints of its grouping and maps, which show whether the user has edited them.
     products: dict[str, str] = field(default_factory=dict)
     dates: list[str] = field(default_factory=list)
     # The results that it builds on, each with the stamp that it must still have, if any.

@@ -67,7 +67,7 @@ class _Check:
             return None
         self._visited.add(key)
         params = adata.uns[key]["params"]
-        # The groups that a map was chosen or drawn for do not make its points any less true.
+        # A map's points stay valid when the groups that it was chosen or drawn for change.
         as_map = any_items and f"{params['axis']}m/X_{key}" in record.wrote
         for source, stamp in record.made_from.items():
             if as_map and source == params.get("groupby"):
@@ -85,7 +85,7 @@ class _Check:
                 or next(filter(None, (self._other_part(record, part) for part in parts)), None)
             )
         elif not as_map:
-            # Without fingerprints, all that shows is a source from a later run.
+            # Release 0.1.0 kept no fingerprints, so only a source that was made again shows.
             entry = adata.uns[key]
             later = [s for s in legacy.sources(entry) if (record_of(adata, s) or record).used]
             if replaced := entry.get("outdated_by") or next(iter(later), None):
@@ -132,7 +132,7 @@ class _Check:
         # Dates cross into h5ad and R as text, in no fixed form.
         if found is not None and holds_dates(found) != (part in record.dates):
             return None
-        # What is gone may only have a new name.
+        # A column or map that is gone may just have been renamed.
         place = getattr(self._adata, slot)
         for values in [place[other] for other in place] if found is None else [found]:
             if self._agree(record, slot[:3], record.read[part], fingerprints.of_part(values)):

@@ -72,11 +72,11 @@ class Blocks:
         return len(self.rows), len(self.columns)
 
     def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> Blocks:
-        """Go on with some of the rows and columns in use."""
+        """Return some of the rows and columns in use."""
         return replace(self, rows=self.rows[rows], columns=self.columns[columns])
 
     def derived(self, function: Callable[..., Any], *, keep_sparse: bool) -> Blocks:
-        """Go on with values that are computed from these, by the function of a ``Derived``."""
+        """Return values that are computed from these, by the function of a ``Derived``."""
         source = by_rows(self.values)
         # A file that is open now may be closed by the time that the values are read.
         source = as_dask(source) if matrices.stays_in_store(source) else source
@@ -129,7 +129,10 @@ class Blocks:
         return self.known[key]
 
     def load(self, dtype: Any = None) -> Any:
-        """Return all the values in use. That may be the matrix itself, and ``dtype`` is a wish."""
+        """Return all the values in use, which may be the matrix itself.
+
+        ``dtype`` applies only where dense values are gathered from a store.
+        """
         if (np.diff(self.rows) <= 0).any():
             rows, order = np.unique(self.rows, return_inverse=True)
             return replace(self, rows=rows).load(dtype)[order]

@@ -67,6 +67,7 @@ def run(
     from exprmap import datasets, report
     from exprmap._utils.distributed import dask_scheduler
     from exprmap._utils.matrices import is_dask
+    from exprmap._utils.parallel import default_jobs
     from exprmap._utils.sharing import values_unchanged
     from exprmap.cli._som_options import grid_shape
     from exprmap.report.writing import check_folder
@@ -75,8 +76,10 @@ def run(
     check_folder(output, force=force, inputs=inputs)
     options["grid"] = grid_shape(options["grid"])
     Options(**options).checked()
-    with dask_scheduler(scheduler) if scheduler else nullcontext(), values_unchanged():
-        analysed = report.analyze(datasets.load(data, **reading, lazy=True), **options)
+    with values_unchanged(), default_jobs(options["n_jobs"]):
+        # The figures are drawn in forks, which could not share a client.
+        with dask_scheduler(scheduler) if scheduler else nullcontext():
+            analysed = report.analyze(datasets.load(data, **reading, lazy=True), **options)
         reading |= {"lazy": True} if is_dask(analysed.X) else {}
         analysed.uns["report"]["loading"] = _loading(data, reading)
         _finish(analysed, output, force, options["n_jobs"], inputs)

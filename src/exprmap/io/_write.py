@@ -11,6 +11,7 @@ from anndata import AnnData
 from exprmap._axis.results import loaded
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.checks import one_of
+from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import listed
 from exprmap.io._formats.containers import R_SUFFIXES, write_rds
 from exprmap.io._formats.delimited import write_matrix
@@ -67,6 +68,11 @@ def write(
         kind = "seltag"
     if kind not in _BINARY and (adata.X is None or 0 in adata.shape):
         raise ValueError(f"There are no values to write to '{path}'.")
+    is_source = isinstance(about, dict) and about.get("file") == Path(path).name
+    if is_source and is_dask(adata.X) and Path(path).expanduser().exists():
+        raise ValueError(
+            f"The values are still read from '{Path(path).name}'. Choose another name."
+        )
     if kind != "h5ad":
         adata = loaded(adata, f"Writing '{path}'", "Write h5ad, which is done in blocks.")
     with atomic_path(path) as draft:
