@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,9 +27,12 @@ def place_names(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
         for layer in panel.layers
         if isinstance(layer, Names) and len(layer.text)
     ]
-    if waiting:
-        axes[0].get_figure(root=True).draw_without_rendering()  # type: ignore[union-attr]
+    figure: Any = axes[0].get_figure(root=True)
+    if waiting and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
     for ax, names, avoid in waiting:
+        ax.autoscale_view()
+        ax.apply_aspect()
         if (n := _place(ax, names, avoid)) < len(names.text):
             inform(f"{n:,} of {len(names.text):,} names have room. List those you need in `names`.")
 
