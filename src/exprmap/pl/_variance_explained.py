@@ -90,6 +90,9 @@ def _shares(table: pd.DataFrame, y: Scale, title: str) -> Panel:
         x = ends[rows] + 0.015 * limit
         layers.append(Text(x, places[rows], texts, color=color, align="left", bold=is_clear))
     x = Scale("Share of the variance in expression", (0, limit), format="percent", n_ticks=7)
+    if limit > 1:
+        # The p-values need room beyond the whole.
+        x = replace(x, ticks=np.linspace(0, 1, 6), line=(0, 1))
     return Panel(layers, x, y, title, note=untested_note(table["note"]))
 
 

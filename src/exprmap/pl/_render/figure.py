@@ -186,6 +186,10 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
         (ax.set_xlim if is_x else ax.set_ylim)(scale.limits)
     if scale.ticks is None:
         _choose_ticks(axis, scale)
+    if scale.format == "percent":
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+    elif scale.format == "short":
+        axis.set_major_formatter(ticker.EngFormatter(sep=""))
     if scale.italic:
         plt.setp(axis.get_ticklabels(), style="italic")
     if 0 < scale.angle < 90:
@@ -211,10 +215,6 @@ def _choose_ticks(axis: Any, scale: Scale) -> None:
             scale.n_ticks or "auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole
         )
         axis.set_major_locator(locator)
-    if scale.format == "percent":
-        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
-    elif scale.format == "short":
-        axis.set_major_formatter(ticker.EngFormatter(sep=""))
 
 
 def _escaped_all(labels: Sequence[str] | None) -> list[str] | None:

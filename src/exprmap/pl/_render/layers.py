@@ -64,14 +64,14 @@ def _points(layer: Points, ax: Axes, **common: Any) -> None:
     common["linewidths"] = layer.linewidth if outline.any() else 0
     for shape in np.unique(shapes):
         rows = shapes == shape
-        dots = ax.scatter(x[rows], y[rows], size[rows], marker=str(shape), **common)
+        dots = ax.scatter(x[rows], y[rows], _fewest(size[rows]), marker=str(shape), **common)
         dots.set(facecolor=_fewest(inside[rows]), edgecolor=_fewest(outline[rows]))
         _keep_values(dots, layer, rows)
 
 
-def _fewest(colors: np.ndarray) -> np.ndarray:
-    # matplotlib draws marks that are all alike far faster if it is given one colour.
-    return colors[:1] if (colors == colors[:1]).all() else colors
+def _fewest(looks: np.ndarray) -> np.ndarray:
+    # Marks that are all alike draw far faster, and make a smaller PDF, given one size or colour.
+    return looks[:1] if (looks == looks[:1]).all() else looks
 
 
 def _keep_values(marks: Collection, layer: Layer, rows: Any = slice(None)) -> None:
