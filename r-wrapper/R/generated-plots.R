@@ -677,6 +677,25 @@ plotStability <- function(x, key = NULL) {
     .plot("pl.stability", environment())
 }
 
+#' @title Draw each group's Kaplan-Meier curve, with a dot at each censored time
+#' @description Up to three groups get their 95% intervals.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param key The name of the stored result, where there are several.
+#' @return A ggplot object.
+#' @seealso [runSurvival()], [getSurvival()]
+#' @examples
+#' x <- datasetLeukemia()
+#' x$months <- rep(1:32, length.out = ncol(x)) # invented
+#' x$died <- x$months < 25
+#' x <- runSurvival(x, "lineage", "months", "died")
+#' plotSurvival(x)
+#' @export
+plotSurvival <- function(x, key = NULL) {
+    .plot("pl.survival", environment())
+}
+
 #' @title Draw the A-value curve of an SSP or SGI sweep, for one grouping or
 #'   several
 #' @description Draw the A-value curve of an SSP or SGI sweep, for one grouping

@@ -34,6 +34,8 @@ getFindings <- function(x) {
 #'   compared. By default it is read from the sheet, and none uses no blocks.
 #' @param batch The annotation whose effect is removed from the values.
 #' @param time The annotation with each sample's time, for a time course.
+#' @param survival The annotations with each patient's time and event, in that
+#'   order. By default they are recognised by their headings.
 #' @param exclude Samples to leave out.
 #' @param keep_failed Keep the samples that fail quality control.
 #' @param organism Whose genes these are: human, mouse, rat, zebrafish, fly,
@@ -83,12 +85,13 @@ getFindings <- function(x) {
 #' getPurity(x, part = "summary")
 #' @export
 runAnalysis <- function(x, label = character(), design = NULL, unit = NULL,
-    block = NULL, batch = NULL, time = NULL, exclude = character(),
-    keep_failed = FALSE, organism = "auto", gene_sets = NULL,
-    show = character(), assay.type = NULL, kind = "auto", transform = "auto",
-    size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
-    center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
-    n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {
+    block = NULL, batch = NULL, time = NULL, survival = character(),
+    exclude = character(), keep_failed = FALSE, organism = "auto",
+    gene_sets = NULL, show = character(), assay.type = NULL, kind = "auto",
+    transform = "auto", size_factors = NULL, select = "variable",
+    n_genes = NULL, max_p = NULL, center = FALSE, metric = "pearson",
+    perplexity = NULL, n_restarts = NULL, n_gene_clusters = NULL, grid = NULL,
+    seed = NULL, num.threads = NULL) {
     .run("report.analyze", environment())
 }
 .makeGeneric("runAnalysis")

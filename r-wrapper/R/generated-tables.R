@@ -850,6 +850,31 @@ getStability <- function(x, key = NULL, part = "groups") {
     .value("get.stability", environment())
 }
 
+#' @title Return the results of [runSurvival()]
+#' @description Return the results of [runSurvival()].
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param key The name of the stored result, where there are several.
+#' @param part `"groups"`, `"curves"` or `"summary"`.
+#' @return For `"groups"`: `group`, `n` (patients), `n_events`, the `median`
+#'   time, and the `hazard_ratio` to the reference, with its 95% interval from
+#'   `low` to `high` and its `p_value`. For `"curves"`: `group`, `time`,
+#'   `n_at_risk`, `n_events`, `n_censored`, `survival`, `low` and `high`. For
+#'   `"summary"`: one row with the columns that were used, the `reference`,
+#'   `n_divided` and the log-rank `p_value`.
+#' @seealso [runSurvival()], [plotSurvival()]
+#' @examples
+#' x <- datasetLeukemia()
+#' x$months <- rep(1:32, length.out = ncol(x)) # invented
+#' x$died <- x$months < 25
+#' x <- runSurvival(x, "lineage", "months", "died")
+#' getSurvival(x, part = "summary")
+#' @export
+getSurvival <- function(x, key = NULL, part = "groups") {
+    .value("get.survival", environment())
+}
+
 #' @title Return the scores of each setting of [runSSP()] or [runSGI()]
 #' @description Return the scores of each setting of [runSSP()] or [runSGI()].
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or

@@ -379,6 +379,8 @@ calculateDBSCAN <- function(x, basis = "tsne", eps = NULL, min_samples = 5,
 #' @param block The columns to allow for, in place of those that would be found;
 #'   `"none"` for none.
 #' @param batch Columns that record processing, to allow for beside the blocks.
+#' @param survival The columns with a time and its event, if their headings do
+#'   not tell. Such a time is tested only by [runSurvival()].
 #' @param subset_col The samples to use: a logical vector, positions, names, or
 #'   the name of a logical column of `colData(x)`.
 #' @return Writes `metadata(x)$design`, with the `formula`, the `unit` and the
@@ -386,7 +388,7 @@ calculateDBSCAN <- function(x, basis = "tsne", eps = NULL, min_samples = 5,
 #'   matrix comes back as a `SingleCellExperiment`. `calculateDesign()` returns
 #'   a list of the tables, numbers and columns, with the settings in `params`.
 #'   [exprmap-package] tells where each class keeps results.
-#' @seealso [getDesign()], [plotDesign()]
+#' @seealso [runSurvival()], [getDesign()], [plotDesign()]
 #' @aliases runDesign,ANY-method runDesign,matrix-method
 #'   runDesign,SummarizedExperiment-method runDesign,SingleCellExperiment-method
 #'   runDesign,ExpressionSet-method
@@ -399,14 +401,14 @@ calculateDBSCAN <- function(x, basis = "tsne", eps = NULL, min_samples = 5,
 #' getDesign(x)
 #' @export
 runDesign <- function(x, label = NULL, formula = NULL, unit = NULL,
-    block = NULL, batch = NULL, subset_col = NULL) {
+    block = NULL, batch = NULL, survival = NULL, subset_col = NULL) {
     .run("tl.design", environment())
 }
 
 #' @rdname runDesign
 #' @export
 calculateDesign <- function(x, label = NULL, formula = NULL, unit = NULL,
-    block = NULL, batch = NULL, subset_col = NULL) {
+    block = NULL, batch = NULL, survival = NULL, subset_col = NULL) {
     .calculate("tl.design", environment())
 }
 .makeGeneric("runDesign")
@@ -1923,6 +1925,64 @@ calculateStability <- function(x, groupby = "minigroup", n_resamples = 100,
 }
 .makeGeneric("runStability")
 .makeGeneric("calculateStability")
+
+#' @title Compare the survival of groups: Kaplan-Meier curves, the log-rank test
+#'   and hazard ratios
+#' @description Each patient counts once, in the group that holds most of their
+#'   samples and with their longest follow-up. A patient who is evenly divided
+#'   between groups is left out.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param groupby The column with the clusters or labels. Or the groups
+#'   themselves.
+#' @param time The column with the time to the event, or to the end of
+#'   follow-up. By default, it and `event` are the design's, or are recognised
+#'   by their headings.
+#' @param event The column that tells an event from a censored time: 1 and 0, 2
+#'   and 1, `TRUE` and `FALSE`, yes and no, or dead and alive.
+#' @param unit The column that names the patient. By default, one with such a
+#'   heading, or the design's unit; `"none"` counts every sample.
+#' @param reference The group to which the hazard ratios compare; by default the
+#'   one with the most events.
+#' @param subset_col The samples to use: a logical vector, positions, names, or
+#'   the name of a logical column of `colData(x)`.
+#' @param name The name under which the results are stored, in place of the
+#'   default.
+#' @return Writes `metadata(x)$survival`, with the log-rank test's `p_value`,
+#'   the number of patients left out as `n_divided`, and the tables of
+#'   [getSurvival()]. `runSurvival()` returns `x` with these results; a matrix
+#'   comes back as a `SingleCellExperiment`. `calculateSurvival()` returns a
+#'   list of the tables, numbers and columns, with the settings in `params`.
+#'   [exprmap-package] tells where each class keeps results.
+#' @seealso [getSurvival()], [plotSurvival()]
+#' @aliases runSurvival,ANY-method runSurvival,matrix-method
+#'   runSurvival,SummarizedExperiment-method
+#'   runSurvival,SingleCellExperiment-method runSurvival,ExpressionSet-method
+#' @aliases calculateSurvival,ANY-method calculateSurvival,matrix-method
+#'   calculateSurvival,SummarizedExperiment-method
+#'   calculateSurvival,SingleCellExperiment-method
+#'   calculateSurvival,ExpressionSet-method
+#' @examples
+#' x <- datasetLeukemia()
+#' x$months <- rep(1:32, length.out = ncol(x)) # invented
+#' x$died <- x$months < 25
+#' x <- runSurvival(x, "lineage", "months", "died")
+#' getSurvival(x)
+#' @export
+runSurvival <- function(x, groupby, time = NULL, event = NULL, unit = NULL,
+    reference = NULL, subset_col = NULL, name = NULL) {
+    .run("tl.survival", environment())
+}
+
+#' @rdname runSurvival
+#' @export
+calculateSurvival <- function(x, groupby, time = NULL, event = NULL,
+    unit = NULL, reference = NULL, subset_col = NULL, name = NULL) {
+    .calculate("tl.survival", environment())
+}
+.makeGeneric("runSurvival")
+.makeGeneric("calculateSurvival")
 
 #' @title Map the items by t-SNE, keeping the run with the lowest KL divergence
 #' @description Map the items by t-SNE, keeping the run with the lowest KL

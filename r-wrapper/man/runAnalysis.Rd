@@ -17,6 +17,7 @@ runAnalysis(
   block = NULL,
   batch = NULL,
   time = NULL,
+  survival = character(),
   exclude = character(),
   keep_failed = FALSE,
   organism = "auto",
@@ -59,6 +60,9 @@ compared. By default it is read from the sheet, and none uses no blocks.}
 \item{batch}{The annotation whose effect is removed from the values.}
 
 \item{time}{The annotation with each sample's time, for a time course.}
+
+\item{survival}{The annotations with each patient's time and event, in that
+order. By default they are recognised by their headings.}
 
 \item{exclude}{Samples to leave out.}
 

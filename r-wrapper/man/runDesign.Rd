@@ -22,6 +22,7 @@ runDesign(
   unit = NULL,
   block = NULL,
   batch = NULL,
+  survival = NULL,
   subset_col = NULL
 )
 
@@ -32,6 +33,7 @@ calculateDesign(
   unit = NULL,
   block = NULL,
   batch = NULL,
+  survival = NULL,
   subset_col = NULL
 )
 }
@@ -55,6 +57,9 @@ the patient.}
 
 \item{batch}{Columns that record processing, to allow for beside the blocks.}
 
+\item{survival}{The columns with a time and its event, if their headings do
+not tell. Such a time is tested only by \code{\link[=runSurvival]{runSurvival()}}.}
+
 \item{subset_col}{The samples to use: a logical vector, positions, names, or
 the name of a logical column of \code{colData(x)}.}
 }
@@ -75,5 +80,5 @@ x <- runDesign(datasetLeukemia(), formula = ~ sex + lineage)
 getDesign(x)
 }
 \seealso{
-\code{\link[=getDesign]{getDesign()}}, \code{\link[=plotDesign]{plotDesign()}}
+\code{\link[=runSurvival]{runSurvival()}}, \code{\link[=getDesign]{getDesign()}}, \code{\link[=plotDesign]{plotDesign()}}
 }

@@ -67,6 +67,8 @@ steps <- function(axis) {
         get.variance_explained = list(),
         tl.hidden_factors = list(label = "kind"),
         get.hidden_factors = list(),
+        tl.survival = list(groupby = "kind", time = "months", event = "died"),
+        get.survival = list(),
         tl.markers = list(groupby = "kind"),
         get.markers = list(),
         get.heatmap = list(),
@@ -138,9 +140,11 @@ for (n_genes in c(36, 42)) {
     for (axis in c("obs", "var")) {
         test_that(sprintf("R and Python agree on %s of %d x 36 values", axis, n_genes), {
             x <- cohort(n_genes)
+            outcome <- list(months = (1:36 * 7) %% 23 + 0.5, died = as.numeric(1:36 %% 4 > 0))
+            for (name in names(outcome)) x[[name]] <- outcome[[name]]
             python <- reference$Session(
                 SummarizedExperiment::assay(x),
-                list(name = colnames(x), kind = as.character(x$kind)),
+                c(list(name = colnames(x), kind = as.character(x$kind)), outcome),
                 list(name = rownames(x), kind = as.character(SummarizedExperiment::rowData(x)$kind))
             )
             calls <- steps(axis)

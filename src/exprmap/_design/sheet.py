@@ -148,7 +148,7 @@ class Sheet:
 
     @cached_property
     def _subjects(self) -> list[str]:
-        return [name for name in self.names if _meaning_of(_words(name)) == "subject"]
+        return [name for name in self.names if _meaning_of(heading_words(name)) == "subject"]
 
     def _measures_subjects(self, column: Annotation) -> bool:
         """Tell whether numbers, such as ages, repeat only because each patient has many samples."""
@@ -164,7 +164,7 @@ class Sheet:
 
 def column_meaning(name: str, column: pd.Series) -> Meaning:
     """Judge by the heading, or else by the words of the values, as in ``lane1, lane2``."""
-    words = _words(name)
+    words = heading_words(name)
     meaning, first = _meaning_of(words), column.dropna().iloc[:100]
     if column.dtype.kind in "fiu":
         # `run_time` and `library_size` are measurements, and `plate` and `run_id` are not.
@@ -176,7 +176,7 @@ def column_meaning(name: str, column: pd.Series) -> Meaning:
     ):
         return "unknown" if _PERSONAL.search(words) else "technical"
     if meaning in ("unknown", "biological"):
-        spoken = set(map(_words, values))
+        spoken = set(map(heading_words, values))
         if any(_PROCESSING.fullmatch(text) for text in spoken):
             return "technical"
         shared = _meaning_of(spoken.pop()) if len(spoken) == 1 else "unknown"
@@ -190,12 +190,13 @@ def extends(column: Annotation, label: Annotation) -> bool:
     pairs = set(
         zip(column.levels[column.codes[both]], label.levels[label.codes[both]], strict=True)
     )
-    in_heading = set(_words(label.name).split()) < set(_words(column.name).split())
+    in_heading = set(heading_words(label.name).split()) < set(heading_words(column.name).split())
     return in_heading and all(part.casefold() in whole.casefold() for whole, part in pairs)
 
 
 @cache
-def _words(text: str) -> str:
+def heading_words(text: str) -> str:
+    """Return a heading as plain words, without a closing 'id' or 'number'."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)).lower()
     return _NUMBERING.sub("", words) or words
 

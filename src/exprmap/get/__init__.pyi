@@ -40,4 +40,5 @@ from ._stored import robustness as robustness
 from ._stored import scalings as scalings
 from ._stored import som_training as som_training
 from ._stored import stability as stability
+from ._stored import survival as survival
 from ._stored import variance_explained as variance_explained

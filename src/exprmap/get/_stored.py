@@ -124,6 +124,30 @@ def variance_explained(
 
 
 @with_help
+def survival(adata: AnnData, key: str | None = None, *, part: str = "groups") -> pd.DataFrame:
+    """Return the results of :func:`exprmap.tl.survival`.
+
+    Parameters
+    ----------
+    part
+        ``"groups"``, ``"curves"`` or ``"summary"``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For ``"groups"``: ``group``, ``n`` (patients), ``n_events``, the ``median`` time, and the
+        ``hazard_ratio`` to the reference, with its 95% interval from ``low`` to ``high`` and its
+        ``p_value``. For ``"curves"``: ``group``, ``time``, ``n_at_risk``, ``n_events``,
+        ``n_censored``, ``survival``, ``low`` and ``high``. For ``"summary"``: one row with the
+        columns that were used, the ``reference``, ``n_divided`` and the log-rank ``p_value``.
+    """
+    summary = _summary("groupby", "time", "event", "unit", "reference")
+    return stored_table(
+        adata, key, "survival", part, groups="table", curves="curves", summary=summary
+    )
+
+
+@with_help
 def duplicates(adata: AnnData, key: str | None = None) -> pd.DataFrame:
     """Return the copies that :func:`exprmap.tl.duplicates` found.
 

@@ -30,6 +30,7 @@ from ._som import som_counts as som_counts
 from ._som import som_portraits as som_portraits
 from ._som import som_training as som_training
 from ._som import som_umatrix as som_umatrix
+from ._survival import survival as survival
 from ._trees import dendrogram as dendrogram
 from ._trees import tanglegram as tanglegram
 from ._variance_explained import variance_explained as variance_explained

@@ -189,7 +189,13 @@ def _with_real_columns(adata: AnnData, options: Options) -> Options:
         if value is not None and (name, value) != ("block", "none"):
             several = isinstance(value, tuple)
             named[name] = tuple(map(real, _unjoined(value, adata.obs))) if several else real(value)
-    return replace(options, **named)
+    # The two names may hold commas themselves.
+    parts = ",".join(options.survival).split(",")
+    pairs = [(",".join(parts[:k]), ",".join(parts[k:]).strip()) for k in range(1, len(parts))]
+    if options.survival and not pairs:
+        raise ValueError("`survival` must name two columns: the time, and then the event.")
+    pair = max(pairs, key=lambda names: sum(name in adata.obs for name in names), default=())
+    return replace(options, **named, survival=tuple(map(real, pair)))
 
 
 def _refuse_results_as_labels(run: Run) -> None:

@@ -58,7 +58,7 @@ def shareable(run: Run) -> Shareable:
     """Take identifiers, dates and folders out of an analysis, sharing its arrays."""
     adata, options = run.adata, run.options
     obs = adata.obs.copy()
-    asked = {*options.show, *options.label, options.time, options.size_factors}
+    asked = {*options.show, *options.label, *options.survival, options.time, options.size_factors}
     annotations = run.annotations("obs")
     private = [name for name in private_columns(obs[annotations]) if name not in asked]
     needed = {options.block, options.batch, options.unit}

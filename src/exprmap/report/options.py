@@ -114,6 +114,14 @@ class Options:
     time: str | None = _option(
         None, "The annotation with each sample's time, for a time course.", metavar="COLUMN"
     )
+    survival: Sequence[str] = _option(
+        (),
+        "The annotations with each patient's time and event, in that order. By default they are "
+        "recognised by their headings.",
+        _names,
+        metavar="TIME,EVENT",
+        type=str | None,
+    )
     exclude: Sequence[str] = _option((), "Samples to leave out.", _names, metavar="SAMPLE")
     keep_failed: bool = _option(
         False, "Keep the samples that fail quality control.", lambda _, value: bool(value)

@@ -27,5 +27,6 @@ from ._som_assign import som_assign as som_assign
 from ._som_metaclusters import som_metaclusters as som_metaclusters
 from ._ssp import ssp as ssp
 from ._stability import stability as stability
+from ._survival import survival as survival
 from ._tsne import tsne as tsne
 from ._variance_explained import variance_explained as variance_explained

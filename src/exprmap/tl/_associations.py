@@ -10,6 +10,7 @@ from scipy.stats import false_discovery_control
 from exprmap._axis import Axis, Mask, Rng, circular_choice, select, tool
 from exprmap._design import Block, shuffle_note, tell_design
 from exprmap._design.copies import copied_from, first_alike
+from exprmap._design.outcomes import censored_times
 from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
@@ -97,8 +98,11 @@ def associations(
         names = list(dict.fromkeys(np.atleast_1d(columns).tolist()))
 
     originals, testing = copied_from(items), LabelTests(items, block, rng, n_jobs)
-    rows, skipped = [], []
+    rows, skipped, censored = [], [], censored_times(testing.study.sheet)
     for name in names:
+        if name in censored:
+            skipped.append((name, "censored time"))
+            continue
         if columns is None and is_identifier(items, name):
             skipped.append((name, "identifier"))
             continue

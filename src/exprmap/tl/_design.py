@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from exprmap._design import Block, Sheet
 from exprmap._design.design import KEY, block_names
 from exprmap._design.formula import formula_text, stated_plan
 from exprmap._design.inference import Plan, infer
+from exprmap._design.outcomes import follow_up, survival_pairs
 from exprmap._utils.messages import inform, listed
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ def design(
     unit: str | None = None,
     block: Block = None,
     batch: str | Sequence[str] | None = None,
+    survival: Sequence[str] | None = None,
     mask_obs: Mask = None,
     copy: bool = False,
 ) -> AnnData | None:
@@ -49,6 +52,9 @@ def design(
         The columns to allow for, in place of those that would be found; ``"none"`` for none.
     batch
         Columns that record processing, to allow for beside the blocks.
+    survival
+        The columns with a time and its event, if their headings do not tell. Such a time is
+        tested only by :func:`exprmap.tl.survival`.
     {mask_obs}
     {copy}
 
@@ -63,6 +69,12 @@ def design(
     labels, batches = (_names(given) for given in (label, batch))
     for name in batches:
         sheet.declare(name, meaning="technical")
+    if len(outcomes := _names(survival)) not in (0, 2):
+        raise ValueError("`survival` must name two columns: the time, and then the event.")
+    if outcomes:
+        follow_up(sheet, *outcomes)
+    for name in {*outcomes, *chain(*survival_pairs(sheet))}:
+        sheet.declare(name, meaning="outcome")
     named = [*(blocks or ()), *batches]
     if unit is not None and not sheet[unit].repeated:
         inform(f"No two samples share a '{unit}', so each is a unit of its own.")
@@ -98,6 +110,7 @@ def design(
         stated=formula is not None,
         block=blocks,
         batch=batches,
+        survival=outcomes,
         **used,
     )
     terms = [(number, name) for number, term in enumerate(plan.terms) for name in term]

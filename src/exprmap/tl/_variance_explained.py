@@ -12,6 +12,7 @@ from exprmap._axis import Mask, Results, Rng, circular_choice, seed_from, select
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note, tell_design
 from exprmap._design.design import Confounder, inseparable_levels
 from exprmap._design.inference import Term
+from exprmap._design.outcomes import censored_times
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, warn
@@ -172,10 +173,12 @@ def _terms(
 ) -> tuple[list[Term], dict[str, str]]:
     """Return the annotations and interactions that can be tested, and why the others cannot."""
     names = design.sheet.names if columns is None else np.atleast_1d(columns).tolist()
-    skipped = {}
+    skipped, censored = {}, censored_times(design.sheet)
     for column in (design.sheet[name] for name in names):
         is_quantity = column.values.dtype.kind == "f"
-        if columns is None and column.kind == "identifier":
+        if column.name in censored:
+            skipped[column.name] = "censored time"
+        elif columns is None and column.kind == "identifier":
             skipped[column.name] = "identifier"
         elif len(column.levels) < 2 or column.sizes.sum() < 3:
             skipped[column.name] = "too few different values"

@@ -39,6 +39,7 @@ def _steps(run: Run) -> None:
         unit=options.unit,
         block=options.block,
         batch=options.batch,
+        survival=list(options.survival) or None,
         mask_obs=run.state.samples,
     )
     run.options = replace(options, label=tuple(with_role(run, "label")))

@@ -34,6 +34,7 @@ _HOW_TO_READ = (
 )
 _OTHER_LABEL = "Name a `label` that is a quantity, or has two or more classes with replicates."
 _REASONS = {
+    "censored time": "It is a censored time, by which groups are compared as survival.",
     "identifier": "Nearly every sample has a value of its own.",
     "no replicates": "No two samples have the same value.",
     "too few different values": "It has too few different values among these samples.",
