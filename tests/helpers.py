@@ -1,5 +1,7 @@
 """What the tests of several packages share."""
 
+from importlib import import_module
+
 import pandas as pd
 from anndata import AnnData
 from matplotlib.text import Text
@@ -22,3 +24,10 @@ def texts(figure):
     """List all that is written in a figure, each text on one line."""
     figure.canvas.draw()
     return [text.get_text().replace("\n", " ") for text in figure.findobj(Text)]
+
+
+def modules_up_to(name):
+    """A module of the report, after all those that it needs."""
+    module = import_module(f"exprmap.report._modules.{name}").MODULE
+    needed = [each for other in module.needs for each in modules_up_to(other)]
+    return [*{id(each): each for each in needed}.values(), module]

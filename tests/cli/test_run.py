@@ -53,7 +53,7 @@ def test_notices_name_flags_and_not_arguments(reference_data, tmp_path, capsys):
 
 
 def test_a_flat_sample_is_named_and_left_out(tmp_path, capsys):
-    assert exprmap("run", INPUTS / "flat_sample.csv", "-o", tmp_path) == 0
+    assert exprmap("run", INPUTS / "flat_sample.csv", "--workflow", "jia2018", "-o", tmp_path) == 0
     assert "'blank'" in "".join(capsys.readouterr())
     groups = pd.read_table(tmp_path / "samples.tsv", index_col=0)["minigroup"]
     assert groups.fillna(0).to_dict() == {"a": 1, "b": 1, "c": 2, "blank": 0, "e": 2}

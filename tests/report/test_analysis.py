@@ -25,7 +25,7 @@ from exprmap import tl
 from exprmap.report._parts import Finding, Module, Section, Table
 
 MODULE = Module(
-    order=99,
+    needs=["gene_choice"],
     question="groups",
     steps=lambda run: run.attempt("mds_map", tl.mds_map, **run.where),
     findings=lambda run: [Finding("new", "problem", "A new verdict.")],
@@ -294,7 +294,7 @@ def test_no_result_can_take_the_labels_place(analysed):
     adata = few()
     adata.obs["minigroup"] = adata.obs["tissue"]
     with pytest.raises(ValueError, match="Rename the label"):
-        em.report.analyze(adata, "minigroup")
+        em.report.analyze(adata, "minigroup", workflow="jia2018", select="all")
 
 
 def test_tamayos_filter_goes_by_the_values_and_not_by_the_transform():

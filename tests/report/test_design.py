@@ -5,7 +5,7 @@ from anndata import AnnData
 
 import exprmap as em
 from exprmap.report import _analysis, _content
-from exprmap.report._parts import modules
+from tests.helpers import modules_up_to
 
 pytestmark = pytest.mark.filterwarnings("ignore::exprmap.ExprmapWarning")
 
@@ -17,7 +17,7 @@ MOSTLY_ARM = (K + 2) % 24 // 12
 @pytest.fixture
 def verdicts(monkeypatch):
     """The findings on the design, without the later steps."""
-    early = [module for module in modules() if module.order < 40]
+    early = modules_up_to("confounding")
     monkeypatch.setattr(_analysis, "modules", lambda: early)
     monkeypatch.setattr(_content, "modules", lambda: [m for m in early if m.question == "design"])
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 
 import exprmap as em
 from exprmap.report import _analysis, _content
-from exprmap.report._modules import markers
+from exprmap.report._modules import gene_choice, markers
 from exprmap.report._parts import modules
 
 pytestmark = pytest.mark.filterwarnings("ignore::exprmap.ExprmapWarning")
@@ -48,7 +48,9 @@ def on_samples(monkeypatch):
     questions = ("quality", "design", "labels")
     wanted = [m for m in modules() if m.question in questions or m is markers.MODULE]
     monkeypatch.setattr(_analysis, "modules", lambda: wanted)
-    monkeypatch.setattr(_content, "modules", lambda: wanted)
+    monkeypatch.setattr(
+        _content, "modules", lambda: [m for m in wanted if m is not gene_choice.MODULE]
+    )
 
 
 @pytest.mark.usefixtures("on_samples")

@@ -42,7 +42,7 @@ def test_annotations_with_the_names_of_results_are_kept_apart(tmp_path, no_figur
     adata = three_tissues()[:9].copy()
     adata.obs = adata.obs.assign(minigroup="own", tsne_1="mine", sample="x")
     with pytest.warns(em.ExprmapWarning, match="minigroup_original"):
-        em.report.save(em.report.analyze(adata), tmp_path)
+        em.report.save(em.report.analyze(adata, workflow="jia2018"), tmp_path)
     row = pd.read_table(tmp_path / "samples.tsv").loc[0]
     kept = ["sample_id", "sample", "tsne_1_original", "minigroup_original"]
     assert row[kept].tolist() == ["s0", "x", "mine", "own"]
@@ -86,7 +86,7 @@ def test_a_single_page_is_not_overwritten(analysed, tmp_path):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_characters_that_no_font_has_give_one_warning(n_jobs):
-    figure = Figure("name", "Title", lambda: plt.subplots()[1].set_title("\U00013000"))
+    figure = Figure("name", "Title", lambda: plt.subplots()[1].set_title("\U00013000"), "")
     with (
         drawing([figure, figure], process_count(n_jobs)) as pictures,
         pytest.warns(em.ExprmapWarning, match="font lacks '\U00013000'") as caught,

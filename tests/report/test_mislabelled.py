@@ -3,7 +3,7 @@ import pytest
 
 import exprmap as em
 from exprmap.report import _analysis, _content
-from exprmap.report._parts import modules
+from tests.helpers import modules_up_to
 from tests.report.conftest import finding
 from tests.tl.test_outliers import experiment
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::exprmap.ExprmapWarning")
 @pytest.fixture
 def verdicts(monkeypatch):
     """The findings on labels, without the maps and clusters."""
-    needed = [module for module in modules() if module.order < 40 or module.order == 70]
+    needed = modules_up_to("mislabelled")
     monkeypatch.setattr(_analysis, "modules", lambda: needed)
     monkeypatch.setattr(_content, "modules", lambda: needed[-1:])
     return lambda *args, **kw: em.report.findings(em.report.analyze(*args, **kw)).set_index("id")

@@ -51,7 +51,7 @@ def other_names(adata):
 
 
 def other_step(adata):
-    em.tl.minigroups(adata, metric="anti_pearson", layer="logcounts")
+    em.tl.tsne(adata, perplexity=2, n_restarts=1, layer="logcounts")
 
 
 @pytest.mark.parametrize("change", [subset, other_values, new_annotation, other_names, other_step])
@@ -62,7 +62,7 @@ def test_a_change_is_analysed_again_with_the_same_options(small, change):
     assert run.adata is not adata
     assert (run.n_genes, run.options.rng, run.label) == (40, 3, "tissue")
     assert "s2" not in run.obs.index.str.lower()
-    assert run["minigroup"]["params"]["metric"] == "pearson"
+    assert run["tsne"]["params"]["perplexity"] > 2
     assert current(run.adata).adata is run.adata
 
 

@@ -12,6 +12,11 @@ for (path in list.files(test_path("stored"), full.names = TRUE)) {
             for (getter in names(stored$tables)) {
                 then <- stored$tables[[getter]]
                 now <- quietly(match.fun(getter)(stored$object))
+                if (getter == "getFindings") {
+                    # Their wording may change, and there may be more of them.
+                    then <- then[c("id", "status", "samples")]
+                    now <- `rownames<-`(now[match(then$id, now$id), ], NULL)
+                }
                 expect_equal(now[names(then)], then[names(then)], label = getter, tolerance = 1e-6)
             }
         }

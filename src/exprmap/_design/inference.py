@@ -275,7 +275,10 @@ class _Reader:
         is_swapped = len(column.levels) > 2 and not np.ptp(column.sizes)
         is_swapped &= overlap.unevenness <= of_one_swap + 1e-9
         expected = self._expected(column, chdtr(overlap.df, overlap.unevenness))
-        return not in_doubt and expected <= (1 if is_swapped else _RARE * (overlap.unmixed < _MOST))
+        if in_doubt or is_swapped:
+            return not in_doubt and expected <= 1
+        bound = _UNLIKELY if column.meaning == "biological" else _RARE
+        return overlap.unmixed < _MOST and expected <= bound
 
     def _may_be_batch(self, column: Annotation, n_tried: int) -> bool:
         """Tell whether a column of unknown meaning goes with a label, yet does not stand for it.

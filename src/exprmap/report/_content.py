@@ -52,7 +52,8 @@ class Content:
         findings.sort(
             key=lambda f: (-f.urgency, order.index(f.question), not f.leads, f.status != "ok")  # type: ignore[arg-type]
         )
-        return cls(run, findings, sections, [p for m in modules() for p in m.explorer(run)])
+        explorer = [part for module in modules() for part in module.explorer(run)]
+        return cls(run, findings, _gathered(sections), explorer)
 
     def every(self, kind: type[Part]) -> list[Part]:
         """List the figures, the tables, or the explorer's parts of one kind."""
@@ -61,9 +62,11 @@ class Content:
 
     def overall(self) -> str:
         """Sum up the findings in a few words."""
-        counts = Counter(finding.status for finding in self.findings)
-        parts = [f"{counted(counts['problem'], 'problem')} to settle"] * bool(counts["problem"])
-        parts += [f"{counted(counts['warning'], 'thing')} to check"] * bool(counts["warning"])
+        counts: Counter[str] = Counter(finding.status for finding in self.findings)
+        words = {"problem": ("problem", "to settle"), "warning": ("thing", "to check")}
+        parts = [
+            f"{counted(counts[k], noun)} {task}" for k, (noun, task) in words.items() if counts[k]
+        ]
         return f"{' and '.join(parts) or 'No problems were found'}."
 
     def verdicts(self) -> dict[str, list[Finding]]:
@@ -84,17 +87,20 @@ class Content:
         versions = dict(run["report"]["versions"])
         ours = versions.pop("exprmap")
         libraries = ", ".join(f"{name} {number}" for name, number in sorted(versions.items()))
-        return " ".join(
-            [
-                f"Expression profiles of {counted(run.adata.n_obs, 'sample')} were analysed with "
-                f"exprmap {ours} ({libraries}), with random seed {run.options.rng}.",
-                *(sentence for module in modules() for sentence in module.methods(run)),
-                *[f"Labels were tested at p = {ALPHA}, divided among them."]
-                * bool(run.options.label),
-                f"The unplanned tests of {' and of '.join(run.tests)} each had to reach "
-                f"p = {run.alpha:.3g}.",
-            ]
+        paragraphs: dict[str, list[str]] = {question: [] for question in QUESTIONS}
+        paragraphs["quality"].append(
+            f"Expression profiles of {counted(run.adata.n_obs, 'sample')} were analysed with "
+            f"exprmap {ours} ({libraries}), with random seed {run.options.rng}."
         )
+        for module in modules():
+            paragraphs[module.question] += module.methods(run)
+        if run.options.label and "variance_explained" in run:
+            paragraphs["design"].append(f"Labels were tested at p = {ALPHA}, divided among them.")
+        paragraphs["groups"].append(
+            f"The unplanned tests of {' and of '.join(run.tests)} each had to reach "
+            f"p = {run.alpha:.3g}."
+        )
+        return "\n\n".join(" ".join(sentences) for sentences in paragraphs.values() if sentences)
 
     def references(self) -> list[str]:
         """List the works that the methods cite."""
@@ -107,6 +113,18 @@ class Content:
         loading = self.run["report"].get("loading", "...  # the data as it was given")
         lines = [step.code for step in self.run.steps if step.code]
         return "\n".join(["import exprmap as em", "", f"adata = {loading}", *lines])
+
+
+def _gathered(sections: list[Section]) -> list[Section]:
+    """Move the parts that a leading section names into it."""
+    parts = [part for section in sections for part in section.parts]
+    names = [name for section in sections for name in section.gathers]
+    return [
+        replace(section, parts=[part for name in names for part in parts if part.name == name])
+        if section.gathers
+        else replace(section, parts=[part for part in section.parts if part.name not in names])
+        for section in sections
+    ]
 
 
 def findings(adata: AnnData) -> pd.DataFrame:

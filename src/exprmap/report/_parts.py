@@ -65,7 +65,7 @@ class Figure:
     name: str
     title: str
     draw: Callable[[], Any]
-    caption: str = ""
+    caption: str
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,8 @@ class Section:
     map: str | None = None
     color: str | None = None
     question: Question | None = None
+    # A section that leads the page names its parts, in order, and takes them from the others.
+    gathers: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -164,13 +166,14 @@ def _nothing(run: Run) -> tuple[()]:
 class Module:
     """One analysis in the report: the ``MODULE`` of a file in ``_modules``.
 
-    ``steps`` runs once, in the modules' ``order``. The other functions read what it stored, maybe
+    ``steps`` runs once, after those of the modules that it ``needs``, which are named by file.
+    The other functions read what it stored, maybe
     from a saved file, and must allow for steps that were left out. ``tests`` names each unplanned
     search that can announce a pattern; all share one level. ``citations`` maps the words by which
     ``methods`` cites a work to its reference.
     """
 
-    order: int
+    needs: Sequence[str] = ()
     question: Question
     steps: Callable[[Run], object] = _nothing
     findings: Callable[[Run], Iterable[Finding]] = _nothing
@@ -183,8 +186,20 @@ class Module:
 
 @cache
 def modules() -> tuple[Module, ...]:
-    """Return the module of each file in ``_modules`` whose name has no leading underscore."""
+    """Return the module of each file in ``_modules`` whose name has no leading underscore.
+
+    They come by question and by name, but each after those that it needs.
+    """
     package = import_module("exprmap.report._modules")
     names = (file.name for file in pkgutil.iter_modules(package.__path__) if file.name[0] != "_")
-    found = (import_module(f"{package.__name__}.{name}").MODULE for name in names)
-    return tuple(sorted(found, key=lambda module: module.order))
+    found = {name: import_module(f"{package.__name__}.{name}").MODULE for name in names}
+    ordered: dict[str, Module] = {}
+
+    def add(name: str) -> None:
+        for needed in found[name].needs:
+            add(needed)
+        ordered.setdefault(name, found[name])
+
+    for name in sorted(found, key=lambda name: list(QUESTIONS).index(found[name].question)):
+        add(name)
+    return tuple(ordered.values())

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 FEW_SAMPLES = 16
-_MIN_IN_COHORT = 50
+_MIN_FOR_PAPERS, _MIN_IN_COHORT = 30, 50
 _IN_USE = "analysed"
 _SHEET_FLAGS = {"samples": "--samples", "genes": "--genes"}
 
@@ -59,8 +59,11 @@ class State:
     # The columns with the main clusters of samples, if they beat chance, and those of genes.
     clusters: str | None = None
     gene_clusters: str | None = None
-    # Text or numbers that a module's steps leave for its other functions.
-    notes: dict[str, Any] = field(default_factory=dict)
+    # The layer from before a batch was removed, and whether that removal has seen the labels.
+    uncorrected: str | None = None
+    label_kept: bool = False
+    # The sentence that says how the genes were chosen.
+    selection: str = ""
 
 
 @dataclass
@@ -117,8 +120,8 @@ class Run:
     @property
     def where_unfitted(self) -> dict[str, Any]:
         """The same for testing a label: neither values nor genes that have seen it will do."""
-        where = self.where | {"layer": self.state.notes.get("uncorrected", self.state.layer)}
-        if self.state.notes.get("label_kept") or self.options.select == "differential":
+        where = self.where | {"layer": self.state.uncorrected or self.state.layer}
+        if self.state.label_kept or self.options.select == "differential":
             where["mask_var"] = None
         return where
 
@@ -154,6 +157,14 @@ class Run:
     def is_experiment(self) -> bool:
         """Whether the report leads with quality and PCA, and not with a cohort's landscape."""
         return self.n_samples < _MIN_IN_COHORT
+
+    def follows(self, workflow: str) -> bool:
+        """Tell whether to run a paper's method. Few samples give it little to say, unless asked."""
+        return self.options.workflow == workflow or self.n_samples >= _MIN_FOR_PAPERS
+
+    def draws(self, workflow: str) -> bool:
+        """Tell whether a paper's maps get figures of their own, beside the explorer."""
+        return self.options.workflow == workflow or not self.is_experiment
 
     @property
     def tests(self) -> list[str]:

@@ -18,6 +18,12 @@ from exprmap._utils.checks import number, one_of, whole_number
 MIN_GENES = 3
 _TRANSFORMS = ("auto", "none", "log2", "cpm")
 _SELECTIONS = ("variable", "expressed", "changing", "differential", "all")
+# The papers' settings, which replace the defaults and no option that is given.
+_WORKFLOWS: dict[str, dict[str, Any]] = {
+    "jia2018": {"select": "differential"},
+    "taskesen2016": {"select": "expressed", "center": True, "n_restarts": 1000},
+    "seltag": {"select": "changing", "grid": (6, 5)},
+}
 
 
 def _option(
@@ -91,6 +97,11 @@ class Options:
         metavar="COLUMN",
     )
     _: KW_ONLY
+    workflow: str | None = _option(
+        None,
+        "A published method to run with its paper's settings, and to lead the report with.",
+        choices=tuple(_WORKFLOWS),
+    )
     design: str | None = _option(
         None,
         "The model, such as '~ batch + genotype * treatment'. By default it is read from the "
@@ -214,6 +225,14 @@ class Options:
             value = () if value is None and option.default == () else value
             if check and (value is not None or option.default is not None):
                 values[option.name] = check(option.name, value)
+        papers = dict(_WORKFLOWS.get(self.workflow or "", {}))
+        # Jia's choice of genes needs a label, and the others know no number of genes.
+        if not (self.label or self.design if self.workflow == "jia2018" else self.n_genes is None):
+            papers.pop("select", None)
+        values |= {k: v for k, v in papers.items() if getattr(self, k) == getattr(Options, k)}
+        return replace(self, **values)._consistent()
+
+    def _consistent(self) -> Options:
         if self.select == "differential" and not (self.label or self.design):
             raise ValueError(
                 "Differential genes are chosen by a label. Name its column with `label`."
@@ -226,7 +245,7 @@ class Options:
             raise ValueError(
                 "`n_genes` applies only where `select` is 'variable' or 'differential'."
             )
-        return replace(self, **values)
+        return self
 
 
 def flags() -> dict[str, str]:

@@ -26,7 +26,12 @@ def _sections(run: Run) -> Iterator[Section]:
         if len(table) > 1 and run.state.clusters and not run.is_experiment:
             title = "What the groups follow"
             parts.append(
-                Figure("associations", title, lambda: pl.associations(run.adata, "associations"))
+                Figure(
+                    "associations",
+                    title,
+                    lambda: pl.associations(run.adata, "associations"),
+                    "A longer bar is an annotation that the groups follow more closely.",
+                )
             )
         parts.append(Table("associations", "Annotations", table, headings={"note": None}))
     if "enrichment" in run:
@@ -41,4 +46,6 @@ def _sections(run: Run) -> Iterator[Section]:
         yield Section("annotations", "Groups and annotations", text, parts, folded=True)
 
 
-MODULE = Module(order=65, question="groups", steps=_steps, sections=_sections)
+MODULE = Module(
+    needs=["clusters", "minigroups"], question="groups", steps=_steps, sections=_sections
+)

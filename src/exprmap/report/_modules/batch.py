@@ -39,7 +39,7 @@ def _steps(run: Run) -> None:
         mask_obs=state.samples,
         key_added=after,
     ):
-        state.layer, state.notes["uncorrected"], state.notes["label_kept"] = (
+        state.layer, state.uncorrected, state.label_kept = (
             after,
             before or "X",
             tied,
@@ -89,7 +89,7 @@ def _findings(run: Run) -> Iterator[Finding]:
             if row.Index == batch
         )
         headline = f"The effect of '{batch}' was removed."
-        if run.state.notes["label_kept"]:
+        if run.state.label_kept:
             kept = named(run.options.label)
             yield Finding(
                 "batch",
@@ -131,7 +131,7 @@ def _sections(run: Run) -> Iterator[Section]:
 
 def _methods(run: Run) -> Iterator[str]:
     if "remove_batch" in run:
-        kept = f", keeping that of {named(run.options.label)}" * run.state.notes["label_kept"]
+        kept = f", keeping that of {named(run.options.label)}" * run.state.label_kept
         yield (
             f"The effect of '{run.options.batch}' was removed by a linear model for each gene "
             f"(Ritchie et al. 2015){kept}."
@@ -139,7 +139,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=20,
+    needs=["values"],
     question="design",
     steps=_steps,
     findings=_findings,

@@ -42,7 +42,7 @@ def _findings(run: Run) -> Iterator[Finding]:
     if np.isnan(result["p_value"]):
         headline = f"The samples fall into {clusters}, which could not be tested."
         reason = result["p_value_note"]
-        if run.state.notes.get("label_kept"):
+        if run.state.label_kept:
             reason = "The batch correction used the label, which would form clusters even in noise."
         yield Finding("clusters", "info", headline, reason)
         return
@@ -223,7 +223,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=48,
+    needs=["maps", "effects"],
     question="groups",
     steps=_steps,
     findings=_findings,

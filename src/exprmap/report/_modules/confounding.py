@@ -172,4 +172,4 @@ def _sections(run: Run) -> Iterator[Section]:
         yield Section("confounding", "Confounding", text, [table], folded=folded)
 
 
-MODULE = Module(order=36, question="design", findings=_findings, sections=_sections)
+MODULE = Module(needs=["effects"], question="design", findings=_findings, sections=_sections)

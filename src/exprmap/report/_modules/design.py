@@ -135,7 +135,6 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=2,
     question="design",
     steps=_steps,
     findings=_findings,

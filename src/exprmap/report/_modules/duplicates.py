@@ -108,7 +108,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=32,
+    needs=["gene_choice"],
     question="labels",
     steps=_steps,
     findings=_findings,

@@ -237,7 +237,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=35,
+    needs=["duplicates"],
     question="design",
     steps=_steps,
     findings=_findings,

@@ -28,15 +28,13 @@ def _steps(run: Run) -> None:
     if run.n_genes < MIN_GENES:
         raise ValueError(
             f"The analysis needs {MIN_GENES} genes, and taking {how} leaves {run.n_genes}. "
-            f"Change {'`max_p` or ' * (options.max_p is not None)}`select`."
+            f"Change {'' if options.max_p is None else '`max_p` or '}`select`."
         )
     if run.n_genes == run.adata.n_vars:
-        state.notes["selection"] = f"All {counted(run.n_genes, 'gene')} were used."
+        state.selection = f"All {counted(run.n_genes, 'gene')} were used."
     else:
-        state.notes["selection"] = (
-            f"Of {run.adata.n_vars:,} genes, {run.n_genes:,} were used: {how}."
-        )
-    inform(state.notes["selection"])
+        state.selection = f"Of {run.adata.n_vars:,} genes, {run.n_genes:,} were used: {how}."
+    inform(state.selection)
 
 
 def _variable(run: Run) -> str:
@@ -46,7 +44,7 @@ def _variable(run: Run) -> str:
     used = run["variable"]["params"]
     cut = used["n_selected"] == used["n_top"]
     how = "those with the highest variance" if cut else "all that vary"
-    return how + f" among the genes with over {_FEW_READS} reads in some samples" * bool(among)
+    return f"{how} among the genes with over {_FEW_READS} reads in some samples" if among else how
 
 
 def _well_counted(run: Run) -> str | None:
@@ -78,7 +76,7 @@ def _expressed(run: Run) -> str:
     run.require("expressed", pp.select_expressed, **_as_given(run))
     used = run["expressed"]["params"]
     how = f"those above {used['cutoff']:g} in at least {used['min_fraction']:.0%} of the samples"
-    return how + ", before the transform" * (run.state.layer != run.state.source)
+    return how if run.state.layer == run.state.source else f"{how}, before the transform"
 
 
 def _changing(run: Run) -> str:
@@ -106,7 +104,7 @@ _SELECTIONS = {
 def _findings(run: Run) -> Iterator[Finding]:
     caveat = get.map_caveat(run.adata)
     # The finding on the batch explains values that were fitted to the label.
-    if caveat and not run.state.notes.get("label_kept"):
+    if caveat and not run.state.label_kept:
         advice = "To see whether the label shows by itself, analyse all genes, or variable ones."
         if run.options.select != "differential":
             advice = "Start from the table of all genes."
@@ -123,7 +121,9 @@ def _findings(run: Run) -> Iterator[Finding]:
 def _methods(run: Run) -> Iterator[str]:
     if run.options.center:
         yield "Each gene was centred."
-    yield run.state.notes["selection"]
+    yield run.state.selection
 
 
-MODULE = Module(order=30, question="genes", steps=_steps, findings=_findings, methods=_methods)
+MODULE = Module(
+    needs=["batch"], question="quality", steps=_steps, findings=_findings, methods=_methods
+)

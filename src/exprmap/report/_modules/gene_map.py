@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from exprmap import get, pl, tl
-from exprmap.report._modules._wording import JIA, among, map_caption
+from exprmap.report._modules._wording import JIA, SWEEP, among, map_caption
 from exprmap.report._parts import ExplorerPart, Figure, Map, Module, Section, Table
 from exprmap.report._run import Run
 
@@ -14,12 +14,12 @@ _MAX_FOR_FULL_SWEEP = 1000
 
 
 def _steps(run: Run) -> None:
-    if clusters := run.state.gene_clusters:
+    if (clusters := run.state.gene_clusters) and run.follows("jia2018"):
         n_genes = int(run.adata.var[clusters].count())
         # The full sweep would take longer than all the rest of the analysis.
         short = (10,) if run.is_experiment else (3, 5, 10, 20, 40)
         n_pcs = sorted({min(n, run.n_samples - 1, n_genes - 1) for n in short})
-        is_full = n_genes <= _MAX_FOR_FULL_SWEEP and not run.is_experiment
+        is_full = n_genes <= _MAX_FOR_FULL_SWEEP and run.draws("jia2018")
         options: dict[str, Any] = {"n_pcs": None if is_full else n_pcs, "n_restarts": 1}
         run.attempt("sgi", tl.sgi, clusters, what="the gene map", **options)
 
@@ -37,10 +37,12 @@ def _sections(run: Run) -> Iterator[Section]:
         return
     adata, sweep = run.adata, run["sgi"]["sweep"]
     parts: list[Figure | Table] = [Table("sgi_sweep", "The SGI sweep", sweep, on_page=False)]
-    if not run.is_experiment:
-        parts.append(Figure("sgi", "The SGI map", lambda: pl.map(adata, "sgi")))
+    if run.draws("jia2018"):
+        parts.append(Figure("sgi", "The SGI map", lambda: pl.map(adata, "sgi"), _text(run)))
         if len(sweep) > 1:
-            parts.append(Figure("sgi_sweep", "The SGI sweep", lambda: pl.sweep(adata, "sgi")))
+            parts.append(
+                Figure("sgi_sweep", "The SGI sweep", lambda: pl.sweep(adata, "sgi"), SWEEP)
+            )
     text = (
         f"{_text(run)} Of a sweep of t-SNE maps, this is the one on which the gene clusters' "
         "outlines cover the least area, which is the A-value."
@@ -65,7 +67,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=95,
+    needs=["gene_clusters"],
     question="genes",
     steps=_steps,
     sections=_sections,

@@ -122,7 +122,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=82,
+    needs=["gene_clusters", "gene_som"],
     question="genes",
     steps=_steps,
     findings=_findings,

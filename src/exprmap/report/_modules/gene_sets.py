@@ -122,7 +122,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=85,
+    needs=["markers", "gene_profiles"],
     question="genes",
     steps=_steps,
     findings=_findings,

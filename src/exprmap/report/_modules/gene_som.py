@@ -18,8 +18,9 @@ _MAX_ON_AXIS = 12
 
 
 def _steps(run: Run) -> None:
-    where = most_variable(run, _MAX_GENES, "on_som")
-    run.attempt("gene_som", tl.som, what="the gene SOM", grid=run.options.grid, **where)
+    if run.follows("seltag") or run.options.grid or run.options.time:
+        where = most_variable(run, _MAX_GENES, "on_som")
+        run.attempt("gene_som", tl.som, what="the gene SOM", grid=run.options.grid, **where)
 
 
 def _sections(run: Run) -> Iterator[Section]:
@@ -46,7 +47,10 @@ def _sections(run: Run) -> Iterator[Section]:
         title = "Mean profiles of the gene SOM"
         figures.append(
             Figure(
-                "som_profiles", title, lambda: pl.som_profiles(adata, "gene_som", groupby=groupby)
+                "som_profiles",
+                title,
+                lambda: pl.som_profiles(adata, "gene_som", groupby=groupby),
+                "Each panel is a cell: the mean profile of its genes, with their spread.",
             )
         )
     text = (
@@ -73,7 +77,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=78,
+    needs=["gene_choice"],
     question="genes",
     steps=_steps,
     sections=_sections,

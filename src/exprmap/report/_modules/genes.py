@@ -63,4 +63,4 @@ def _methods(run: Run) -> Iterator[str]:
         )
 
 
-MODULE = Module(order=0, question="genes", steps=_steps, findings=_findings, methods=_methods)
+MODULE = Module(question="genes", steps=_steps, findings=_findings, methods=_methods)

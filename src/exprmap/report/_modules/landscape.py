@@ -17,6 +17,8 @@ _WHAT = "DBSCAN's clusters"
 
 
 def _steps(run: Run) -> None:
+    if not run.follows("taskesen2016"):
+        return
     if run.n_samples < _MIN_TO_CLUSTER:
         run.skip("dbscan", f"Two clusters need at least {_MIN_TO_CLUSTER} samples.", what=_WHAT)
     else:
@@ -45,7 +47,12 @@ def _sections(run: Run) -> Iterator[Section]:
             "nothing of any one patch."
         )
     figures = [
-        Figure("landscape", "The landscape", lambda: pl.landscape(run.adata, run.label, "dbscan")),
+        Figure(
+            "landscape",
+            "The landscape",
+            lambda: pl.landscape(run.adata, run.label, "dbscan"),
+            "Each point is a sample, and the shading shows where they lie densely.",
+        ),
         Figure(
             "dbscan_search",
             "The search for DBSCAN's radius",
@@ -54,7 +61,7 @@ def _sections(run: Run) -> Iterator[Section]:
             "much closer samples lie to their own cluster than to the next.",
         ),
     ]
-    title, shown = "Dense patches of the map (DBSCAN)", [] if run.is_experiment else figures
+    title, shown = "Dense patches of the map (DBSCAN)", figures if run.draws("taskesen2016") else []
     yield Section("landscape", title, text, shown, folded=True, map="tsne", color="dbscan")
 
 
@@ -80,7 +87,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=50,
+    needs=["clusters"],
     question="groups",
     steps=_steps,
     sections=_sections,

@@ -66,7 +66,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=40,
+    needs=["gene_choice"],
     question="groups",
     steps=_steps,
     explorer=_explorer,

@@ -140,7 +140,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=80,
+    needs=["clusters"],
     question="genes",
     steps=_steps,
     findings=_findings,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, distance_name
-from exprmap.report._modules._wording import JIA, among, map_caption, p_text
+from exprmap.report._modules._wording import JIA, SWEEP, among, map_caption, p_text
 from exprmap.report._parts import Column, ExplorerPart, Figure, Map, Module, Section, Table
 from exprmap.report._run import Run
 
@@ -23,6 +23,8 @@ _MAX_OUTLINED = 25
 
 def _steps(run: Run) -> None:
     metric = run.options.metric
+    if not run.follows("jia2018"):
+        return
     if run.n_samples > _MAX_FOR_GROUPS:
         reason = f"They compare all pairs, so above {_MAX_FOR_GROUPS:,} samples run tl.minigroups."
         run.skip("minigroup", reason, what="mini-groups")
@@ -30,7 +32,7 @@ def _steps(run: Run) -> None:
     if not run.attempt("minigroup", tl.minigroups, what="mini-groups", metric=metric, **run.where):
         return
     # The finding on the batch says why corrected values cannot test the label.
-    if run.label and not run.state.notes.get("label_kept"):
+    if run.label and not run.state.label_kept:
         what = "the mini-groups' match with the label"
         run.attempt("purity", tl.purity, "minigroup", run.label, what=what)
     if not _MIN_FOR_MAPS <= run.n_samples <= _MAX_FOR_TREES:
@@ -86,19 +88,21 @@ def _summary(run: Run) -> str:
 def _sections(run: Run) -> Iterator[Section]:
     if "minigroup" not in run:
         return
-    adata = run.adata
+    adata, is_asked = run.adata, run.options.workflow == "jia2018"
     parts: list[Figure | Table] = []
     if "ssp" in run:
         sweep = run["ssp"]["sweep"]
-        if _few_groups(run) and not run.is_experiment:
+        if (_few_groups(run) and not run.is_experiment) or is_asked:
             caption = (
                 "Of a sweep of t-SNE maps, the SSP map is the one on which the groups' outlines "
                 "cover the least area, which is the A-value."
             )
             parts.append(Figure("ssp", "The SSP map", lambda: pl.map(adata, "ssp"), caption))
-            parts.append(Figure("ssp_sweep", "The SSP sweep", lambda: pl.sweep(adata, "ssp")))
+            parts.append(
+                Figure("ssp_sweep", "The SSP sweep", lambda: pl.sweep(adata, "ssp"), SWEEP)
+            )
         parts.append(Table("ssp_sweep", "The SSP sweep", sweep, on_page=False))
-    if "neighbor_map" in run and _few_groups(run) and not run.is_experiment:
+    if "neighbor_map" in run and ((_few_groups(run) and not run.is_experiment) or is_asked):
         parts.append(
             Figure(
                 "neighbor_trees",
@@ -162,7 +166,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=60,
+    needs=["duplicates"],
     question="groups",
     steps=_steps,
     sections=_sections,

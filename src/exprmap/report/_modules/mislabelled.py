@@ -134,7 +134,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=70,
+    needs=["duplicates"],
     question="labels",
     steps=_steps,
     findings=_findings,

@@ -231,7 +231,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=5,
+    needs=["design", "value_kind"],
     question="quality",
     steps=_steps,
     findings=_findings,

@@ -49,4 +49,4 @@ def _methods(run: Run) -> Iterator[str]:
         yield sentence
 
 
-MODULE = Module(order=5, question="quality", findings=_findings, methods=_methods)
+MODULE = Module(question="quality", findings=_findings, methods=_methods)

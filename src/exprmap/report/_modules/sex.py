@@ -111,5 +111,5 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=6, question="quality", findings=_findings, explorer=_explorer, methods=_methods
+    needs=["quality"], question="quality", findings=_findings, explorer=_explorer, methods=_methods
 )

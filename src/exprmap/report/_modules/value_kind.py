@@ -23,4 +23,4 @@ def _steps(run: Run) -> None:
         settle(replace(items, layer="counts"))
 
 
-MODULE = Module(order=4, question="quality", steps=_steps)
+MODULE = Module(needs=["genes"], question="quality", steps=_steps)

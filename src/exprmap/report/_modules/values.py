@@ -138,7 +138,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=10,
+    needs=["quality"],
     question="quality",
     steps=_steps,
     findings=_findings,

@@ -54,7 +54,12 @@ def _chapters(content: Content) -> list[dict[str, Any]]:
     sections = sorted(content.sections, key=lambda section: section.folded)
     cited = {finding.section for finding in content.findings}
     sections = [each for each in sections if _shown(each) or each.map or each.name in cited]
-    return [
+    paper = [section for section in sections if section.gathers]
+    sections = [section for section in sections if not section.gathers]
+    leading = (
+        [{"name": "paper", "title": "The published method", "sections": paper}] if paper else []
+    )
+    return leading + [
         {"name": question, "title": QUESTIONS[question], "sections": own}
         for question in questions
         if (own := [section for section in sections if section.question == question])

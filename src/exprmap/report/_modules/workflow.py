@@ -1,0 +1,108 @@
+"""Each paper's own figures and tables, which lead the page when its workflow is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from exprmap import get, pl, tl
+from exprmap.report._parts import Figure, Module, Section, Table
+from exprmap.report._run import Run
+
+# The titles, introductions and parts that other modules make, in the paper's order.
+_PAPERS = {
+    "jia2018": (
+        "Mini-groups, after Jia et al. 2018",
+        "Each sample is joined to the one that it correlates with best, and the samples that hang "
+        "together form a mini-group. Many t-SNE maps are then made, and the one that draws these "
+        "groups most compactly is kept. The genes' clusters choose their map in the same way.",
+        ["ssp", "ssp_sweep", "neighbor_trees", "minigroups", "scalings", "sgi", "sgi_sweep"],
+    ),
+    "taskesen2016": (
+        "The landscape, after Taskesen and Reinders 2016",
+        "The best of many t-SNE maps lays the samples out, and DBSCAN finds its dense patches. "
+        "Each patch is tested for the labels that it holds. The last figures ask whether the map "
+        "has kept what the genes say.",
+        ["landscape", "dbscan_search", "patch_labels", "off_cluster", "tanglegram", "clusterings"],
+    ),
+    "seltag": (
+        "The self-organizing map, after SelTag and Tamayo et al. 1999",
+        "The genes that change are sorted into a grid, so that each cell holds genes that rise and "
+        "fall together, and neighbouring cells have similar profiles.",
+        ["som_time_course", "som_profiles", "som_portraits", "som_cells"],
+    ),
+}
+# Trees and mixtures compare all pairs of samples.
+_MAX_COMPARED = 3000
+
+
+def _steps(run: Run) -> None:
+    workflow, label = run.options.workflow, run.label
+    if workflow == "jia2018":
+        run.attempt("scalings", tl.compare_scalings, label, key_added="scalings", **run.where)
+    if workflow != "taskesen2016" or "dbscan" not in run:
+        return
+    if label and run["dbscan"]["n_clusters"] > 1:
+        for key, tool, columns in [
+            ("patch_labels", tl.enrichment, ("dbscan", label)),
+            ("off_cluster", tl.outliers, (label, "dbscan")),
+        ]:
+            run.attempt(key, tool, *columns, key_added=key)
+    if run.n_samples <= _MAX_COMPARED:
+        run.attempt("hierarchical", tl.hierarchical, what="the trees", **run.where)
+        run.attempt("clusterings", tl.compare_clusterings, label, key_added="clusterings")
+
+
+def _parts(run: Run) -> Iterator[Figure | Table]:
+    adata = run.adata
+    if "scalings" in run:
+        caption = "How well the groups by Pearson and by Euclidean distance agree; 1 is fully."
+        yield Table("scalings", "Scalings compared", get.scalings(adata, "scalings"), caption)
+    if "patch_labels" in run:
+        caption = "A marked cell is a label that a patch holds more often than chance would give."
+        draw = partial(pl.enrichment, adata, "patch_labels")
+        yield Figure("patch_labels", "The labels in each patch", draw, caption)
+    if "off_cluster" in run:
+        table = get.outliers(adata, "off_cluster", part="all")
+        table = table.loc[table["off_cluster"].fillna(False), ["name", "label", "cluster_label"]]
+        caption = "These lie in a patch that is enriched for other labels, and not for their own."
+        yield Table("off_cluster", "Samples in another label's patch", table, caption)
+    if "hierarchical" in run:
+        caption = (
+            "A tree of the samples by their genes, and one by the map. Lines join each sample."
+        )
+        draw = partial(pl.tanglegram, adata, run.label, key="hierarchical")
+        yield Figure("tanglegram", "The genes' tree against the map's", draw, caption)
+    if "clusterings" in run:
+        caption = "Four ways to cluster, each on the genes and on the map."
+        draw = partial(pl.clusterings, adata, "clusterings")
+        yield Figure("clusterings", "Clusterings compared", draw, caption)
+    if run.options.workflow == "seltag" and "gene_som" in run:
+        table = get.gene_clusters(adata, "gene_som", annotations=run.highlighted())
+        caption = "Each cell's most typical genes, and the annotation that its profile follows."
+        yield Table("som_cells", "The cells of the grid", table, caption, {"cluster": "Cell"})
+
+
+def _sections(run: Run) -> Iterator[Section]:
+    if run.options.workflow:
+        title, text, taken = _PAPERS[run.options.workflow]
+        yield Section("workflow", title, text, list(_parts(run)), gathers=taken)
+
+
+def _methods(run: Run) -> Iterator[str]:
+    if "patch_labels" in run:
+        yield "DBSCAN's clusters were tested for each label, adjusting for multiplicity."
+    if "clusterings" in run:
+        yield (
+            "DBSCAN was compared with hierarchical clustering, k-means and Gaussian mixtures, "
+            "on the genes and on the map."
+        )
+
+
+MODULE = Module(
+    needs=["landscape", "minigroups", "gene_som"],
+    question="groups",
+    steps=_steps,
+    sections=_sections,
+    methods=_methods,
+)
