@@ -26,6 +26,8 @@ getFindings <- function(x) {
 #'   data frame, with the genes in rows.
 #' @param label The sample annotation that the experiment is about, or several;
 #'   the first leads.
+#' @param workflow A published method to run with its paper's settings, and to
+#'   lead the report with.
 #' @param design The model, such as '~ batch + genotype * treatment'. By default
 #'   it is read from the sheet. Without a label, its last term is tested.
 #' @param unit The annotation, such as the patient, whose samples count as one
@@ -84,11 +86,11 @@ getFindings <- function(x) {
 #' x <- runAnalysis(datasetLeukemia()[1:100, seq(1, 128, 4)], "lineage", n_restarts = 1)
 #' getPurity(x, part = "summary")
 #' @export
-runAnalysis <- function(x, label = character(), design = NULL, unit = NULL,
-    block = NULL, batch = NULL, time = NULL, survival = character(),
-    exclude = character(), keep_failed = FALSE, organism = "auto",
-    gene_sets = NULL, show = character(), assay.type = NULL, kind = "auto",
-    transform = "auto", size_factors = NULL, select = "variable",
+runAnalysis <- function(x, label = character(), workflow = NULL, design = NULL,
+    unit = NULL, block = NULL, batch = NULL, time = NULL,
+    survival = character(), exclude = character(), keep_failed = FALSE,
+    organism = "auto", gene_sets = NULL, show = character(), assay.type = NULL,
+    kind = "auto", transform = "auto", size_factors = NULL, select = "variable",
     n_genes = NULL, max_p = NULL, center = FALSE, metric = "pearson",
     perplexity = NULL, n_restarts = NULL, n_gene_clusters = NULL, grid = NULL,
     seed = NULL, num.threads = NULL) {

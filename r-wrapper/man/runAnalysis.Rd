@@ -12,6 +12,7 @@
 runAnalysis(
   x,
   label = character(),
+  workflow = NULL,
   design = NULL,
   unit = NULL,
   block = NULL,
@@ -47,6 +48,9 @@ data frame, with the genes in rows.}
 
 \item{label}{The sample annotation that the experiment is about, or several;
 the first leads.}
+
+\item{workflow}{A published method to run with its paper's settings, and to
+lead the report with.}
 
 \item{design}{The model, such as '~ batch + genotype * treatment'. By default
 it is read from the sheet. Without a label, its last term is tested.}

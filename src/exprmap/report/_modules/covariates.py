@@ -171,4 +171,4 @@ def _sections(run: Run) -> Iterator[Section]:
         yield Section("covariates", "Measured covariates", text, parts, folded=True)
 
 
-MODULE = Module(order=37, question="design", findings=_findings, sections=_sections)
+MODULE = Module(needs=["effects"], question="design", findings=_findings, sections=_sections)

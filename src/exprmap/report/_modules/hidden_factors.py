@@ -132,7 +132,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=38,
+    needs=["effects"],
     question="design",
     steps=_steps,
     findings=_findings,

@@ -108,7 +108,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=66,
+    needs=["clusters"],
     question="groups",
     steps=_steps,
     findings=_findings,
