@@ -94,7 +94,12 @@ def _sections(run: Run) -> Iterator[Section]:
         if run.options.gene_sets and key != "gene_som_sets" and table["label"].nunique() > 1:
             n_top = min(_MAX_DRAWN, table["label"].nunique())
             draw = partial(pl.enrichment, run.adata, key, n_top=n_top)
-            parts.insert(0, Figure(key, f"Gene sets among {words}", draw))
+            parts.insert(
+                0,
+                Figure(
+                    key, f"Gene sets among {words}", draw, "The sets that each group holds most of."
+                ),
+            )
         text = (
             "A set is listed if a group holds many of its genes. The fold is how many times more "
             f"than in a random draw from the {run[key]['n_background']:,} genes that could have "

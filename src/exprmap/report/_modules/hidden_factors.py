@@ -119,7 +119,12 @@ def _sections(run: Run) -> Iterator[Section]:
         "label_p_value": "Label's p, allowing for it",
     }
     parts: list[Figure | Table] = [
-        Figure(_KEY, "The strongest hidden factor", lambda: pl.hidden_factors(run.adata, _KEY)),
+        Figure(
+            _KEY,
+            "The strongest hidden factor",
+            lambda: pl.hidden_factors(run.adata, _KEY),
+            "The samples in the factor's order. A gap between them suggests a batch.",
+        ),
         Table(_KEY, "Hidden factors", get.hidden_factors(run.adata, _KEY), headings=headings),
         Table(f"{_KEY}_sheet", "The sheet with the hidden factors", _sheet(run)[0], on_page=False),
     ]

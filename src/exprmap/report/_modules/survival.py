@@ -87,7 +87,12 @@ def _sections(run: Run) -> Iterator[Section]:
             get.survival(run.adata, key, part="curves"),
         )
         parts += [
-            Figure(key, title, partial(pl.survival, run.adata, key)),
+            Figure(
+                key,
+                title,
+                partial(pl.survival, run.adata, key),
+                "Each step down is an event, and each tick a censored patient.",
+            ),
             Table(key, title, get.survival(run.adata, key), headings=headings),
             Table(f"{key}_curves", f"{title}, at each time", curves, on_page=False),
         ]
