@@ -18,6 +18,10 @@ def tools_in(adata):
 def with_every_result():
     adata = cohort()
     adata.obs["batch"] = pd.Categorical(np.where(np.arange(36) < 18, "early", "late"))
+    adata.obs["os_months"], adata.obs["os_event"] = (
+        np.arange(36) * 7 % 23 + 0.5,
+        np.arange(36) % 4 > 0,
+    )
     sets = {kind: list(genes.index) for kind, genes in adata.var.groupby("kind", observed=True)}
     adata = em.report.analyze(adata, "kind", n_gene_clusters=3, grid=(2, 2))
 

@@ -80,7 +80,10 @@ def survival(
     named = sheet.recorded(unit).codes if unit else own
     patients, n_divided = _patients(samples.assign(patient=np.where(named >= 0, named, own)))
     if n_divided:
-        warn(f"Left out {counted(n_divided, 'patient')} evenly divided between groups.")
+        warn(
+            f"Survival leaves out {counted(n_divided, 'patient')} evenly divided between groups "
+            f"of '{grouping.name}'."
+        )
     used, groups = np.unique(patients["group"], return_inverse=True)
     times, events = patients["time"].to_numpy(), patients["event"].to_numpy()
     if not (2 <= len(used) < len(patients) and events.any()):

@@ -75,9 +75,10 @@ def find_factors(x: np.ndarray, comparison: Comparison, n_factors: int | None) -
 
     # Noise in the loadings weakens the part along the label, and true effects blur it.
     along, noise = effects @ loadings.T, (total - sizes.sum()) / (df - len(sizes))
-    true_effects = np.sum(np.square(effects), axis=1) - np.sum(np.square(along), axis=1) - noise
+    signals = np.maximum(sizes - noise, sizes / 2)
+    true_effects = np.sum(np.square(effects), axis=1) - np.square(along) @ (sizes / signals) - noise
     blur = df * np.maximum(true_effects, 0)[:, None] / _N_PROGRAMMES
-    gains = sizes / (np.maximum(sizes - noise, sizes / 2) + blur)
+    gains = sizes / (signals + blur)
     whole = scores + tested @ (along * gains)
     within_units = (x - means[units]) / scale @ loadings.T
     of_samples = np.where(units[:, None] >= 0, whole[units] + within_units, np.nan)

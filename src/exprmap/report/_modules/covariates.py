@@ -9,13 +9,15 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from exprmap._axis import select
-from exprmap._design import StudyDesign
+from exprmap._design import Annotation, StudyDesign
 from exprmap._design.copies import first_alike
+from exprmap._design.sheet import heading_words
+from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.design import class_codes
 from exprmap.core.stats.linear import Fit, Model, regressors
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._modules._wording import named, percent
-from exprmap.report._parts import Finding, Module, Section, Table
+from exprmap.report._parts import Finding, Module, Section, Status, Table
 from exprmap.report._run import Run
 
 # Each measure's name, and the smallest difference worth reporting: in log2 for counts and shares.
@@ -30,7 +32,8 @@ _MEASURES = {
     "qc_length_bias": ("the bias with gene length", 0.5),
 }
 _SEX = "sex"
-# The laboratory sets these. The others also differ between tissues and states, so raise no alarm.
+_FEMALE, _MALE = {"f", "female", "woman", "women", "xx"}, {"m", "male", "man", "men", "xy"}
+# The laboratory sets these, whatever the tissue.
 _TECHNICAL = [_MEASURES[name][0] for name in ("qc_total", "qc_ribosomal_rna_share")]
 # Added to each share, so that a trace counts for nothing.
 _TRACE = 0.02
@@ -68,93 +71,110 @@ def alone(values: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndar
     return tested(model.fit(outcomes[known]))
 
 
+def _against_label(comparison: Comparison, found: pd.DataFrame) -> pd.DataFrame:
+    fit = comparison.fit([(slice(None), found.to_numpy())])
+    share, p_value = tested(fit)
+    size = np.ptp(comparison.tested @ fit.coefficients.T, axis=0)
+    table = pd.DataFrame({"r_squared": share, "p_value": p_value, "size": size}, found.columns)
+    if _SEX in found:
+        # Three men against three women fit perfectly, and are yet one draw in ten.
+        called = found[_SEX].notna().to_numpy()
+        sexes = class_codes(found[_SEX].to_numpy()[called])
+        lowest = 2 * np.exp(-comparison.replicates.subset(called).log_arrangements(sexes))
+        table.loc[_SEX, "p_value"] = np.clip(table.loc[_SEX, "p_value"], lowest, 1)
+    return table
+
+
+def _records_sex(label: Annotation) -> bool:
+    """Tell whether a label's heading says so, or each level names a sex, as 'F_treated' does."""
+    levels = [set(heading_words(level).split()) for level in label.levels]
+    female, male = ([bool(words & level) for level in levels] for words in (_FEMALE, _MALE))
+    in_heading = {"sex", "gender"} & set(heading_words(label.name).split())
+    return bool(in_heading or (any(female) and any(male) and np.logical_or(female, male).all()))
+
+
 def _table(run: Run) -> pd.DataFrame:
     """Test each measure against each label, between units, and against the first components."""
-    found, parts = measures(run), []
-    if found.empty:
-        return pd.DataFrame()
-    items = select(run.adata, **run.where)
+    if (found := measures(run)).empty:
+        return found
+    items, parts = select(run.adata, **run.where), {}
     design, originals = StudyDesign(items), None
     if "duplicates" in run:
         sets = items.labels("duplicates").codes.astype(int)
         originals = first_alike(np.where(sets >= 0, -1 - sets, np.arange(len(sets))))
     for label in run.options.label:
-        if not any(label in term for term in design.plan(label).terms):
-            continue
-        comparison = design.comparison(label, originals=originals)
-        fit = comparison.fit([(slice(None), found.to_numpy())])
-        share, p_value = tested(fit)
-        if _SEX in found:
-            # Three men against three women fit perfectly, and are yet one draw in ten.
-            sexes = class_codes(found[_SEX].to_numpy())
-            called = comparison.replicates.subset(sexes >= 0)
-            p_value[0] = np.maximum(
-                p_value[0], 2 * np.exp(-called.log_arrangements(sexes[sexes >= 0]))
-            )
-        size = np.ptp(comparison.tested @ fit.coefficients.T, axis=0)
-        columns = {"r_squared": share, "p_value": p_value.clip(max=1), "matters": size >= 1}
-        parts.append(pd.DataFrame({"measure": found.columns, "against": label, **columns}))
-    if "pca_map" in run:
-        matters = (found.max() - found.min()).to_numpy() >= 1
-        for k, scores in enumerate(items.coords("pca_map").T):
-            share, p_value = alone(scores, found.to_numpy())
-            columns = {"r_squared": share, "p_value": p_value, "matters": matters}
-            parts.append(
-                pd.DataFrame({"measure": found.columns, "against": f"PC{k + 1}", **columns})
-            )
+        if (label,) in design.plan(label).terms:
+            part = _against_label(design.comparison(label, originals=originals), found)
+            is_sex = _records_sex(design.sheet[label])
+            parts[f"'{label}'"] = part.drop([_SEX] if is_sex else [], errors="ignore")
+    for k, scores in enumerate(items.coords("pca_map").T if "pca_map" in run else ()):
+        share, p_value = alone(scores, found.to_numpy())
+        columns = {"r_squared": share, "p_value": p_value, "size": found.max() - found.min()}
+        parts[f"PC{k + 1}"] = pd.DataFrame(columns)
     if not parts:
         return pd.DataFrame()
-    table = pd.concat(parts).dropna().sort_values("p_value", kind="stable")
-    # A label that records the sex must go with it.
-    table = table[(table["measure"] != _SEX) | (table["against"] != run["qc"]["params"].get("sex"))]
-    is_clear = (table["p_value"] <= ALPHA / found.shape[1]) | (table["r_squared"] > 0.99)
-    is_clear |= (table["measure"] == _SEX) & (table["p_value"] <= ALPHA)
-    return table.assign(tied=table.pop("matters") & is_clear & (table["r_squared"] >= _MOST))
+    table = pd.concat(parts, names=["against", "measure"]).reset_index().dropna()
+    level = np.where(table["measure"] == _SEX, ALPHA, ALPHA / found.shape[1])
+    is_clear = (table["p_value"] <= level) | (table["r_squared"] > 0.99)
+    table["tied"] = is_clear & (table.pop("size") >= 1) & (table["r_squared"] >= _MOST)
+    return table.sort_values("p_value", kind="stable")
 
 
-def _sentence(rows: pd.DataFrame, what: str) -> str:
-    *others, last = rows["measure"][:3]
+def _alarm_level(run: Run, measure: str, against: str) -> float:
+    """Return the p-value below which a measure's tie to a label is an alarm."""
+    if against.startswith("PC"):
+        return 0
+    if measure == _SEX:
+        return ALPHA
+    if measure in _TECHNICAL:
+        return ALPHA / 10
+    # Groups that differ in most of their expression, as tissues do, differ in its shares too.
+    table = run["variance_explained"]["table"] if "variance_explained" in run else None
+    shares = {} if table is None else dict(zip(table["annotation"], table["share"], strict=True))
+    return ALPHA / 50 if shares.get(against[1:-1], 1) < _MOST else 0
+
+
+def _sentence(names: list[str], against: str) -> str:
+    *others, last = names[:3]
     text = f"{', '.join(others)} and {last} go" if others else f"{last} goes"
-    return f"{text[0].upper()}{text[1:]} with {what}."
+    return f"{text[0].upper()}{text[1:]} with {against}."
 
 
 def _findings(run: Run) -> Iterator[Finding]:
     if (table := _table(run)).empty:
         return
-    tied, labels = table[table["tied"]], list(run.options.label)
-    is_sex = tied["measure"] == _SEX
-    level = np.where(is_sex, ALPHA, ALPHA / 10 * tied["measure"].isin(_TECHNICAL))
-    of_label = tied["against"].isin(labels)
-    tied = tied.assign(alarm=of_label & (tied["p_value"] < level), of_label=of_label, sex=is_sex)
-    tied = tied.sort_values(["alarm", "of_label", "sex"], ascending=False, kind="stable")
-    if tied.empty:
-        what = named(labels) if labels else "the main components"
-        headline = f"No measure of the samples, such as depth or sex, clearly goes with {what}."
-        yield Finding("covariates", "info", headline)
+    if not table["tied"].any():
+        what = named(run.options.label) or "the main components"
+        detail = f"Tested were {', '.join(dict.fromkeys(table.sort_index()['measure']))}."
+        yield Finding("covariates", "info", f"No measured covariate goes with {what}.", detail)
         return
-    sentences = [
-        _sentence(rows, f"'{name}'" if name in labels else name)
-        for name, rows in tied.groupby("against", sort=False)
+    tied = table[table["tied"]].copy()
+    tied["alarm"] = [
+        row.p_value < _alarm_level(run, row.measure, row.against) for row in tied.itertuples()
     ]
+    tied["of_label"], tied["sex"] = tied["against"].str[0] == "'", tied["measure"] == _SEX
+    tied = tied.sort_values(["alarm", "of_label", "sex"], ascending=False, kind="stable")
+    if run.obs.get("qc_y_low", pd.Series()).any():
+        tied["measure"] = tied["measure"].replace(_SEX, "sex (or loss of the Y)")
     first = tied.iloc[0]
-    advice = "Such measures also differ between tissues and states. Ask whether these should."
+    headline, *more = (
+        _sentence([*names], against)
+        for against, names in tied.groupby("against", sort=False)["measure"]
+    )
+    evidence = (
+        f"{first['against']} explains {percent(first['r_squared'])} of the differences in "
+        f"{first['measure']}, as read from the values (p = {first['p_value']:.2g})."
+    )
+    advice = "That may be biology. If the groups were prepared apart, it may be a batch effect."
     if first["sex"]:
         advice = (
             "Genes that differ by sex will seem to differ by the label. If some group has both "
             "sexes, add sex to the sheet and the `design`."
         )
-    elif first["alarm"]:
-        advice = (
-            "Ask whether the groups were prepared or sequenced apart, and add that to the sheet."
-        )
+    status: Status = "warning" if first["alarm"] else "info"
+    detail = " ".join([evidence, *more])
     yield Finding(
-        "covariates",
-        "warning" if first["alarm"] else "info",
-        sentences[0],
-        f"That accounts for {percent(first['r_squared'])} of the differences in {first['measure']}"
-        f"{', as read from the genes' if first['sex'] else ''} (p = {first['p_value']:.2g}). "
-        f"{' '.join(sentences[1:])}".strip(),
-        advice=advice if first["of_label"] else "",
+        "covariates", status, headline, detail, advice=advice if first["of_label"] else ""
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 import pandas as pd
@@ -92,13 +93,15 @@ def _findings(run: Run) -> Iterator[Finding]:
         effect = f", and could be the cause of the effect of '{label}'"
     if effect:
         detail.append(f"Allowing for it takes the label from p = {before:.2g} to p = {after:.2g}.")
+    formula = shlex.quote(_sheet(run)[1])
+    unit = f" and `unit` {shlex.quote(name)}" if (name := run["design"]["unit"]) else ""
     yield Finding(
         "hidden_factor",
         "warning" if effect else "info",
         f"A factor outside the design holds {percent(first['share'])} of the variance{effect}.",
         " ".join(filter(None, detail)),
         advice="Nothing here was adjusted for it. If it is no part of the biology, read "
-        f"tables/hidden_factors_sheet.tsv as `samples`, with the `design` {_sheet(run)[1]}. "
+        f"tables/hidden_factors_sheet.tsv as `samples`, with `design` {formula}{unit}. "
         "DESeq2 takes the same sheet and formula.",
         samples=apart,
     )

@@ -50,7 +50,13 @@ def _evidence(run: Run, key: str) -> str:
     )
     if result["n_divided"]:
         text += f" It leaves out {result['n_divided']:,} whose samples are evenly divided."
-    for row in table.dropna(subset="p_value").nsmallest(1, "p_value").itertuples():
+    # Without a difference overall, the best of several ratios would mislead.
+    shown = (
+        table.dropna(subset="p_value")
+        if len(table) == 2 or result["p_value"] <= ALPHA
+        else table[:0]
+    )
+    for row in shown.nsmallest(1, "p_value").itertuples():
         text += (
             f" The hazard of '{row.group}' is {row.hazard_ratio:.2f} times that of "
             f"'{result['params']['reference']}' (95% interval {row.low:.2f} to {row.high:.2f})."
