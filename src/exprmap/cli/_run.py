@@ -32,7 +32,8 @@ def _with_analysis_options(command: Callable[..., None]) -> Callable[..., None]:
         about = option.metadata
         kind, default, text = about.get("type", types[option.name]), option.default, about["help"]
         if kind == Sequence[str]:
-            kind, default, text = list[str] | None, None, f"{text} Repeatable."
+            kind, text = list[str] | None, f"{text} Repeatable."
+        default = None if default == () else default
         name = flags()[option.name]
         flag = Annotated[kind, Option(name, metavar=about.get("metavar"), help=text)]  # type: ignore[valid-type]
         added.append(

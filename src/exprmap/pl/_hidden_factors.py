@@ -50,11 +50,12 @@ def hidden_factors(
     if color := color or next(iter(labels), None):
         colors = pd.Series(annotation(select(adata), color))[scores.index]
         scale = color_scale(adata, color, "obs", colors)
-    y = row_axis(names) if len(names) <= _MAX_NAMED else Scale("Samples, in order", ticks=())
+    y, height = row_axis(names), max(2.6, 1.1 + 0.15 * len(names))
+    if len(names) > _MAX_NAMED:
+        y, height = Scale("Samples, in order", (1.03 * len(names), -0.03 * len(names)), ()), 3.7
     layers = [
         Rule(x=0, dash="dotted"),
         Points(scores, np.arange(len(names)), 30, color=colors, scale=scale, names=names),
     ]
     title = f"Hidden factor {factor}: {shares[factor]:.0%} of the variance"
-    size = (5.6, max(2.6, 1.1 + 0.15 * min(len(names), _MAX_NAMED)))
-    return Panel(layers, Scale("Score (standard deviations)"), y, title, size=size)
+    return Panel(layers, Scale("Score (standard deviations)"), y, title, size=(5.6, height))
