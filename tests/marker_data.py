@@ -35,3 +35,23 @@ def course(times):
     adata.obs["when"] = pd.Series(times).array[step]
     adata.var["module"] = np.repeat(["rising", "strain"], 10)
     return adata
+
+
+def factorial(n_genes=600):
+    """Counts in uneven cells. The drug raises genes 0 to 19 in WT alone, and 20 to 59 in both."""
+    rng, k = np.random.default_rng(0), np.arange(14)
+    drug, ko, genes = k % 2 == 1, k >= 8, np.arange(n_genes)
+    raised = drug[:, None] & (genes < 60) & ~(ko[:, None] & (genes < 20))
+    means = rng.lognormal(4, 2, n_genes) * (1 + k[:, None] / 8) * (1 + 7 * raised)
+    shapes = rng.uniform(5, 50, n_genes)
+    obs = {
+        "genotype": np.where(ko, "KO", "WT"),
+        "drug": np.where(drug, "drug", "vehicle"),
+        "batch": [f"b{number}" for number in k // 2 % 2],
+        "age": rng.normal(50, 10, 14),
+    }
+    return AnnData(
+        rng.poisson(rng.gamma(shapes, means / shapes)).astype(float),
+        pd.DataFrame(obs, index=[f"s{number}" for number in k]),
+        pd.DataFrame(index=[f"g{number}" for number in genes]),
+    )

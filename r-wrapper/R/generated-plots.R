@@ -323,6 +323,31 @@ plotMarkers <- function(x, key = NULL, groups = NULL, n_top = NULL) {
     .plot("pl.markers", environment())
 }
 
+#' @title Draw the share of values that is missing in each sample, and in genes
+#'   of each level
+#' @description If weak genes are missing more often, an absence is a
+#'   measurement. Run [runNormalize()] first, which turns codes such as 0 into
+#'   missing values.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param color The column by whose classes the samples are ordered and
+#'   coloured.
+#' @param assay.type The name or number of the assay with the values. By default
+#'   that of the grouping or map that is built on, or else `"logcounts"`,
+#'   `"exprs"` or the first.
+#' @return A ggplot object.
+#' @seealso [plotMap()], [writeReport()]
+#' @examples
+#' x <- datasetTissues()[1:500, 1:20]
+#' values <- SummarizedExperiment::assay(x)
+#' SummarizedExperiment::assay(x)[values < quantile(values, 0.1)] <- NA
+#' plotMissing(x, "tissue")
+#' @export
+plotMissing <- function(x, color = NULL, assay.type = NULL) {
+    .plot("pl.missing", environment())
+}
+
 #' @title Draw a line from each item to its nearest neighbour, so that each
 #'   mini-group is a tree
 #' @description After [runStability()], edges with weak support are faint.
@@ -756,4 +781,23 @@ plotTanglegram <- function(x, color = NULL, key = NULL) {
 plotVarianceExplained <- function(x, key = NULL, n_annotations = 15,
     n_components = 5) {
     .plot("pl.variance_explained", environment())
+}
+
+#' @title Draw each gene's fold change against its p-value, in colour at a false
+#'   discovery rate of 5%
+#' @description Draw each gene's fold change against its p-value, in colour at a
+#'   false discovery rate of 5%.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param key The name of the stored result, where there are several.
+#' @param contrast The name of the contrast; by default the first.
+#' @param n_top The number of leading genes to name.
+#' @return A ggplot object.
+#' @seealso [plotMap()], [writeReport()]
+#' @examples
+#' plotVolcano(runContrasts(datasetLeukemia(), "subtype"))
+#' @export
+plotVolcano <- function(x, key = NULL, contrast = NULL, n_top = 12) {
+    .plot("pl.volcano", environment())
 }

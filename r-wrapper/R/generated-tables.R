@@ -133,6 +133,33 @@ getConsensusTree <- function(x, key = NULL) {
     .value("get.consensus_tree", environment())
 }
 
+#' @title Return the tests of [runContrasts()], each contrast's strongest gene
+#'   first
+#' @description Return the tests of [runContrasts()], each contrast's strongest
+#'   gene first.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param key The name of the stored result, where there are several.
+#' @param contrast The name of one contrast; all by default.
+#' @param part `"genes"`, `"summary"` or `"detection"`.
+#' @return For `"genes"`, a row for each contrast and tested gene: `contrast`,
+#'   `gene`, `symbol`, `mean` (log2 counts per million, for counts),
+#'   `log2_fold_change`, the moderated `t`, `p_value` and `p_adjusted`
+#'   (Benjamini-Hochberg, within the contrast). `"summary"` says what each
+#'   contrast compares, and counts its genes: `n_tested`, and `n_up` and
+#'   `n_down` at a false discovery rate of 5%. `"detection"` is empty unless low
+#'   values go missing. It counts the replicates in which a gene was `detected`
+#'   and `detected_reference`, with Fisher's test, and marks the genes that are
+#'   `all_or_none`.
+#' @seealso [runContrasts()]
+#' @examples
+#' head(getContrasts(runContrasts(datasetLeukemia(), "subtype")))
+#' @export
+getContrasts <- function(x, key = NULL, contrast = NULL, part = "genes") {
+    .value("get.contrasts", environment())
+}
+
 #' @title Return what each radius tried by [runDBSCAN()] gave
 #' @description Return what each radius tried by [runDBSCAN()] gave.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or

@@ -292,6 +292,66 @@ calculateConsensus <- function(x, n_clusters = NULL, scale = "auto",
 .makeGeneric("runConsensus")
 .makeGeneric("calculateConsensus")
 
+#' @title Test each gene for a difference between two levels, a slope, or an
+#'   interaction
+#' @description Counts, raw or normalised, are tested as by edgeR's
+#'   `filterByExpr` and limma's `voom`, and log values as by limma's trend. The
+#'   model is the design's, with its blocks and its unit.
+#' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
+#'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
+#'   data frame, with the genes in rows.
+#' @param contrasts A column, a level and its reference, or a list of those. A
+#'   column alone stands for each level against the control, wild type or first
+#'   time, or for the slope of a quantity. By default, the labels of
+#'   [runDesign()].
+#' @param within Take each contrast at each level of this column, and the
+#'   differences between those. By default that is added for whole columns that
+#'   interact in the design; `"none"` omits it.
+#' @param block The columns to allow for, in place of the design's; `"none"` for
+#'   none.
+#' @param assay.type The name or number of the assay with the values. By default
+#'   that of the grouping or map that is built on, or else `"logcounts"`,
+#'   `"exprs"` or the first.
+#' @param subset_col The samples to use: a logical vector, positions, names, or
+#'   the name of a logical column of `colData(x)`.
+#' @param subset_row The genes to use: a logical vector, positions, names, or
+#'   the name of a logical column of `rowData(x)`.
+#' @param name The name under which the results are stored, in place of the
+#'   default.
+#' @return Writes `metadata(x)$contrasts`, whose tables [getContrasts()]
+#'   describes. `runContrasts()` returns `x` with these results; a matrix comes
+#'   back as a `SingleCellExperiment`. `calculateContrasts()` returns a list of
+#'   the tables, numbers and columns, with the settings in `params`.
+#'   [exprmap-package] tells where each class keeps results.
+#' @seealso [runDesign()], [getContrasts()]
+#' @references Ritchie ME, et al. (2015). limma powers differential expression
+#'   analyses for RNA-sequencing and microarray studies. *Nucleic Acids
+#'   Research* 43:e47.
+#' @aliases runContrasts,ANY-method runContrasts,matrix-method
+#'   runContrasts,SummarizedExperiment-method
+#'   runContrasts,SingleCellExperiment-method runContrasts,ExpressionSet-method
+#' @aliases calculateContrasts,ANY-method calculateContrasts,matrix-method
+#'   calculateContrasts,SummarizedExperiment-method
+#'   calculateContrasts,SingleCellExperiment-method
+#'   calculateContrasts,ExpressionSet-method
+#' @examples
+#' x <- runContrasts(datasetTissues(), c("tissue", "liver", "kidney"), block = "none")
+#' getContrasts(x, part = "summary")
+#' @export
+runContrasts <- function(x, contrasts = NULL, within = NULL, block = NULL,
+    assay.type = NULL, subset_col = NULL, subset_row = NULL, name = NULL) {
+    .run("tl.contrasts", environment())
+}
+
+#' @rdname runContrasts
+#' @export
+calculateContrasts <- function(x, contrasts = NULL, within = NULL, block = NULL,
+    assay.type = NULL, subset_col = NULL, subset_row = NULL, name = NULL) {
+    .calculate("tl.contrasts", environment())
+}
+.makeGeneric("runContrasts")
+.makeGeneric("calculateContrasts")
+
 #' @title Find the clusters on a map by DBSCAN, and test them against noise
 #' @description The radius with the best mean silhouette is chosen. With a mask,
 #'   a subset is clustered again on the same coordinates. The p-value is that of
@@ -487,13 +547,14 @@ calculateDuplicates <- function(x, label = NULL, metric = "spearman",
 #' @description The test is hypergeometric, which is Fisher's one-sided test.
 #'   Its background is all labelled items, or all genes, that were grouped, the
 #'   unassigned among them. Where samples are repeated or lie in blocks, labels
-#'   are shuffled accordingly in its place.
+#'   are shuffled accordingly in its place. Contrasts are tested on the t of all
+#'   genes, allowing for correlation within a set, as limma's `cameraPR` does.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param groupby The column with the groups, such as `"dbscan"`. With
-#'   `gene_sets`, also the key of [runMarkers()], for each group's markers. Or
-#'   the groups themselves.
+#'   `gene_sets`, also the key of [runContrasts()] or [runMarkers()]. Or the
+#'   groups themselves.
 #' @param label The column with the labels, or with another grouping. Or the
 #'   labels themselves.
 #' @param gene_sets In place of `label`: `"hallmark"`, `"reactome"` or `"go"`,
@@ -525,11 +586,15 @@ calculateDuplicates <- function(x, label = NULL, metric = "spearman",
 #'   gene sets also the `genes` of each significant pair. `n_background` counts
 #'   the background. If the genes were chosen by label, the p-values are NA and
 #'   `p_value_note` says why. Of over a million pairs, only those that overlap
-#'   have a row. `runEnrichment()` returns `x` with these results; a matrix
-#'   comes back as a `SingleCellExperiment`. `calculateEnrichment()` returns a
-#'   list of the tables, numbers and columns, with the settings in `params`.
-#'   [exprmap-package] tells where each class keeps results.
-#' @seealso [runMarkers()], [getEnrichment()], [plotEnrichment()]
+#'   have a row. For contrasts, `direction` is `"up"` or `"down"`, the `overlap`
+#'   counts the genes that change that way, and `folded_into` names a stronger
+#'   set with mostly the same genes. `runEnrichment()` returns `x` with these
+#'   results; a matrix comes back as a `SingleCellExperiment`.
+#'   `calculateEnrichment()` returns a list of the tables, numbers and columns,
+#'   with the settings in `params`. [exprmap-package] tells where each class
+#'   keeps results.
+#' @seealso [runContrasts()], [runMarkers()], [getEnrichment()],
+#'   [plotEnrichment()]
 #' @references Taskesen E, Reinders MJT (2016). 2D representation of
 #'   transcriptomes by t-SNE exposes relatedness between human tissues. *PLOS
 #'   ONE* 11:e0149853.

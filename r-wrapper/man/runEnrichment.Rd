@@ -56,8 +56,8 @@ calculateEnrichment(
 data frame, with the genes in rows.}
 
 \item{groupby}{The column with the groups, such as \code{"dbscan"}. With
-\code{gene_sets}, also the key of \code{\link[=runMarkers]{runMarkers()}}, for each group's markers. Or
-the groups themselves.}
+\code{gene_sets}, also the key of \code{\link[=runContrasts]{runContrasts()}} or \code{\link[=runMarkers]{runMarkers()}}. Or the
+groups themselves.}
 
 \item{label}{The column with the labels, or with another grouping. Or the
 labels themselves.}
@@ -103,16 +103,20 @@ Writes \code{metadata(x)$enrichment} or \code{metadata(x)$gene_enrichment}. Its
 gene sets also the \code{genes} of each significant pair. \code{n_background} counts
 the background. If the genes were chosen by label, the p-values are NA and
 \code{p_value_note} says why. Of over a million pairs, only those that overlap
-have a row. \code{runEnrichment()} returns \code{x} with these results; a matrix
-comes back as a \code{SingleCellExperiment}. \code{calculateEnrichment()} returns a
-list of the tables, numbers and columns, with the settings in \code{params}.
-\link{exprmap-package} tells where each class keeps results.
+have a row. For contrasts, \code{direction} is \code{"up"} or \code{"down"}, the \code{overlap}
+counts the genes that change that way, and \code{folded_into} names a stronger
+set with mostly the same genes. \code{runEnrichment()} returns \code{x} with these
+results; a matrix comes back as a \code{SingleCellExperiment}.
+\code{calculateEnrichment()} returns a list of the tables, numbers and columns,
+with the settings in \code{params}. \link{exprmap-package} tells where each class
+keeps results.
 }
 \description{
 The test is hypergeometric, which is Fisher's one-sided test.
 Its background is all labelled items, or all genes, that were grouped, the
 unassigned among them. Where samples are repeated or lie in blocks, labels
-are shuffled accordingly in its place.
+are shuffled accordingly in its place. Contrasts are tested on the t of all
+genes, allowing for correlation within a set, as limma's \code{cameraPR} does.
 }
 \examples{
 x <- runKmeans(datasetTissues(), 7)
@@ -124,5 +128,6 @@ transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
 ONE} 11:e0149853.
 }
 \seealso{
-\code{\link[=runMarkers]{runMarkers()}}, \code{\link[=getEnrichment]{getEnrichment()}}, \code{\link[=plotEnrichment]{plotEnrichment()}}
+\code{\link[=runContrasts]{runContrasts()}}, \code{\link[=runMarkers]{runMarkers()}}, \code{\link[=getEnrichment]{getEnrichment()}},
+\code{\link[=plotEnrichment]{plotEnrichment()}}
 }

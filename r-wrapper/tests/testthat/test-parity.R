@@ -71,6 +71,8 @@ steps <- function(axis) {
         get.survival = list(),
         tl.markers = list(groupby = "kind"),
         get.markers = list(),
+        tl.contrasts = list(contrasts = "kind"),
+        get.contrasts = list(),
         get.heatmap = list(),
         get.pca = list(color = "kind"),
         get.sample_distances = list(),

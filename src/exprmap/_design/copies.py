@@ -44,8 +44,8 @@ def first_alike(*keys: np.ndarray) -> np.ndarray:
 
 
 def _libraries(items: Items) -> list[np.ndarray]:
-    counts = bulk_counts(items)
-    return [] if counts is None else [joined(len(items), poisson_pairs(best_counted(counts[0])))]
+    found = bulk_counts(items)
+    return [joined(len(items), poisson_pairs(best_counted(found[0])))] if found else []
 
 
 def _values_behind(items: Items) -> Any:

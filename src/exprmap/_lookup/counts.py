@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from exprmap._axis import Items
 from exprmap._axis.scale_check import judgement_of
 from exprmap._utils.arrays import dense, stored_values
-from exprmap.core.preprocess.normalizing import LAST_CYCLE, divide
+from exprmap._utils.blocks import Blocks
+from exprmap.core.preprocess.normalizing import LAST_CYCLE, Normalized, divide, normalize
+from exprmap.core.preprocess.sample_summary import sample_summary
 from exprmap.core.preprocess.value_kinds import (
     COUNTS,
     Judgement,
@@ -52,18 +55,48 @@ def values_as_read(items: Items) -> tuple[Any, ValueKind]:
     return x, measured
 
 
-def bulk_counts(items: Items) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the counts and size factors behind normalised bulk RNA-seq of a moderate size."""
-    last = next((step for step in items.history[-1:] if step.tool == "normalize"), None)
-    if last is None or items.use_rep or len(items) > _MAX_BULK_SAMPLES:
+def normalized_now(items: Items) -> Normalized | None:
+    """Normalise all genes as they are read, as ``pp.normalize`` would, if they are raw counts."""
+    x = replace(items, masks=items.masks | {"var": None}).blocks(keep_sparse=True)
+    if judgement_of(items, x).kind != "counts" or sample_summary(x).lowest.min() < 0:
         return None
-    if last.params["kind"] != "counts" or last.params["pseudocount"] < _MIN_BULK_PSEUDOCOUNT:
+    result = x.once(_normalized)
+    return replace(result, values=result.values.part(columns=items.features))
+
+
+def _normalized(counts: Blocks) -> Normalized:
+    return normalize(counts, value_kind(counts, Judgement(COUNTS, "counts")), "counts")
+
+
+def bulk_counts(items: Items) -> tuple[Blocks, np.ndarray] | None:
+    """Return the counts and size factors of bulk RNA-seq of a moderate size, normalised or not."""
+    if items.use_rep or len(items) > _MAX_BULK_SAMPLES:
         return None
-    counts, judged = values_as_read(items.unrecorded())
-    factors = last.column(items.adata, "obs", "size_factor")[items.rows]
-    counts = dense(counts)
-    usable = judged.kind == "counts" and not (np.isnan(counts).any() or np.isnan(factors).any())
-    return (counts, factors) if usable else None
+    items = items.unrecorded()
+    x, last = items.blocks(), next(iter(items.history[-1:]), None)
+    if raw := normalized_now(items):
+        factors, pseudocount = raw.size_factors, raw.pseudocount
+    elif last and last.tool == "normalize" and last.params["kind"] == "counts":
+        factors, pseudocount = (
+            last.column(items.adata, "obs", "size_factor"),
+            last.params["pseudocount"],
+        )
+        if values_as_read(items.keep(np.arange(len(x.head()))))[1].kind != "counts":
+            return None
+        undo = partial(_counts_again, factors * pseudocount, last.params["whole"])
+        x, factors = x.derived(undo, keep_sparse=False), factors[items.rows]
+    else:
+        return None
+    if factors is None or np.isnan(factors).any() or (pseudocount or 0) < _MIN_BULK_PSEUDOCOUNT:
+        return None
+    return x, factors
+
+
+def _counts_again(
+    scales: np.ndarray, were_whole: bool, rows: np.ndarray, genes: np.ndarray, logs: np.ndarray
+) -> np.ndarray:
+    counts = (np.exp2(logs, dtype=np.float64) - 1) * scales[rows, None]
+    return np.rint(counts) if were_whole else counts
 
 
 def _undone(logs: Any, factors: np.ndarray, pseudocount: float, were_whole: bool) -> Any:

@@ -4,6 +4,7 @@ from ._consensus import consensus_matrix as consensus_matrix
 from ._enrichment import enrichment as enrichment
 from ._gene_clusters import gene_clusters as gene_clusters
 from ._gene_clusters import profiles as profiles
+from ._genes import contrasts as contrasts
 from ._genes import markers as markers
 from ._genes import similar_genes as similar_genes
 from ._groups import edges as edges

@@ -1,4 +1,4 @@
-"""Lists of genes: those that set groups apart, and those that move with a given one."""
+"""Lists of genes: markers, contrasts, and those that move with a given one."""
 
 from __future__ import annotations
 
@@ -65,6 +65,40 @@ def markers(
     table = table.groupby("group", observed=True).head(n_top).reset_index(drop=True)
     table = table.astype({"gene": object, "symbol": object})
     return table.assign(group=table["group"].cat.remove_unused_categories())
+
+
+@with_help
+def contrasts(
+    adata: AnnData, key: str | None = None, *, contrast: str | None = None, part: str = "genes"
+) -> pd.DataFrame:
+    """Return the tests of :func:`exprmap.tl.contrasts`, each contrast's strongest gene first.
+
+    Parameters
+    ----------
+    contrast
+        The name of one contrast; all by default.
+    part
+        ``"genes"``, ``"summary"`` or ``"detection"``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For ``"genes"``, a row for each contrast and tested gene: ``contrast``, ``gene``,
+        ``symbol``, ``mean`` (log2 counts per million, for counts), ``log2_fold_change``, the
+        moderated ``t``, ``p_value`` and ``p_adjusted`` (Benjamini-Hochberg, within the contrast).
+        ``"summary"`` says what each contrast compares, and counts its genes: ``n_tested``, and
+        ``n_up`` and ``n_down`` at a false discovery rate of 5%. ``"detection"`` is empty unless low
+        values go missing. It counts the replicates in which a gene was ``detected`` and
+        ``detected_reference``, with Fisher's test, and marks the genes that are ``all_or_none``.
+    """
+    entry = stored(adata, key, "contrasts")[1]
+    part = one_of("part", part, ("genes", "summary", "detection"))
+    table = entry["table" if part == "genes" else part]
+    if contrast is not None:
+        one_of("contrast", contrast, entry["summary"]["contrast"].tolist())
+        table = table[table["contrast"] == contrast]
+    texts = dict.fromkeys(table.select_dtypes("category"), object)
+    return table.astype(texts).reset_index(drop=True)
 
 
 @with_help

@@ -115,12 +115,16 @@ def enrichment(
     scale = (
         _blues(100, "% of the label") if label else _blues(max(shade.max(), 3), "-log₁₀ adjusted p")
     )
+    is_drawn = (table["overlap"] > 0) | ("direction" in table)
+    if "direction" in table:
+        shade, top = shade.where(table["direction"] == "up", -shade), scale.limits[1]
+        scale = Gradient((-top, top), f"{scale.title}\n(below 0: down)", "RdBu_r")
     values = np.full((len(labels.categories), len(groups.categories)), np.nan)
-    values[labels.codes, groups.codes] = shade.where(table["overlap"] > 0)
+    values[labels.codes, groups.codes] = shade.where(is_drawn)
     titles = column_title(adata, params["groupby"]), label or "Gene set"
     widen = max(1, (len(str(table["overlap"].max())) + 1) / 3)
     panel, font = _cell_grid(values, labels.categories, groups.categories, scale, titles, widen)
-    cells = table.assign(x=groups.codes, y=labels.codes, shade=shade)[table["overlap"] > 0]
+    cells = table.assign(x=groups.codes, y=labels.codes, shade=shade)[is_drawn]
     counts = Text(
         cells["x"],
         cells["y"],

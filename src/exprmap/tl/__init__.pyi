@@ -3,6 +3,7 @@ from ._associations import associations as associations
 from ._compare_clusterings import compare_clusterings as compare_clusterings
 from ._compare_scalings import compare_scalings as compare_scalings
 from ._consensus import consensus as consensus
+from ._contrasts import contrasts as contrasts
 from ._dbscan import dbscan as dbscan
 from ._design import design as design
 from ._duplicates import duplicates as duplicates

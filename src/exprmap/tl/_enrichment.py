@@ -10,6 +10,7 @@ import pandas as pd
 from exprmap._axis import Axis, Mask, Results, Rng, select, tool
 from exprmap._design import Block, shuffle_note, tell_design
 from exprmap._lookup.annotations import is_gene_column
+from exprmap._provenance import keys_made_by
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.stats.enrichment import label_enrichment, shuffled_enrichment
@@ -20,7 +21,7 @@ from exprmap.tl._common.label_tests import (
     class_labels,
     enrichment_table,
 )
-from exprmap.tl._common.set_tests import GeneLists
+from exprmap.tl._common.set_tests import GeneLists, RankedGenes
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -51,14 +52,15 @@ def enrichment(
 
     The test is hypergeometric, which is Fisher's one-sided test. Its background is all labelled
     items, or all genes, that were grouped, the unassigned among them. Where samples are repeated
-    or lie in blocks, labels are shuffled accordingly in its place.
+    or lie in blocks, labels are shuffled accordingly in its place. Contrasts are tested on the t
+    of all genes, allowing for correlation within a set, as limma's ``cameraPR`` does.
 
     Parameters
     ----------
     {adata}
     groupby
         The column with the groups, such as ``"dbscan"``. With ``gene_sets``, also the key of
-        :func:`exprmap.tl.markers`, for each group's markers.
+        :func:`exprmap.tl.contrasts` or :func:`exprmap.tl.markers`.
     label
         The column with the labels, or with another grouping.
     gene_sets
@@ -90,7 +92,9 @@ def enrichment(
         ``p_adjusted`` (Benjamini-Hochberg) and ``significant``; for gene sets also the ``genes``
         of each significant pair. ``n_background`` counts the background. If the genes were chosen
         by label, the p-values are NaN and ``p_value_note`` says why. Of over a million pairs, only
-        those that overlap have a row.
+        those that overlap have a row. For contrasts, ``direction`` is ``"up"`` or ``"down"``, the
+        ``overlap`` counts the genes that change that way, and ``folded_into`` names a stronger set
+        with mostly the same genes.
     """
     if (label is None) == (gene_sets is None):
         raise ValueError("Pass either a `label` or `gene_sets`.")
@@ -98,7 +102,8 @@ def enrichment(
         raise ValueError("`gene_sets` test groups of genes, so `axis` must be 'var'.")
     alpha = number("alpha", alpha, minimum=0, maximum=1)
     if label is None:
-        lists = GeneLists.find(adata, groupby, mask_obs, mask_var)
+        is_ranked = groupby in keys_made_by(adata, "contrasts")
+        lists = (RankedGenes if is_ranked else GeneLists).find(adata, groupby, mask_obs, mask_var)
         key, source = lists.genes.key("enrichment", key_added), lists.genes.source
         table, total = lists.test(gene_sets, gene_symbols, alpha)
         results = Results(lists.genes, key, "enrichment", groupby=source, label=None, alpha=alpha)

@@ -1,18 +1,13 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
 
-from exprmap._axis import Items, Mask, Results, circular_choice, select, tool
+from exprmap._axis import Items, Mask, Results, tool
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
 from exprmap._design.genes import fit_counts, fit_values
-from exprmap._lookup.symbols import gene_labels
-from exprmap._provenance import log_steps
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
@@ -25,6 +20,13 @@ from exprmap.core.stats.markers import marker_aucs, marker_p_values, marker_scor
 from exprmap.core.stats.moderation import f_test
 from exprmap.core.stats.significance import ALPHA
 from exprmap.tl._common.found_groups import clusters_behind
+from exprmap.tl._common.gene_tests import (
+    adjusted_p,
+    circularity,
+    gene_columns,
+    log2_factor,
+    on_all_genes,
+)
 from exprmap.tl._common.label_tests import class_labels
 
 if TYPE_CHECKING:
@@ -95,11 +97,7 @@ def markers(
         ``var["markers_background"]`` marks the genes against which
         :func:`exprmap.tl.enrichment` tests the markers for gene sets.
     """
-    grouped = select(adata, axis="obs", layer=layer, mask_obs=mask_obs, groupby=groupby)
-    genes = select(adata, layer=grouped.layer or "X", mask_var=mask_var)
-    masks = grouped.masks.copy()
-    masks["var"] = genes.masks["var"]
-    items = replace(grouped, use_rep=None, masks=masks, gene_choice=genes.gene_choice)
+    items = on_all_genes(adata, groupby, layer, mask_obs, mask_var)
     key, groupby = items.key("markers", key_added), items.source
     n_top = None if n_top is None else whole_number("n_top", n_top)
     labels = class_labels(items, groupby)
@@ -116,7 +114,7 @@ def markers(
     )
 
     clusters = clusters_behind(items, groupby, guess=not p_values)
-    note = _circularity(items, clusters) or ("none were asked for." if p_values is False else "")
+    note = circularity(items, clusters) or ("none were asked for." if p_values is False else "")
     # A batch may be just what the clusters are, so only the user can make it a block of theirs.
     study = StudyDesign(items, "none" if clusters and block is None else block)
     comparison = study.comparison(groupby, codes, None if clusters else copied_from(items))
@@ -158,23 +156,9 @@ def markers(
     results.summary(table=table, groups=sizes, n_genes=n_genes, p_value_note=note)
     if not note:
         overall = f_test(tests.fit, trend=trend and not tests.weighted)
-        adjusted = false_discovery_control(overall[~np.isnan(overall)])
-        results.summary(n_differential=int(np.sum(adjusted <= ALPHA)))
+        results.summary(n_differential=int(np.sum(adjusted_p(overall) <= ALPHA)))
     results.names_in("table/gene", "table/symbol", of_features=True)
     return results.commit(copy)
-
-
-def _circularity(items: Items, clusters: str | None) -> str:
-    """Say why a test of the groups would be circular; empty if it would not."""
-    if clusters == items.source:
-        return "the groups were found in these same values, so they would differ even in noise."
-    if clusters:
-        return (
-            f"'{items.source}' seems to be made from '{clusters}', whose groups would differ even "
-            "in noise. If it is a label of its own, set `p_values`."
-        )
-    choice = circular_choice(replace(items, source=""), items.source)
-    return f"{choice.reason}, so the groups would differ even in noise." if choice else ""
 
 
 def _check_comparable(fit: Fit, groups: pd.Index, groupby: str, design: Design) -> None:
@@ -200,10 +184,7 @@ def _table(
     n_top: int,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """List each group's best genes, and tell which genes are markers of any group."""
-    adjusted = np.full_like(p_values, np.nan)
-    for row, tested in enumerate(~np.isnan(p_values)):
-        if tested.any():
-            adjusted[row, tested] = false_discovery_control(p_values[row, tested])
+    adjusted = np.array([adjusted_p(row) for row in p_values])
     # A gene that cannot be tested has only its fold change, and one without that comes last.
     merit = np.where(np.isnan(scores), differences if np.isnan(scores).all() else 0, scores)
     order = np.argsort(-np.where(np.isnan(differences), np.nan, merit), axis=1, kind="stable")
@@ -214,16 +195,11 @@ def _table(
     )
     is_marker = evident[group, gene] & (rank < min(_MAX_MARKERS, max(10, scores.shape[1] // 10)))
 
-    def named(names: np.ndarray | pd.Index) -> pd.Categorical:
-        codes, categories = pd.factorize(np.asarray(names, object))
-        return pd.Categorical.from_codes(codes[gene], categories).remove_unused_categories()
-
     table = pd.DataFrame(
         {
             "group": pd.Categorical.from_codes(group, groups),
-            "gene": named(items.feature_names),
-            "symbol": named(gene_labels(items.adata)[items.features]),
-            "log2_fold_change": _log2_factor(items) * differences[group, gene],
+            **gene_columns(items, gene),
+            "log2_fold_change": log2_factor(items) * differences[group, gene],
             "auc": aucs[group, gene],
             "score": scores[group, gene],
             "p_value": p_values[group, gene],
@@ -232,15 +208,6 @@ def _table(
         }
     )
     return table, np.bincount(gene[is_marker], minlength=scores.shape[1]) > 0
-
-
-def _log2_factor(items: Items) -> float:
-    """Return what turns a difference into one of log2: scanpy's ``log1p`` takes another base."""
-    entry = items.adata.uns.get("log1p")
-    logs = log_steps(items.history)
-    if not isinstance(entry, Mapping) or any(step.params.get("kind") != "log" for step in logs):
-        return 1.0
-    return float(np.log2(entry.get("base") or np.e))
 
 
 def _drawn(codes: np.ndarray) -> np.ndarray:

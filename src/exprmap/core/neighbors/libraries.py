@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.parallel import blocks
 from exprmap.core.neighbors.duplicates import joined
 
@@ -42,10 +43,11 @@ def dispersion(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
 
 def best_counted(counts: Any) -> np.ndarray:
     """Return the dense counts of the genes with the most reads, among those never missing."""
-    sums = np.nan_to_num(np.asarray(counts.sum(axis=0)).ravel())
+    x = Blocks.of(counts, keep_sparse=True)
+    sums = np.nan_to_num(sum(np.ravel(part.sum(axis=0)) for _, part in x))
     genes = np.argsort(-sums, kind="stable")[:_MAX_GENES]
-    genes = np.sort(genes[sums[genes] >= counts.shape[0] * _MIN_READS / 2])
-    return dense(counts[:, genes])
+    genes = np.sort(genes[sums[genes] >= x.shape[0] * _MIN_READS / 2])
+    return dense(x.part(columns=genes).load(np.float64))
 
 
 def poisson_pairs(counts: np.ndarray) -> np.ndarray:

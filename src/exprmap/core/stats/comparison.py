@@ -74,3 +74,16 @@ class Comparison:
         for units, part in unit_means(in_blocks(values), self.replicates.units):
             means[units] = dense(part)
         return means
+
+
+@dataclass(frozen=True)
+class SplitComparison(Comparison):
+    """The same, with the annotation's columns once for each class of another factor, ``by``."""
+
+    by: np.ndarray
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        """The annotation's columns in the first class, then those in the second, and so on."""
+        own = regressors(self.values)
+        return np.hstack([own * inside[:, None] for inside in regressors(self.by).T])

@@ -1,4 +1,4 @@
-"""Over-representation of labels, or of sets, in groups."""
+"""Over-representation of labels or sets in groups, and sets tested on the scores of all genes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import false_discovery_control, hypergeom
 
 from exprmap._utils.memory import require_memory
@@ -15,6 +16,8 @@ from exprmap.core.stats.permutation import Shuffles
 
 _BYTES_PER_TEST = 200
 _TESTS_PER_CALL = 2000
+# limma's default.
+_CORRELATION_IN_SET = 0.01
 
 
 @dataclass(frozen=True)
@@ -87,3 +90,28 @@ def _overlaps(
     groups: np.ndarray, labels: np.ndarray, cells: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     return contingency(groups, labels[rows], cells.shape)[cells].astype(np.int32)
+
+
+def camera(scores: np.ndarray, members: sparse.csc_array) -> np.ndarray:
+    """Compare each set's scores with all others by a t, as limma's ``cameraPR`` does.
+
+    ``members`` is genes x sets. The variance of a set's mean is inflated for the correlation of its
+    genes (Wu and Smyth 2012). The t has two degrees of freedom fewer than there are genes.
+    """
+    n, inside = len(scores), members.sum(axis=0)
+    outside = n - inside
+    with np.errstate(divide="ignore", invalid="ignore"):
+        difference = (scores - scores.mean()) @ members / inside * n / outside
+        pooled = (n * scores.var() - difference**2 * inside * outside / n) / (n - 2)
+        inflation = 1 + (inside - 1) * _CORRELATION_IN_SET
+        return difference / np.sqrt(pooled * (inflation / inside + 1 / outside))
+
+
+def stronger_twins(members: sparse.csc_array) -> np.ndarray:
+    """Give each set the first unfolded set before it that shares most of the smaller one, or -1."""
+    shared, sizes = (members.T @ members).toarray(), members.sum(axis=0)
+    twins = np.full(len(sizes), -1)
+    for k in range(len(sizes)):
+        alike = (2 * shared[k, :k] > np.minimum(sizes[k], sizes[:k])) & (twins[:k] < 0)
+        twins[k] = alike.argmax() if alike.any() else -1
+    return twins

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma, fdtrc, polygamma
 
-from exprmap.core.stats.linear import Fit, Model
+from exprmap.core.stats.linear import Fit, Model, SampleBlocks
 
 # Keeps the logarithm of a variance of 0 finite, as a share of the median variance.
 _MIN_VARIANCE = 1e-5
@@ -38,33 +41,57 @@ def f_test(fit: Fit, *, trend: bool) -> np.ndarray:
         return fdtrc(rank, df, fit.explained / rank / variances)
 
 
+def t_test(fit: Fit, weights: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a contrast of the coefficients and its t; NaN where a gene's values do not fix it."""
+    solved = fit.inverse @ weights
+    reached = (fit.information @ solved[..., None])[..., 0]
+    is_estimable = np.abs(reached - weights).max(axis=1) < 1e-6 * np.abs(weights).max()
+    effects = np.where(is_estimable, fit.coefficients @ weights, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return effects, effects / np.sqrt(variances * (solved @ weights))
+
+
 def well_counted(
-    counts: np.ndarray, library_sizes: np.ndarray, smallest_group: float
+    counts: SampleBlocks, library_sizes: np.ndarray, smallest_group: float
 ) -> np.ndarray:
     """Mark the genes with enough reads to test, by the rule of edgeR's ``filterByExpr``."""
     needed = min(smallest_group, _LARGE_GROUP)
     needed += (smallest_group - needed) * _SHARE_OF_LARGE_GROUP
-    enough = counts >= (_MIN_READS * library_sizes / np.median(library_sizes))[:, None]
-    return (enough.sum(axis=0) >= needed - 1e-9) & (counts.sum(axis=0) >= _MIN_TOTAL_READS)
+    cutoffs = _MIN_READS * library_sizes[:, None] / np.median(library_sizes) - 1e-9
+    sums: Any = sum(np.array([(x >= cutoffs[rows]).sum(0), x.sum(0)]) for rows, x in counts)
+    return (sums[0] >= needed - 1e-9) & (sums[1] >= _MIN_TOTAL_READS - 1e-9)
 
 
-def voom(
-    counts: np.ndarray, library_sizes: np.ndarray, model: Model
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return log2 counts per million, and a precision weight for each (Law et al. 2014)."""
+def voom(counts: Callable[[], SampleBlocks], library_sizes: np.ndarray, model: Model) -> Fit:
+    """Fit log2 counts per million, with a precision weight for each (Law et al. 2014).
+
+    The ``counts`` are read twice: for the trend of their variance, and for the weighted fit.
+    """
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
     depths = np.log2((library_sizes + 1) / 1e6)[:, None]
-    logs = np.log2(counts + 0.5) - depths
-    fit = model.fit(logs)
+
+    def logs() -> SampleBlocks:
+        return ((rows, np.log2(x + 0.5) - depths[rows]) for rows, x in counts())
+
+    fit = Fit.of(model.sums(*part) for part in logs())
     df = (fit.df - fit.rank).min()
     if df < 1:
-        return logs, None
+        return fit
     levels, spreads = fit.means + depths.mean(), ((fit.squares - fit.explained) / df) ** 0.25
     curve = lowess(spreads, levels, frac=0.5, delta=0.01 * np.ptp(levels))
     if not (curve[:, 1] > 0).all():
-        return logs, None
-    return logs, np.interp(model.fitted(fit) + depths, *curve.T) ** -4.0
+        return fit
+    # The curve is straight between a few corners, among which a value's place is found faster.
+    curve = curve[np.diff(curve[:, 0], prepend=-np.inf) > 1e-9]
+    slopes = np.diff(curve[:, 1]) / np.diff(curve[:, 0])
+    corners = curve[np.abs(np.diff(np.r_[np.inf, slopes, -np.inf])) > 1e-9].T
+
+    def weights(rows: Any) -> np.ndarray:
+        fitted = Model(model.matrix[rows], model.strata[rows]).fitted(fit) + depths[rows]
+        return 1 / np.square(np.square(np.interp(fitted, *corners)))
+
+    return Fit.of(model.sums(rows, values, weights(rows)) for rows, values in logs())
 
 
 def moderate(

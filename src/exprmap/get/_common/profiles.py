@@ -14,6 +14,7 @@ from exprmap._axis.items import Items, Mask
 from exprmap._axis.selecting import select, warn_if_stale
 from exprmap._design.sheet import column_meaning
 from exprmap._lookup.annotations import user_columns
+from exprmap._lookup.times import Times, sample_times
 from exprmap._provenance import keys_made_by, stored_params, why_stale
 from exprmap._utils.arrays import dense
 from exprmap._utils.errors import UnsuitableDataError
@@ -21,7 +22,6 @@ from exprmap._utils.messages import listed
 from exprmap.core.preprocess.scaling import scale_items
 from exprmap.core.preprocess.variance import feature_variances
 from exprmap.core.som.profiles import node_means
-from exprmap.get._common.times import Times, sample_times
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -47,7 +47,7 @@ def sample_times(samples: Items, name: str) -> Times:
         values = column.to_numpy(float, na_value=np.nan)
     else:
         labels = samples.labels(name)
-        if (parsed := _parse(labels.categories.tolist())) is None:
+        if (parsed := parse_times(labels.categories.tolist())) is None:
             # An alphabetical order is pandas' own, and says less than the order of the samples.
             if not getattr(column.dtype, "ordered", False) and _is_alphabetical(labels.categories):
                 labels = labels.reorder_categories(_in_order(list(labels.dropna().unique())))
@@ -66,7 +66,7 @@ def sample_times(samples: Items, name: str) -> Times:
 def _in_order(stages: list[str]) -> list[str]:
     """Sort the stages that have a time, after any baseline and before the other stages."""
     timed = [stage for stage in stages if _NUMBERED.fullmatch(stage)]
-    if len(timed) < 2 or (parsed := _parse(timed)) is None:
+    if len(timed) < 2 or (parsed := parse_times(timed)) is None:
         return stages
     times = dict(zip(timed, parsed[0], strict=True))
     return sorted(stages, key=lambda s: times.get(s, -np.inf if _BEFORE.match(s) else np.inf))
@@ -76,7 +76,7 @@ def _is_alphabetical(names: pd.Index) -> bool:
     return bool(names.is_monotonic_increasing or names.str.lower().is_monotonic_increasing)
 
 
-def _parse(names: list[str]) -> tuple[np.ndarray, str] | None:
+def parse_times(names: list[str]) -> tuple[np.ndarray, str] | None:
     """Return a number for each name, and their unit, if all have one number and can be compared."""
     matches = [match for name in names if (match := _NUMBERED.fullmatch(name))]
     if len(matches) < len(names):

@@ -1,0 +1,244 @@
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from exprmap._axis import Items, Mask, Results, select, tool
+from exprmap._axis.scale_check import why_unfit
+from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
+from exprmap._design.contrasts import Contrast, Question, contrasts_of, overall, split
+from exprmap._design.genes import GeneFit, fit_counts
+from exprmap._lookup.counts import normalized_now
+from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
+from exprmap._utils.errors import UnsuitableDataError
+from exprmap._utils.memory import require_memory
+from exprmap._utils.messages import inform, listed, suggestion, warn
+from exprmap.core.stats import detection
+from exprmap.core.stats.linear import unit_means
+from exprmap.core.stats.moderation import residual_variances, t_test
+from exprmap.core.stats.significance import ALPHA
+from exprmap.tl._common.found_groups import clusters_behind
+from exprmap.tl._common.gene_tests import adjusted_p, circularity, gene_columns, log2_factor
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_BYTES_PER_ROW = 200
+_EXAMPLE = "('treatment', 'drug', 'control')"
+_DETECTION = {"gene": int, "detected": int, "detected_reference": int, "p_value": float}
+
+
+@tool(any_values=True)
+def contrasts(
+    adata: AnnData,
+    contrasts: str | Sequence[Any] | None = None,
+    *,
+    within: str | None = None,
+    block: Block = None,
+    layer: str | None = None,
+    mask_obs: Mask = None,
+    mask_var: Mask = None,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Test each gene for a difference between two levels, a slope, or an interaction.
+
+    Counts, raw or normalised, are tested as by edgeR's ``filterByExpr`` and limma's ``voom``, and
+    log values as by limma's trend. The model is the design's, with its blocks and its unit.
+
+    Parameters
+    ----------
+    {adata}
+    contrasts
+        A column, a level and its reference, or a list of those. A column alone stands for each
+        level against the control, wild type or first time, or for the slope of a quantity.
+        By default, the labels of :func:`exprmap.tl.design`.
+    within
+        Take each contrast at each level of this column, and the differences between those. By
+        default that is added for whole columns that interact in the design; ``"none"`` omits it.
+    block
+        The columns to allow for, in place of the design's; ``"none"`` for none.
+    {layer}
+    {mask_obs}
+    {mask_var}
+    {key_added}
+    {copy}
+
+    Returns
+    -------
+    AnnData or None
+        Writes ``uns["contrasts"]``, whose tables :func:`exprmap.get.contrasts` describes.
+    """
+    items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
+    key, study = items.key("contrasts", key_added), StudyDesign(items, block)
+    wanted = _wanted(study, contrasts)
+    raw = normalized_now(items)
+    values = raw.values if raw else items.blocks(keep_sparse=True)
+    if not (raw or layer) and (problem := why_unfit(items, values.head())):
+        raise ValueError(f'{problem} To take the values as they are, pass `layer="X"`.')
+    questions = list(_questions(study, wanted, within))
+    n_contrasts = sum(len(question.weights) for question in questions)
+    require_memory(
+        _BYTES_PER_ROW * n_contrasts * values.shape[1],
+        f"Testing {n_contrasts:,} contrasts on {values.shape[1]:,} genes",
+        "Name fewer `contrasts`, or use tl.markers.",
+    )
+
+    scale, found = 1 if raw else log2_factor(items), {}
+    for question in questions:
+        own = values.part(np.isin(items.rows, question.study.items.rows))
+        found |= dict(_tested(question, own, scale))
+    if untested := [c.name for q in questions for c in q.weights if c.name not in found]:
+        problem = (
+            f"No gene can be tested for {listed(untested, 3)}: the design leaves no replicates to "
+            "compare. To compare within pairs or donors, name those as `block`."
+        )
+        if not found:
+            raise UnsuitableDataError(problem)
+        warn(problem)
+    # An interaction leads, as it qualifies all else.
+    columns = [name for name, *_ in wanted]
+    order = sorted(found.values(), key=lambda f: (not f[0]["minus"], columns.index(f[0]["column"])))
+    rows, tables, detections = zip(*order, strict=True)
+    summary = pd.DataFrame(rows)
+    for row in summary.head(10).itertuples():
+        inform(f"'{row.contrast}': {row.n_up:,} genes up, {row.n_down:,} down, {row.compared}.")
+    results = Results(items, key, "contrasts", within=within)
+    results.summary(
+        summary=summary,
+        table=_stacked(items, summary["contrast"], tables),
+        detection=_stacked(items, summary["contrast"], detections),
+    )
+    places = ("table/gene", "table/symbol", "detection/gene", "detection/symbol")
+    results.names_in(*places, of_features=True)
+    return results.commit(copy)
+
+
+def _wanted(study: StudyDesign, given: Any) -> list[tuple[Any, ...]]:
+    """Read the argument as columns, each alone or with two levels."""
+    frame = study.items.frame
+    if given is None:
+        columns = [study.sheet[name] for name in study.labels or study.sheet.names]
+        given = study.labels or [
+            each.name for each in columns if each.kind == "classes" and not each.is_nuisance
+        ]
+        if not study.labels and len(given) != 1:
+            raise ValueError(
+                f"Name the `contrasts`, such as {_EXAMPLE}, or run tl.design with a label. "
+                + suggestion("", study.sheet.names)
+            )
+    given = list(given) if pd.api.types.is_list_like(given) else [given]
+    is_one = len(given) == 3 and all(map(np.isscalar, given)) and not set(given) <= set(frame)
+    wanted = [
+        (each,) if np.isscalar(each) else tuple(each) for each in ([given] if is_one else given)
+    ]
+    if not wanted or any(len(each) not in (1, 3) for each in wanted):
+        raise ValueError(f"`contrasts` are columns, or triples such as {_EXAMPLE}.")
+    return wanted
+
+
+def _questions(
+    study: StudyDesign, wanted: list[tuple[Any, ...]], within: str | None
+) -> Iterator[Question]:
+    """Yield a model for each column, and for each pair of columns, with its contrasts."""
+    items, columns = study.items, list(dict.fromkeys(name for name, *_ in wanted))
+    named = [
+        contrast
+        for each in sorted(wanted, key=len, reverse=True)
+        for contrast in contrasts_of(study, *each)
+    ]
+    omitted = within == "none" and within not in items.frame
+    columns = [name for name in columns if name != within]
+    if not columns:
+        raise ValueError(f"'{within}' cannot be compared `within` itself. Name another column.")
+    originals, differenced = copied_from(items), set()
+    # The last column is the treatment, whose effect may depend on those before it.
+    for name in reversed(columns):
+        own = replace(items, source=name)
+        if reason := circularity(own, clusters_behind(own, name, guess=False)):
+            raise UnsuitableDataError(
+                f"'{name}' cannot be tested: {reason} Use tl.markers, which only ranks."
+            )
+        whole = overall(study, [each for each in named if each.column == name], originals)
+        others = [] if omitted or within is None else [within]
+        if within is None and (name,) in wanted:
+            pairs = [term for term in study.plan(name).terms if len(term) == 2 and name in term]
+            others = [other for pair in pairs for other in pair if other != name]
+            others = [o for o in others if (o,) in wanted and study.sheet[o].kind == "classes"]
+        for other in others:
+            for question in split(whole, other, originals):
+                # The difference is the same both ways round.
+                weights = question.weights
+                if (other, name) in differenced:
+                    weights = {each: w for each, w in weights.items() if not each.minus}
+                differenced |= {(name, other) for each in weights if each.minus}
+                yield replace(question, weights=weights)
+        if within is None or omitted:
+            yield whole
+
+
+def _tested(
+    question: Question, values: Blocks, scale: float
+) -> Iterator[tuple[str, tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]]:
+    """Yield each contrast's row of the summary, its genes, and its tests of detection."""
+    comparison, design = question.comparison, question.comparison.replicates
+    fitted = fit_counts(question.study.items, comparison) or GeneFit(
+        comparison.fit(values), np.arange(values.shape[1]), weighted=False
+    )
+    fit = fitted.fit
+    variances, df = residual_variances(fit, trend=not fitted.weighted)
+    present = None
+    if comparison.values.dtype.kind != "f" and detection.is_missing_when_low(fit.means, fit.df):
+        parts = unit_means(values, design.units)
+        present = sum(~np.isnan(dense(x)).T @ comparison.tested[rows] for rows, x in parts)
+    for contrast, weights in question.weights.items():
+        effects, t = t_test(fit, weights, variances)
+        p_values = 2 * stdtr(df, -np.abs(t))
+        columns = {"mean": fit.means * scale, "log2_fold_change": effects * scale, "t": t}
+        table = pd.DataFrame({"gene": fitted.genes, **columns, "p_value": p_values})
+        table = table.assign(p_adjusted=adjusted_p(p_values)).dropna(subset="t")
+        if table.empty:
+            continue
+        changed = table["t"][table["p_adjusted"] <= ALPHA]
+        row = {"contrast": contrast.name, **asdict(contrast), "n_tested": len(table)}
+        row |= {"n_up": int((changed > 0).sum()), "n_down": int((changed < 0).sum())}
+        sizes = comparison.tested.sum(axis=0).astype(int)
+        counts, detected = _detection(contrast, weights, present, sizes)
+        row |= counts | {"method": "voom" if fitted.weighted else "trend", "unit": design.unit}
+        row |= {"blocks": json.dumps(design.blocks), "compared": shuffle_note(design)}
+        order = np.lexsort((-table["t"].abs(), table["p_value"]))
+        yield contrast.name, (row, table.iloc[order], detected)
+
+
+def _detection(
+    contrast: Contrast, weights: np.ndarray, present: Any, sizes: np.ndarray
+) -> tuple[dict[str, float], pd.DataFrame]:
+    """Count the genes that only one side has, and test those that some replicates lack."""
+    if present is None or contrast.minus:
+        empty = pd.DataFrame(columns=list(_DETECTION)).astype(_DETECTION)
+        return {}, empty.assign(p_adjusted=np.nan, all_or_none=False)
+    sides = [weights.argmax(), weights.argmin()]
+    detected, sizes = present[:, sides].astype(int), sizes[sides]
+    genes = np.flatnonzero(detected.any(axis=1) & (detected < sizes).any(axis=1))
+    detected = detected[genes]
+    only = (detected == sizes) & (detected[:, ::-1] == 0)
+    p_values = detection.detection_p_values(detected, sizes)
+    table = pd.DataFrame(dict(zip(_DETECTION, (genes, *detected.T, p_values), strict=True)))
+    table = table.assign(p_adjusted=adjusted_p(p_values), all_or_none=only.any(axis=1))
+    counts = dict(zip(("n_only_level", "n_only_reference"), only.sum(axis=0), strict=True))
+    counts["n_only_by_chance"] = detection.all_or_none_by_chance(detected, sizes)
+    return counts, table.sort_values(["p_value", "detected_reference"], kind="stable")
+
+
+def _stacked(items: Items, names: pd.Series, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat(tables, ignore_index=True)
+    codes = np.repeat(np.arange(len(names)), [len(each) for each in tables])
+    first = {"contrast": pd.Categorical.from_codes(codes, names)}
+    return pd.DataFrame(first | gene_columns(items, table.pop("gene").to_numpy())).join(table)
