@@ -11,6 +11,7 @@ import pandas as pd
 
 from exprmap._axis import as_labels
 from exprmap._design.design import StudyDesign
+from exprmap._design.formula import formula_text
 from exprmap._design.sheet import Annotation
 from exprmap._lookup.times import parse_times
 from exprmap._utils.errors import UnsuitableDataError
@@ -56,6 +57,19 @@ class Question:
     study: StudyDesign
     comparison: Comparison
     weights: dict[Contrast, np.ndarray]
+
+    def formula(self, contrast: Contrast) -> str:
+        """Write a contrast's model for other programs; empty if they would refuse it as aliased."""
+        own = [*filter(None, [contrast.within]), contrast.column]
+        blocks = [name for name in self.comparison.replicates.blocks if name not in own]
+        sheet = self.study.sheet
+        if any(
+            is_nested(sheet[name].codes, sheet[own[0]].codes)
+            for name in blocks
+            if sheet[name].kind == "classes"
+        ):
+            return ""
+        return formula_text(dict.fromkeys([*((name,) for name in blocks + own), tuple(own)]))
 
 
 def reference_of(column: Annotation, is_ordered: bool) -> str:

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
@@ -91,7 +90,8 @@ def contrasts(
         "Name fewer `contrasts`, or use tl.markers.",
     )
 
-    scale, found = 1 if raw else log2_factor(items), {}
+    scale = 1 if raw else log2_factor(items)
+    found: dict[str, Any] = {}
     for question in questions:
         own = values.part(np.isin(items.rows, question.study.items.rows))
         found |= dict(_tested(question, own, scale))
@@ -212,7 +212,7 @@ def _tested(
         sizes = comparison.tested.sum(axis=0).astype(int)
         counts, detected = _detection(contrast, weights, present, sizes)
         row |= counts | {"method": "voom" if fitted.weighted else "trend", "unit": design.unit}
-        row |= {"blocks": json.dumps(design.blocks), "compared": shuffle_note(design)}
+        row |= {"formula": question.formula(contrast), "compared": shuffle_note(design)}
         order = np.lexsort((-table["t"].abs(), table["p_value"]))
         yield contrast.name, (row, table.iloc[order], detected)
 

@@ -39,6 +39,7 @@ _MIN_SCORE = 3
 _BYTES_PER_COMPARISON = 200
 # The samples that are ranked for AUCs, in all and of each group.
 _MAX_RANKED, _MIN_RANKED = 2000, 50
+_MAX_VALUES_RANKED = 20_000_000
 
 
 @tool
@@ -131,7 +132,7 @@ def markers(
         no_replicates = f"'{groupby}' has no replicates when compared {shuffle_note(design)}."
         inform(note := f"No p-values: {note or no_replicates}")
 
-    drawn = _drawn(codes)
+    drawn = _drawn(codes, min(_MAX_RANKED, _MAX_VALUES_RANKED // n_genes))
     x = items.keep(drawn).matrix(keep_sparse=True, copy=False)
     # Blocks that hold the groups in equal shares bias no AUC, and would leave it few pairs.
     overlap = Overlap.of(codes, design.strata)
@@ -210,10 +211,10 @@ def _table(
     return table, np.bincount(gene[is_marker], minlength=scores.shape[1]) > 0
 
 
-def _drawn(codes: np.ndarray) -> np.ndarray:
+def _drawn(codes: np.ndarray, n_samples: int) -> np.ndarray:
     """Mark the samples on which AUCs are measured: all, or an even part of each large group."""
     sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    shares = np.clip(np.maximum(_MAX_RANKED / len(codes), _MIN_RANKED / sizes), 0, 1)
+    shares = np.clip(np.maximum(n_samples / len(codes), _MIN_RANKED / sizes), 0, 1)
     drawn = np.empty(len(codes), bool)
     drawn[order] = np.diff(np.floor(shares[codes[order]].cumsum()), prepend=0) > 0
     return drawn

@@ -24,7 +24,8 @@ def on_all_genes(
     """Select the samples and values of a grouping, but not the genes on which it was found."""
     grouped = select(adata, axis="obs", layer=layer, mask_obs=mask_obs, groupby=groupby)
     genes = select(adata, layer=grouped.layer or "X", mask_var=mask_var)
-    masks = grouped.masks | {"var": genes.masks["var"]}
+    masks = grouped.masks.copy()
+    masks["var"] = genes.masks["var"]
     return replace(grouped, use_rep=None, masks=masks, gene_choice=genes.gene_choice)
 
 
