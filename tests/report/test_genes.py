@@ -24,7 +24,7 @@ def test_ids_become_symbols_and_processes_in_the_verdicts():
     symbols = pd.Index([*raised[:40], *sets["target"][::30]]).unique().intersection(ids.index)
     found = em.report.findings(em.report.analyze(mice(ids[symbols]), "virus")).set_index("id")
     assert found["headline"]["genes"] == "The genes were read as mouse, by their Ensembl ids."
-    assert "'HALLMARK_INTERFERON_ALPHA_RESPONSE' in 'yes'" in found["headline"]["gene_sets"]
+    assert "are 'HALLMARK_INTERFERON_ALPHA_RESPONSE', up" in found["headline"]["gene_sets"]
     assert found["headline"]["markers:virus"].split("'")[-4] in set(raised)
     assert not found["headline"].str.contains("ENSMUSG").any()
 

@@ -16,6 +16,7 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, warn
 from exprmap.core.preprocess.scaling import is_flat
 from exprmap.core.stats.correlation import correlations_with
+from exprmap.core.stats.significance import ALPHA
 from exprmap.get._common.help import with_help
 
 if TYPE_CHECKING:
@@ -69,14 +70,22 @@ def markers(
 
 @with_help
 def contrasts(
-    adata: AnnData, key: str | None = None, *, contrast: str | None = None, part: str = "genes"
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    contrast: str | None = None,
+    n_top: int | None = None,
+    part: str = "genes",
 ) -> pd.DataFrame:
-    """Return the tests of :func:`exprmap.tl.contrasts`, each contrast's strongest gene first.
+    """Return the tests of :func:`exprmap.tl.contrasts`, each contrast's lowest p-value first.
 
     Parameters
     ----------
     contrast
         The name of one contrast; all by default.
+    n_top
+        Keep only each contrast's leading genes: of those at a false discovery rate of 5%, the ones
+        whose change is largest at the near end of its confidence interval.
     part
         ``"genes"``, ``"summary"`` or ``"detection"``.
 
@@ -97,6 +106,14 @@ def contrasts(
     if contrast is not None:
         one_of("contrast", contrast, entry["summary"]["contrast"].tolist())
         table = table[table["contrast"] == contrast]
+    if n_top is not None and part == "genes":
+        table = table[table["p_adjusted"] <= ALPHA]
+        # These intervals just touch 0 for the last gene that passes.
+        t = table["t"].abs()
+        critical = t.groupby(table["contrast"], observed=True).transform("min")
+        least = table["log2_fold_change"].abs() * (1 - critical / t)
+        table = table.iloc[np.lexsort((-least, table["contrast"].cat.codes))]
+        table = table.groupby("contrast", observed=True).head(whole_number("n_top", n_top))
     texts = dict.fromkeys(table.select_dtypes("category"), object)
     return table.astype(texts).reset_index(drop=True)
 

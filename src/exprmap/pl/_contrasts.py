@@ -9,7 +9,6 @@ import pandas as pd
 
 from exprmap import get
 from exprmap._axis import select
-from exprmap._utils.checks import whole_number
 from exprmap.core.stats.significance import ALPHA
 from exprmap.pl._chart import (
     ACCENT,
@@ -61,7 +60,8 @@ def volcano(
     up, down = f"Up ({summary['n_up']:,})", f"Down ({summary['n_down']:,})"
     passes = table["p_adjusted"] <= ALPHA
     scale = Groups({up: ACCENT, down: BLUE}, f"Adjusted p ≤ {ALPHA:g}")
-    best = table.index[passes][: whole_number("n_top", n_top, minimum=0)]
+    leading = get.contrasts(adata, key, contrast=summary["contrast"], n_top=n_top)["gene"]
+    best = table["gene"].isin(leading)
     layers = [
         Rule(x=0, dash="dotted"),
         Points(x[~passes], y[~passes], 4, color=MISSING),

@@ -6,6 +6,7 @@ here, and ``exprmap run`` its flags. The command line imports this file to start
 
 from __future__ import annotations
 
+import csv
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
@@ -48,6 +49,19 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
     if not all(isinstance(each, str) for each in names):
         raise ValueError(f"`{name}` must be a name or a list of names, not {value!r}.")
     return tuple(dict.fromkeys(map(str, names)))
+
+
+def _contrasts(name: str, value: Any) -> tuple[tuple[str, ...], ...]:
+    given = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
+    if given and isinstance(given[0], str) and "," not in given[0] and len(given) == 3:
+        given = [given]
+    rows = [next(csv.reader([each])) if isinstance(each, str) else each for each in given]
+    if any(not isinstance(row, list | tuple) or len(row) != 3 for row in rows):
+        raise ValueError(
+            f"`{name}` takes a column, a level and its reference, such as treatment,drug,control. "
+            "Put double quotes around a name that has a comma."
+        )
+    return tuple(tuple(str(text).strip() for text in row) for row in rows)
 
 
 def _organism(name: str, value: Any) -> str:
@@ -119,6 +133,19 @@ class Options:
         "By default it is read from the sheet, and none uses no blocks.",
         metavar="COLUMN",
     )
+    contrast: Sequence[Any] = _option(
+        (),
+        "The annotation, level and reference to compare gene by gene, or several such. "
+        "By default each level of a label is compared with its control.",
+        _contrasts,
+        metavar="COLUMN,LEVEL,REFERENCE",
+        type=Sequence[str],
+    )
+    within: str | None = _option(
+        None,
+        "The annotation at each of whose levels the contrasts are taken, with their differences.",
+        metavar="COLUMN",
+    )
     batch: str | None = _option(
         None, "The annotation whose effect is removed from the values.", metavar="COLUMN"
     )
@@ -146,7 +173,7 @@ class Options:
     )
     gene_sets: str | None = _option(
         None,
-        "The sets that name the markers and gene clusters: hallmark, reactome, go or a GMT file. "
+        "The sets for contrasts, markers and gene clusters: hallmark, reactome, go or a GMT file. "
         "By default hallmark, if the genes are of a known animal.",
         _gene_sets,
         metavar="NAME|FILE",
@@ -225,9 +252,16 @@ class Options:
             value = () if value is None and option.default == () else value
             if check and (value is not None or option.default is not None):
                 values[option.name] = check(option.name, value)
+        # What a contrast names is a label, and so has its place in the design and its own verdict.
+        compared = [*values["label"], *(row[0] for row in values["contrast"])]
+        if self.within and not compared:
+            raise ValueError("`within` needs something to compare. Name a `label` or a `contrast`.")
+        values["label"] = _names("label", [*compared, *filter(None, [self.within])])
         papers = dict(_WORKFLOWS.get(self.workflow or "", {}))
         # Jia's choice of genes needs a label, and the others know no number of genes.
-        if not (self.label or self.design if self.workflow == "jia2018" else self.n_genes is None):
+        if not (
+            values["label"] or self.design if self.workflow == "jia2018" else self.n_genes is None
+        ):
             papers.pop("select", None)
         values |= {k: v for k, v in papers.items() if getattr(self, k) == getattr(Options, k)}
         return replace(self, **values)._consistent()

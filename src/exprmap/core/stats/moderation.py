@@ -89,7 +89,8 @@ def voom(counts: Callable[[], SampleBlocks], library_sizes: np.ndarray, model: M
 
     def weights(rows: Any) -> np.ndarray:
         fitted = Model(model.matrix[rows], model.strata[rows]).fitted(fit) + depths[rows]
-        return 1 / np.square(np.square(np.interp(fitted, *corners)))
+        # A gene's values lie close together, which shortens the search further.
+        return 1 / np.square(np.square(np.interp(fitted.T, *corners).T))
 
     return Fit.of(model.sums(rows, values, weights(rows)) for rows, values in logs())
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pandas as pd
 
 from exprmap._provenance import keys_made_by
 from exprmap.core.stats.crosstab import same_groups
+from exprmap.core.stats.significance import ALPHA
 from exprmap.report._run import Run
 
 METACLUSTERS = "gene_som_metacluster"
+CONTRASTS = "contrasts"
+_MAX_LEADING = 6
 
 
 def marker_keys(run: Run) -> dict[str, str]:
@@ -19,9 +24,56 @@ def marker_keys(run: Run) -> dict[str, str]:
 
 
 def n_differential(run: Run, label: str) -> int | None:
-    """Count the genes that differ between a label's groups, if they were tested."""
+    """Count the genes that differ between a label's groups, or else in any of its contrasts."""
     key = next((key for key, groupby in marker_keys(run).items() if groupby == label), None)
-    return None if key is None or run[key]["p_value_note"] else run[key].get("n_differential")
+    count = None if key is None else run[key].get("n_differential")
+    if count or not (names := contrasts_of(run, label)):
+        return count
+    table = run[CONTRASTS]["table"]
+    return int(
+        table["gene"][table["contrast"].isin(names) & (table["p_adjusted"] <= ALPHA)].nunique()
+    )
+
+
+def contrasts_of(run: Run, label: str) -> list[str]:
+    """Name a label's contrasts, less those that are taken within another column."""
+    rows = run[CONTRASTS]["summary"].itertuples() if CONTRASTS in run else ()
+    return [row.contrast for row in rows if row.column == label and not row.within]
+
+
+def shows(run: Run, *columns: str) -> bool | None:
+    """Give the verdict on a label, or on the interaction of two; ``None`` if it had no test."""
+    if "variance_explained" not in run:
+        return None
+    table = run["variance_explained"]["table"].dropna(subset="p_value")
+    own = table["p_value"][table["annotation"].isin([":".join(columns), ":".join(columns[::-1])])]
+    n_tests = (table["kind"] == "interaction").sum() if columns[1:] else len(run.options.label)
+    return bool(own.iloc[0] <= ALPHA / n_tests) if len(own) else None
+
+
+def is_result(run: Run, row: Any) -> bool:
+    """Tell whether the verdicts on the design allow a contrast's genes to be announced."""
+    interacts = shows(run, row.column, row.within) if row.within else False
+    return interacts is not False if row.minus else interacts or shows(run, row.column) is not False
+
+
+def leading_contrasts(run: Run) -> list[Any]:
+    """List the contrasts that get a finding. An interaction and its parts replace the averages."""
+    rows = list(run[CONTRASTS]["summary"].itertuples()) if CONTRASTS in run else []
+    pairs = {(row.column, row.within) for row in rows if row.minus}
+    interacting = {name for pair in pairs for name in pair}
+    rows = [r for r in rows if (r.column, r.within) in pairs or r.column not in interacting]
+    return sorted(rows, key=lambda r: not (is_result(run, r) and r.n_up + r.n_down))[:_MAX_LEADING]
+
+
+def compared(row: Any) -> str:
+    """Say what a contrast compares, and which way round."""
+    effect = (
+        f"'{row.level}' against '{row.reference}'" if row.level else f"a rise in '{row.column}'"
+    )
+    if row.minus:
+        return f"the interaction ({effect}, in '{row.at}' minus in '{row.minus}')"
+    return f"{effect} within '{row.at}'" if row.within else effect
 
 
 def are_same(run: Run, first: str, second: str) -> bool:

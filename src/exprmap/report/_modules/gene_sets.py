@@ -1,22 +1,32 @@
-"""The gene sets that name each group's markers, the gene clusters and the cells of the SOM."""
+"""The gene sets that move in each contrast, and those that name markers and gene clusters."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 import pandas as pd
 
-from exprmap import get, pl, tl
+from exprmap import get, tl
 from exprmap._axis import stored_params
 from exprmap._lookup.gene_tables import COLLECTIONS, ORTHOLOGUE_RELEASE, SET_RELEASE
-from exprmap.report._modules._marked import METACLUSTERS, marker_keys, whose
-from exprmap.report._parts import Figure, Finding, Module, Section, Table
+from exprmap.report._modules._marked import (
+    CONTRASTS,
+    METACLUSTERS,
+    compared,
+    contrasts_of,
+    is_result,
+    leading_contrasts,
+    marker_keys,
+    shows,
+    whose,
+)
+from exprmap.report._modules._wording import named
+from exprmap.report._parts import Finding, Module, Section, Table
 from exprmap.report._run import Run
 
 _MAX_OF_GROUP = 20
-_MAX_NAMED = 3
-_MAX_DRAWN = 20
+_MAX_NAMED = _MIN_CHANGED = 3
+_PROCESSES = f"{CONTRASTS}_sets"
 _HEADINGS = {
     "label": "Gene set",
     "overlap": "Genes in both",
@@ -25,6 +35,10 @@ _HEADINGS = {
 }
 _COLLECTION_NAMES = {"hallmark": "Hallmark", "reactome": "Reactome", "go": "GO process"}
 _CAVEAT = "Genes that move together are no independent evidence, so these are names and not tests."
+_HOW_TESTED = (
+    "A set is up if its genes rise more than the others do. All tested genes count, and the test "
+    "allows for some correlation within a set."
+)
 
 
 def _organism(run: Run) -> str | None:
@@ -38,7 +52,11 @@ def _sets(run: Run) -> str | None:
 
 def _subjects(run: Run) -> dict[str, str]:
     """Map each list of genes that sets can name to its description."""
-    found = {key: f"the markers of {whose(run, name)}" for key, name in marker_keys(run).items()}
+    found = {
+        key: f"the markers of {whose(run, name)}"
+        for key, name in marker_keys(run).items()
+        if run.options.gene_sets or not contrasts_of(run, name)
+    }
     if run.state.gene_clusters:
         found[run.state.gene_clusters] = "the gene clusters"
     others = {METACLUSTERS: "the SOM's metaclusters", "gene_som": "the SOM's cells"}
@@ -52,7 +70,8 @@ def _done(run: Run) -> dict[str, str]:
 
 
 def _steps(run: Run) -> None:
-    for name, words in _subjects(run).items() if (sets := _sets(run)) else ():
+    subjects = ({CONTRASTS: "the contrasts"} if CONTRASTS in run else {}) | _subjects(run)
+    for name, words in subjects.items() if (sets := _sets(run)) else ():
         key, what = f"{name}_sets", f"gene sets for {words}"
         run.attempt(key, tl.enrichment, name, what=what, gene_sets=sets, key_added=key)
 
@@ -64,9 +83,46 @@ def _best(run: Run, key: str, n_top: int) -> pd.DataFrame:
     return table.groupby("group", observed=True).head(n_top)[columns]
 
 
+def _processes(run: Run) -> pd.DataFrame:
+    """Return each contrast's significant sets, best first, with near-duplicates in one row."""
+    table = get.enrichment(run.adata, _PROCESSES, significant=True).astype({"label": object})
+    table = table.sort_values("group", kind="stable").astype({"group": object})
+    similar = table.groupby(["group", "folded_into"])["label"].agg("; ".join).rename("similar")
+    table = table[table["folded_into"] == ""].join(similar, on=["group", "label"])
+    columns = [
+        "group",
+        "label",
+        "direction",
+        "overlap",
+        "label_size",
+        "p_adjusted",
+        "genes",
+        "similar",
+    ]
+    return table[columns]
+
+
+def _moving(run: Run) -> Iterator[str]:
+    """Name the leading sets of each contrast that is a result, with their direction."""
+    # Where no gene changes, a set's small shift is more likely to be correlation than an effect.
+    table = _processes(run).query("overlap >= @_MIN_CHANGED")
+    for row in leading_contrasts(run):
+        best = table[table["group"] == row.contrast][:_MAX_NAMED]
+        if len(best) and is_result(run, row):
+            ways = best.groupby("direction", sort=False)["label"]
+            names = "; ".join(f"{named(sets)}, {way}" for way, sets in ways)
+            yield f"For {compared(row)}, the leading processes are {names}."
+
+
 def _findings(run: Run) -> Iterator[Finding]:
-    done = _done(run)
+    if _PROCESSES in run and (sentences := list(_moving(run))):
+        detail = " ".join(sentences[1:]) or _HOW_TESTED
+        yield Finding("gene_sets", "info", sentences[0], detail, section=_PROCESSES)
+        return
+    done, markers = _done(run), marker_keys(run)
     for key, words in done.items():
+        if shows(run, markers.get(key.removesuffix("_sets"), "")) is False:
+            continue
         if len(best := _best(run, key, 1)[:_MAX_NAMED]):
             noun = "" if words.endswith("'") else "cell " if words.endswith("cells") else "cluster "
             names = "; ".join(f"'{row.label}' in {noun}'{row.group}'" for row in best.itertuples())
@@ -75,7 +131,7 @@ def _findings(run: Run) -> Iterator[Finding]:
             return
     if not run.options.gene_sets:
         return
-    if done:
+    if done or _PROCESSES in run:
         yield Finding("gene_sets", "info", "None of the gene sets is enriched.")
     elif reasons := [why for name, why in run.skipped.items() if name.endswith("_sets")]:
         advice = "Check that the sets name genes as the table does."
@@ -85,21 +141,26 @@ def _findings(run: Run) -> Iterator[Finding]:
 
 
 def _sections(run: Run) -> Iterator[Section]:
-    is_first = True
+    is_first = _PROCESSES not in run
+    if not is_first:
+        table = _processes(run).groupby("group").head(_MAX_OF_GROUP)
+        headings = _HEADINGS | {
+            "group": "Contrast",
+            "overlap": "Genes changed",
+            "genes": "Leading genes",
+        }
+        tests = get.enrichment(run.adata, _PROCESSES).drop(columns=["share", "misplaced"])
+        parts = [
+            Table("processes", "Leading processes", table, headings=headings),
+            Table(_PROCESSES, "All tests of gene sets", tests, on_page=False),
+        ]
+        text = _HOW_TESTED if len(table) else "No set stands out here."
+        yield Section(_PROCESSES, "Processes", text, parts, folded=table.empty)
     for key, words in _done(run).items():
         table = _best(run, key, _MAX_OF_GROUP).sort_values("group", kind="stable")
         if table.empty and not run.options.gene_sets:
             continue
-        parts: list[Figure | Table] = [Table(key, "Leading sets", table, headings=_HEADINGS)]
-        if run.options.gene_sets and key != "gene_som_sets" and table["label"].nunique() > 1:
-            n_top = min(_MAX_DRAWN, table["label"].nunique())
-            draw = partial(pl.enrichment, run.adata, key, n_top=n_top)
-            parts.insert(
-                0,
-                Figure(
-                    key, f"Gene sets among {words}", draw, "The sets that each group holds most of."
-                ),
-            )
+        parts = [Table(key, "Leading sets", table, headings=_HEADINGS)]
         text = (
             "A set is listed if a group holds many of its genes. The fold is how many times more "
             f"than in a random draw from the {run[key]['n_background']:,} genes that could have "
@@ -114,14 +175,18 @@ def _sections(run: Run) -> Iterator[Section]:
 
 
 def _methods(run: Run) -> Iterator[str]:
-    if not (done := _done(run)):
-        return
-    tested = "; ".join(f"{words}, {run[key]['n_background']:,}" for key, words in done.items())
-    yield (
-        "Groups of genes were named after the gene sets that they overlap most, ranked by the "
-        f"hypergeometric test against the genes that could have been chosen ({tested})."
-    )
-    if (sets := _sets(run)) in COLLECTIONS:
+    if _PROCESSES in run:
+        yield (
+            "Gene sets were tested on each contrast's t statistics as by cameraPR (Wu and Smyth "
+            "2012), with a correlation of 0.01 between the genes of a set."
+        )
+    if done := _done(run):
+        tested = "; ".join(f"{words}, {run[key]['n_background']:,}" for key, words in done.items())
+        yield (
+            "Groups of genes were named after the gene sets that they overlap most, ranked by the "
+            f"hypergeometric test against the genes that could have been chosen ({tested})."
+        )
+    if (done or _PROCESSES in run) and (sets := _sets(run)) in COLLECTIONS:
         via = "" if _organism(run) == "human" else f", by orthologues from {ORTHOLOGUE_RELEASE}"
         yield f"The sets were the {_COLLECTION_NAMES[sets]} collection of {SET_RELEASE}{via}."
 
@@ -133,4 +198,8 @@ MODULE = Module(
     findings=_findings,
     sections=_sections,
     methods=_methods,
+    citations={
+        "Wu and Smyth 2012": "Wu D, Smyth GK (2012). Camera: a competitive gene set test "
+        "accounting for inter-gene correlation. Nucleic Acids Research 40, e133."
+    },
 )

@@ -8,7 +8,14 @@ from functools import partial
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, listed
 from exprmap.core.stats.significance import ALPHA
-from exprmap.report._modules._marked import are_same, marker_keys, n_differential, whose
+from exprmap.report._modules._marked import (
+    are_same,
+    contrasts_of,
+    marker_keys,
+    n_differential,
+    shows,
+    whose,
+)
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import ExplorerPart, Figure, Finding, Markers, Module, Section, Table
 from exprmap.report._run import Run
@@ -43,18 +50,6 @@ def _steps(run: Run) -> None:
             run.attempt(key, tl.markers, groupby, what=what, **options)
 
 
-def _advice(run: Run, key: str) -> str:
-    """Say how the label's genes are properly tested."""
-    used, advice = run[key]["params"], ""
-    if not run[key]["p_value_note"]:
-        is_counts = run.state.kind == "counts" or run.state.were_counts
-        test = "the raw counts with DESeq2 or edgeR" if is_counts else "each gene with limma"
-        advice = f"For a paper, test {test}"
-        advice += f", with {named(used['blocks'])} in the model" * bool(len(used["blocks"]))
-        advice += f", counting each '{used['unit']}' once. " if used["unit"] else ". "
-    return advice.strip()
-
-
 def _findings(run: Run) -> Iterator[Finding]:
     if not marker_keys(run):
         headline = "There are no groups to compare, so no markers were looked for."
@@ -62,8 +57,8 @@ def _findings(run: Run) -> Iterator[Finding]:
     for key, groupby in list(marker_keys(run).items())[:1]:
         table, name = run[key]["table"], f"markers:{groupby}"
         found = table[table["is_marker"]]
-        if found.empty:
-            headline = f"No single gene clearly sets {whose(run, groupby)} apart."
+        if found.empty or (groupby in run.state.labels and shows(run, groupby) is False):
+            headline = f"No gene is established as a marker of {whose(run, groupby)}."
             yield Finding(name, "info", headline, run[key]["p_value_note"])
             continue
         best = found.groupby("group", observed=True)["symbol"].unique()
@@ -80,14 +75,14 @@ def _findings(run: Run) -> Iterator[Finding]:
             verb = "has" if len(best) == n_groups else "have"
             headline = f"{share} of {whose(run, groupby, n_groups)} {verb} marker genes."
         detail = run[key]["p_value_note"]
-        if (n_genes := n_differential(run, groupby)) is not None:
+        if not contrasts_of(run, groupby) and (n_genes := n_differential(run, groupby)) is not None:
             detail = (
                 f"At a false discovery rate of {ALPHA:.0%}, the groups of '{groupby}' differ in "
                 f"{counted(n_genes, 'gene')}."
             )
         if unmarked := [name for name in run[key]["groups"]["group"] if name not in best.index]:
             detail += f" No gene clearly marks {noun}{named(unmarked)}."
-        yield Finding(name, "info", headline, detail, advice=_advice(run, key))
+        yield Finding(name, "info", headline, detail.strip())
 
 
 def _sections(run: Run) -> Iterator[Section]:
@@ -112,8 +107,9 @@ def _sections(run: Run) -> Iterator[Section]:
             "A marker is higher in one group than in all other samples. A log2 fold change of 1 is "
             "a doubling. The AUC is how often a sample of the group has more of the gene than "
             "another sample: 1 is always, and 0.5 is chance. "
-        ) + (note or "These p-values are for exploring.")
-        yield Section(key, f"Markers of {whose(run, groupby)}", text, parts, folded=number > 0)
+        ) + note
+        title = f"Markers of {whose(run, groupby)}"
+        yield Section(key, title, text.strip(), parts, folded=number > 0)
 
 
 def _explorer(run: Run) -> Iterator[ExplorerPart]:
@@ -125,8 +121,8 @@ def _explorer(run: Run) -> Iterator[ExplorerPart]:
 def _methods(run: Run) -> Iterator[str]:
     for key, groupby in marker_keys(run).items():
         used = run[key]["params"]
-        blocks = f", within blocks of {listed(used['blocks'])}" * bool(len(used["blocks"]))
-        unit = f", on the means of each '{used['unit']}'" * bool(used["unit"])
+        blocks = f", within blocks of {listed(used['blocks'])}" if len(used["blocks"]) else ""
+        unit = f", on the means of each '{used['unit']}'" if used["unit"] else ""
         variances = "voom's precision weights" if used.get("weighted") else "an intensity trend"
         yield (
             f"For the markers of {whose(run, groupby)}, each group was compared with all other "
