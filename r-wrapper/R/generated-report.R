@@ -34,6 +34,11 @@ getFindings <- function(x) {
 #'   replicate.
 #' @param block The annotation, such as the donor, within which samples are
 #'   compared. By default it is read from the sheet, and none uses no blocks.
+#' @param contrast The annotation, level and reference to compare gene by gene,
+#'   or several such. By default each level of a label is compared with its
+#'   control.
+#' @param within The annotation at each of whose levels the contrasts are taken,
+#'   with their differences.
 #' @param batch The annotation whose effect is removed from the values.
 #' @param time The annotation with each sample's time, for a time course.
 #' @param survival The annotations with each patient's time and event, in that
@@ -43,7 +48,7 @@ getFindings <- function(x) {
 #' @param organism Whose genes these are: human, mouse, rat, zebrafish, fly,
 #'   worm or yeast. auto tells it from their ids, and none is for any other
 #'   organism.
-#' @param gene_sets The sets that name the markers and gene clusters: hallmark,
+#' @param gene_sets The sets for contrasts, markers and gene clusters: hallmark,
 #'   reactome, go or a GMT file. By default hallmark, if the genes are of a
 #'   known animal.
 #' @param show Annotations to put in the report although they look like
@@ -87,13 +92,13 @@ getFindings <- function(x) {
 #' getPurity(x, part = "summary")
 #' @export
 runAnalysis <- function(x, label = character(), workflow = NULL, design = NULL,
-    unit = NULL, block = NULL, batch = NULL, time = NULL,
-    survival = character(), exclude = character(), keep_failed = FALSE,
-    organism = "auto", gene_sets = NULL, show = character(), assay.type = NULL,
-    kind = "auto", transform = "auto", size_factors = NULL, select = "variable",
-    n_genes = NULL, max_p = NULL, center = FALSE, metric = "pearson",
-    perplexity = NULL, n_restarts = NULL, n_gene_clusters = NULL, grid = NULL,
-    seed = NULL, num.threads = NULL) {
+    unit = NULL, block = NULL, contrast = character(), within = NULL,
+    batch = NULL, time = NULL, survival = character(), exclude = character(),
+    keep_failed = FALSE, organism = "auto", gene_sets = NULL,
+    show = character(), assay.type = NULL, kind = "auto", transform = "auto",
+    size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
+    center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
+    n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {
     .run("report.analyze", environment())
 }
 .makeGeneric("runAnalysis")

@@ -133,15 +133,18 @@ getConsensusTree <- function(x, key = NULL) {
     .value("get.consensus_tree", environment())
 }
 
-#' @title Return the tests of [runContrasts()], each contrast's strongest gene
+#' @title Return the tests of [runContrasts()], each contrast's lowest p-value
 #'   first
-#' @description Return the tests of [runContrasts()], each contrast's strongest
-#'   gene first.
+#' @description Return the tests of [runContrasts()], each contrast's lowest
+#'   p-value first.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param key The name of the stored result, where there are several.
 #' @param contrast The name of one contrast; all by default.
+#' @param n_top Keep only each contrast's leading genes: of those at a false
+#'   discovery rate of 5%, the ones whose change is largest at the near end of
+#'   its confidence interval.
 #' @param part `"genes"`, `"summary"` or `"detection"`.
 #' @return For `"genes"`, a row for each contrast and tested gene: `contrast`,
 #'   `gene`, `symbol`, `mean` (log2 counts per million, for counts),
@@ -156,7 +159,8 @@ getConsensusTree <- function(x, key = NULL) {
 #' @examples
 #' head(getContrasts(runContrasts(datasetLeukemia(), "subtype")))
 #' @export
-getContrasts <- function(x, key = NULL, contrast = NULL, part = "genes") {
+getContrasts <- function(x, key = NULL, contrast = NULL, n_top = NULL,
+    part = "genes") {
     .value("get.contrasts", environment())
 }
 

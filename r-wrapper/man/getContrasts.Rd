@@ -2,10 +2,10 @@
 % Please edit documentation in R/generated-tables.R
 \name{getContrasts}
 \alias{getContrasts}
-\title{Return the tests of \code{\link[=runContrasts]{runContrasts()}}, each contrast's strongest gene
+\title{Return the tests of \code{\link[=runContrasts]{runContrasts()}}, each contrast's lowest p-value
 first}
 \usage{
-getContrasts(x, key = NULL, contrast = NULL, part = "genes")
+getContrasts(x, key = NULL, contrast = NULL, n_top = NULL, part = "genes")
 }
 \arguments{
 \item{x}{A \code{SummarizedExperiment} (such as a \code{DESeqDataSet} or
@@ -15,6 +15,10 @@ data frame, with the genes in rows.}
 \item{key}{The name of the stored result, where there are several.}
 
 \item{contrast}{The name of one contrast; all by default.}
+
+\item{n_top}{Keep only each contrast's leading genes: of those at a false
+discovery rate of 5\%, the ones whose change is largest at the near end of
+its confidence interval.}
 
 \item{part}{\code{"genes"}, \code{"summary"} or \code{"detection"}.}
 }
@@ -30,8 +34,8 @@ and \code{detected_reference}, with Fisher's test, and marks the genes that are
 \code{all_or_none}.
 }
 \description{
-Return the tests of \code{\link[=runContrasts]{runContrasts()}}, each contrast's strongest
-gene first.
+Return the tests of \code{\link[=runContrasts]{runContrasts()}}, each contrast's lowest
+p-value first.
 }
 \examples{
 head(getContrasts(runContrasts(datasetLeukemia(), "subtype")))

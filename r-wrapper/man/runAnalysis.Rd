@@ -16,6 +16,8 @@ runAnalysis(
   design = NULL,
   unit = NULL,
   block = NULL,
+  contrast = character(),
+  within = NULL,
   batch = NULL,
   time = NULL,
   survival = character(),
@@ -61,6 +63,13 @@ replicate.}
 \item{block}{The annotation, such as the donor, within which samples are
 compared. By default it is read from the sheet, and none uses no blocks.}
 
+\item{contrast}{The annotation, level and reference to compare gene by gene,
+or several such. By default each level of a label is compared with its
+control.}
+
+\item{within}{The annotation at each of whose levels the contrasts are taken,
+with their differences.}
+
 \item{batch}{The annotation whose effect is removed from the values.}
 
 \item{time}{The annotation with each sample's time, for a time course.}
@@ -76,7 +85,7 @@ order. By default they are recognised by their headings.}
 worm or yeast. auto tells it from their ids, and none is for any other
 organism.}
 
-\item{gene_sets}{The sets that name the markers and gene clusters: hallmark,
+\item{gene_sets}{The sets for contrasts, markers and gene clusters: hallmark,
 reactome, go or a GMT file. By default hallmark, if the genes are of a
 known animal.}
 
