@@ -228,7 +228,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    order=42,
+    needs=["effects"],
     question="genes",
     steps=_steps,
     findings=_findings,

@@ -192,7 +192,7 @@ def _methods(run: Run) -> Iterator[str]:
 
 
 MODULE = Module(
-    needs=["markers", "gene_profiles"],
+    needs=["contrasts", "markers", "gene_profiles"],
     question="genes",
     steps=_steps,
     findings=_findings,
