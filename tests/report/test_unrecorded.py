@@ -29,10 +29,10 @@ def counts(is_male, depth=1.0, levels=("a", "b")):
 @pytest.mark.parametrize(
     ("adata", "status", "headline"),
     [
-        (counts([0] * 4 + [1] * 4), "warning", "Sex goes with 'group'."),
-        (counts([0] * 3 + [1] * 3), "info", "Sex goes with 'group'."),
-        (counts([0] * 4 + [1] * 4, levels=("F_wt", "M_wt")), "info", "Sex goes with PC1."),
-        (counts([0] * 8, depth=3), "warning", "Sequencing depth goes with 'group'."),
+        (counts([0] * 4 + [1] * 4), "warning", "'group' goes with sex."),
+        (counts([0] * 3 + [1] * 3), "info", "'group' goes with sex."),
+        (counts([0] * 4 + [1] * 4, levels=("F_wt", "M_wt")), "info", "PC1 goes with sex."),
+        (counts([0] * 8, depth=3), "warning", "'group' goes with sequencing depth."),
         (counts([0] * 8, depth=1.3), "info", "No measured covariate goes with 'group'."),
     ],
 )

@@ -105,6 +105,14 @@ def test_pairs_are_recognised(time, event, codes, is_pair):
         assert em.get.survival(adata)["n_events"].sum() == events.sum()
 
 
+def test_a_time_that_most_deaths_lack_is_no_survival():
+    adata = cohort()
+    dead = adata.obs.pop("event") == 1
+    adata.obs["vital_status"] = np.where(dead, "Dead", "Alive")
+    adata.obs["days_to_last_followup"] = adata.obs.pop("time").mask(dead & (dead.cumsum() > 5))
+    assert not survival_pairs(Sheet(select(adata)))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

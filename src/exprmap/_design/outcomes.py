@@ -69,8 +69,9 @@ def censored_times(sheet: Sheet) -> set[str]:
 
 
 def _can_be_time(column: Annotation, events: np.ndarray) -> bool:
-    """Tell whether numbers are known on both sides of the event, and are no planned time points."""
+    """Tell whether numbers are known with and without the event, and are no planned times."""
     if column.numbers is None or (column.kind == "classes" and column.meaning != "outcome"):
         return False
-    ends = events[np.isfinite(column.numbers)]
-    return len(column.levels) > 2 and bool((ends == 0).any() and (ends == 1).any())
+    # TCGA gives the living and the dead a column each, and neither alone is the time.
+    known = pd.Series(np.isfinite(column.numbers)).groupby(events).mean()
+    return len(column.levels) > 2 and len(known) == 2 and known.min() > 0.5

@@ -136,8 +136,7 @@ def _alarm_level(run: Run, measure: str, against: str) -> float:
 
 def _sentence(names: list[str], against: str) -> str:
     *others, last = names[:3]
-    text = f"{', '.join(others)} and {last} go" if others else f"{last} goes"
-    return f"{text[0].upper()}{text[1:]} with {against}."
+    return f"{against} goes with " + (f"{', '.join(others)} and {last}." if others else f"{last}.")
 
 
 def _findings(run: Run) -> Iterator[Finding]:
