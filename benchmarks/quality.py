@@ -23,7 +23,7 @@ from scipy import sparse
 import exprmap as em
 
 DATA = Path(os.environ["EXPRMAP_REFERENCE_DATA"])
-N_TRIALS, N_MIXTURES = 20, 100
+N_TRIALS, N_MIXTURES, N_DRAWS = 20, 100, 40
 LABELS = {
     "3 + 3": "group",
     "airway": "dex",
@@ -35,7 +35,13 @@ LABELS = {
     "gtex": "tissue",
     "tissues": "tissue",
     "leukemia": "lineage",
+    "bottomly": "strain",
+    "cheung": "gender",
+    "pickrell1": "gender",
+    "gtex_brain": "class",
 }
+MIXED_GROUPS = ["cerebellum", "fission", "yeast_snf2", "lung", "gtex", "tissues", "leukemia"]
+ONE_GROUP = [*MIXED_GROUPS, "bottomly", "cheung", "pickrell1", "gtex_brain"]
 CORPUS = pd.read_csv(DATA / "corpus" / "index.tsv", sep="\t", index_col="name")
 BAD_YEAST = (DATA / "experiments" / "yeast_snf2_bad_replicates.txt").read_text().split()
 
@@ -70,7 +76,7 @@ def rscript(code, *arguments):
 
 def kinds():
     truth = {name: scale.split()[0] for name, scale in CORPUS["scale"].items()}
-    truth |= dict.fromkeys(list(LABELS)[:6], "counts") | dict.fromkeys(list(LABELS)[6:], "log")
+    truth |= dict.fromkeys(list(LABELS)[:6], "counts") | dict.fromkeys(list(LABELS)[6:10], "log")
     found = {
         name: em.pp.normalize(load(name), copy=True).uns["normalize"]["params"]["kind"]
         for name in truth
@@ -228,6 +234,40 @@ def clean_draw(name, rng, n_each=None):
     return adata[np.concatenate(rows)].copy()
 
 
+def three_against_three():
+    """Draw both arms from one real group, so that any flag is a false alarm."""
+
+    def is_flagged(name, rng):
+        adata = load(name)
+        classes = adata.obs[LABELS[name]][~adata.obs_names.isin(BAD_YEAST)]
+        sizes = classes.value_counts()
+        pool = classes.index[classes == rng.choice(sizes.index[sizes >= 6])]
+        adata = adata[rng.permutation(pool)[:6]].copy()
+        adata.obs = pd.DataFrame({LABELS[name]: list("aaabbb")}, adata.obs_names)
+        return len(checked(adata, name)) > 0
+
+    rows = (
+        [name, share([is_flagged(name, np.random.default_rng(seed)) for seed in range(N_DRAWS)])]
+        for name in ONE_GROUP
+    )
+    print_table(["3 against 3 from one group of", "Any flag"], rows)
+
+
+def cohorts():
+    rows = []
+    for folder in ("corpus", "modern", "clinical"):
+        paths = sorted((DATA / folder).glob("*.tsv.gz"))
+        tables = [load(path.name.removesuffix(".tsv.gz")) for path in paths]
+        for label in ("label", None):
+            for adata in tables:
+                em.tl.sample_qc(adata, label if label in adata.obs else None)
+            flagged, failed = ([a.obs[c].sum() for a in tables] for c in ("qc_flag", "qc_failed"))
+            n_samples = sum(adata.n_obs for adata in tables)
+            any_flag = share([count > 0 for count in flagged])
+            rows.append([folder, label or "none", any_flag, sum(flagged), sum(failed), n_samples])
+    print_table(["Cohorts", "Label", "Any flag", "Flagged", "Failed", "Samples"], rows)
+
+
 ROBUST_PCA = """
 suppressMessages(library(rrcov))
 for (path in commandArgs(TRUE)) {
@@ -256,8 +296,8 @@ def clean():
         ours, failed = [len(table) > 0 for table in tables], [t["failed"].any() for t in tables]
         return [title, share(ours), share(failed), share(peer)]
 
-    sources = [(name, [name], 2 * N_TRIALS) for name in list(LABELS)[3:]]
-    sources += [("24 cancer cohorts", CORPUS.index, 5), ("pairs", list(LABELS)[3:], 10, 2)]
+    sources = [(name, [name], 2 * N_TRIALS) for name in MIXED_GROUPS]
+    sources += [("24 cancer cohorts", CORPUS.index, 5), ("pairs", MIXED_GROUPS, 10, 2)]
     print_table(
         ["Clean draws from", "Any flag", "Any failed", "Any flag by robust PCA"],
         (row(*source) for source in sources),
@@ -304,6 +344,6 @@ def speed():
 if __name__ == "__main__":
     logging.getLogger("exprmap").setLevel(logging.ERROR)
     warnings.simplefilter("ignore", UserWarning)
-    for part in (kinds, normalization, faults, yeast, clean, speed):
+    for part in (kinds, normalization, faults, yeast, three_against_three, clean, cohorts, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -59,3 +59,14 @@ def test_the_quality_plot_names_the_flagged(n_samples):
     axes = em.pl.sample_qc(adata).axes
     red = [tick for tick in axes[0].get_yticklabels() if tick.get_weight() == "bold"]
     assert [text.get_text() for text in (*red, *axes[-1].texts) if text.get_text()] == ["s3"]
+
+
+def test_a_mixture_is_drawn_beside_the_curve_of_its_share():
+    adata = annotated(logs())
+    adata.X[0] = np.log2(0.7 * 2 ** adata.X[0] + 0.3 * 2 ** logs(14)[13])
+    em.tl.sample_qc(adata, "group")
+    x, y = em.pl.sample_qc(adata, mixtures=True).axes[0].collections[-1].get_offsets().T
+    assert np.std(y - np.log2(0.7 + 0.3 * 2**x)) < 0.3
+    em.tl.sample_qc(adata)
+    with pytest.raises(ValueError, match="No sample was found to be a mixture"):
+        em.pl.sample_qc(adata, mixtures=True)

@@ -4,6 +4,8 @@ import pytest
 from scipy import sparse
 
 import exprmap as em
+from exprmap.core.quality.residuals import left_out
+from exprmap.core.stats.linear import Model
 from tests.helpers import public_study
 from tests.quality.tables import SEX_GENES, annotated, counts, logs, with_sexes
 
@@ -41,10 +43,11 @@ def test_the_measures_are_what_they_say():
 
     adata = annotated(x := logs())
     em.tl.sample_qc(adata, "group")
-    first, replicates = adata.obs.iloc[0], np.median(x[2::2], axis=0)
+    first, replicates = adata.obs.iloc[0], np.mean(x[2::2], axis=0)
     assert first["qc_distance"] == pytest.approx(np.std(x[0] - replicates))
     assert first["qc_replicate_correlation"] == pytest.approx(np.corrcoef(x[0], replicates)[0, 1])
-    assert first["qc_nearest_distance"] == pytest.approx(np.std(x[0] - x[1:], axis=1).min())
+    nearest = np.std(x[0] - x[1:], axis=1).min()
+    assert first["qc_nearest_distance"] == pytest.approx(nearest, rel=0.01)
     assert first["qc_iqr"] == pytest.approx(np.ptp(np.quantile(x[0], [0.25, 0.75])))
 
 
@@ -88,6 +91,70 @@ def test_a_mixture_is_found_with_its_share(n_samples, share):
     adata.X[0] = np.log2((1 - share) * 2 ** adata.X[0] + share * 2 ** logs(8)[7])
     assert flags(adata) == [("s0", "mixture", False)]
     assert adata.obs["qc_mixture_share"]["s0"] == pytest.approx(share, abs=0.06)
+    assert len(em.get.sample_qc(adata, part="genes").query("of_partner > 0")) == 30
+
+
+def test_left_out_errors_are_those_of_a_fit_without_the_sample():
+    rng, strata = np.random.default_rng(0), np.array([0, 0, 0, 0, 1, 1, 1, 1, 1, 2])
+    matrix, y = rng.normal(size=(10, 1)), rng.normal(size=(10, 300))
+    found, whole = left_out(Model(matrix, strata), y), np.c_[matrix, np.eye(3)[strata]]
+    for row in range(9):
+        others = np.arange(10) != row
+        predicted = whole[row] @ np.linalg.lstsq(whole[others], y[others], rcond=None)[0]
+        np.testing.assert_allclose(found.errors[row], y[row] - predicted, atol=1e-9)
+    # Leverage is allowed for, and nothing predicts the only sample of a stratum.
+    np.testing.assert_allclose(found.misfit[:9], 1, atol=0.3)
+    assert np.isnan(found.misfit[9])
+
+
+def noisy(n_samples, rows, sd=1.1, shared=False):
+    adata = annotated(logs(n_samples))
+    adata.X[rows] += np.random.default_rng(1).normal(0, sd, (1 if shared else len(rows), 600))
+    return adata
+
+
+@pytest.mark.parametrize("label", ["group", None])
+@pytest.mark.parametrize(("n_samples", "rows"), [(6, [2]), (8, [0, 1]), (16, [0, 2, 4, 5])])
+def test_bad_samples_do_not_hide_each_other(n_samples, rows, label):
+    assert flags(noisy(n_samples, rows), label) == [(f"s{k}", "unlike", False) for k in rows]
+
+
+def test_the_partner_of_a_bad_sample_is_not_blamed():
+    adata = noisy(12, [3], sd=1.5)
+    adata.obs["donor"] = np.repeat(list("uvwxyz"), 2)
+    adata.X += np.repeat(np.random.default_rng(2).normal(0, 0.4, (6, 600)), 2, axis=0)
+    assert flags(adata) == [("s3", "unlike", False)]
+
+
+def test_a_hidden_factor_or_a_loose_group_makes_no_sample_bad():
+    assert flags(noisy(12, [0, 1], shared=True)) == []
+    loose = noisy(12, [0, 2, 4])
+    loose.obs["group"] = list("tbtbtbabaaab")
+    loose.X[6::2] = logs(24)[1:6:2]
+    assert flags(loose) == []
+
+
+def test_counting_noise_is_no_misfit():
+    adata = annotated(np.random.default_rng(1).binomial(counts().astype(int), 0.12).astype(float))
+    adata.X[2] = np.random.default_rng(0).binomial(adata.X[2].astype(int), 0.22)
+    em.tl.sample_qc(adata, "group")
+    assert adata.obs["qc_distance"]["s2"] > 1.4 * adata.obs["qc_distance"].median()
+    assert adata.obs["qc_misfit"]["s2"] < 1.5
+
+
+def test_a_step_along_a_gradient_is_no_mixture():
+    adata = annotated(logs())
+    adata.X[0] = 0.5 * adata.X[0] + 0.5 * logs(14)[13]
+    assert "mixture" not in [check for _, check, _ in flags(adata)]
+
+
+def test_the_report_says_what_is_odd_and_what_hangs_on_it(reference_data):
+    stem = reference_data / "studies/navarra"
+    adata = em.read(f"{stem}.tsv.gz", samples=f"{stem}_samples.tsv")
+    found = em.report.findings(em.report.analyze(adata, "Grupo", n_restarts=1)).set_index("id")
+    assert found.loc["quality", ["status", "samples"]].tolist() == ["warning", "X3O"]
+    assert "Its mitochondrial genes are" in found.loc["quality", "detail"]
+    assert found.loc["influence:Grupo", "headline"] == "Without 'X3O', 'Grupo' does show an effect."
 
 
 def test_pairs_of_replicates_are_no_mixtures(reference_data):
@@ -229,6 +296,7 @@ def test_the_known_bad_yeast_replicates_rank_worst(reference_data):
     bad = (reference_data / "experiments/yeast_snf2_bad_replicates.txt").read_text().split()
     em.tl.sample_qc(adata, "strain")
     assert em.get.sample_qc(adata)["name"][:12].isin(bad).sum() >= 8
+    assert adata.obs["qc_flag"].sum() == adata.obs["qc_flag"][bad].sum() >= 4
 
 
 def split(share=0.5):
@@ -261,6 +329,9 @@ def test_lanes_that_are_a_whole_label_stay_replicates():
     em.tl.duplicates(adata, "group")
     assert len(em.get.duplicates(adata)) == 1
     assert adata.obs["duplicates"].isna().all()
+    found = em.report.findings(em.report.analyze(adata, "group", n_restarts=1)).set_index("id")
+    assert found.loc["duplicates", ["status", "samples"]].tolist() == ["warning", "s8, s0"]
+    assert "no biological replicates of 'c'" in found.loc["duplicates", "headline"]
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,13 @@ from exprmap._axis import Items
 from exprmap._axis.scale_check import judgement_of
 from exprmap._utils.arrays import dense, stored_values
 from exprmap._utils.blocks import Blocks
-from exprmap.core.preprocess.normalizing import LAST_CYCLE, Normalized, divide, normalize
+from exprmap.core.preprocess.normalizing import Normalized, divide, normalize
 from exprmap.core.preprocess.sample_summary import sample_summary
 from exprmap.core.preprocess.value_kinds import (
     COUNTS,
     Judgement,
     ValueKind,
+    lowest_value,
     value_kind,
     without_codes,
 )
@@ -38,20 +39,24 @@ def counts_beside(items: Items) -> Items:
     return items
 
 
-def values_as_read(items: Items) -> tuple[Any, ValueKind]:
+def values_as_read(items: Items) -> tuple[Blocks, ValueKind]:
     """Return the samples' values, dense or CSR, with NaN for missing ones, and their kind."""
-    x = items.matrix(keep_sparse=True, copy=False)
-    steps = items.history
+    x, steps = items.blocks(keep_sparse=True), items.history
     judged = judgement_of(items, x)
     params = steps[-1].params if steps and steps[-1].tool == "normalize" else {}
     if params.get("kind") == "counts" and not params["equalize"] and not judged.is_linear:
-        factors = steps[-1].column(items.adata, "obs", "size_factor")[items.rows]
-        counts = _undone(x, factors, params["pseudocount"], params["whole"])
-        if counts is not None:
+        factors = steps[-1].column(items.adata, "obs", "size_factor")
+        scales = np.nan_to_num(factors, nan=1.0) * params["pseudocount"]
+        undone = partial(_undone, scales)
+        some = stored_values(x.derived(partial(undone, False), keep_sparse=True).head())
+        # The values may have been changed again since.
+        is_off = params["whole"] and np.mean(np.abs(some - np.round(some)) > 0.02) > 0.02
+        if not (is_off or lowest_value(x) < 0 or np.isnan(factors[items.rows]).all()):
+            counts = x.derived(partial(undone, params["whole"]), keep_sparse=True)
             return counts, value_kind(counts, Judgement(COUNTS, "counts"))
     measured, x = value_kind(x, judged), without_codes(x, judged.codes)
     if judged.kind == "cycles":
-        return LAST_CYCLE - dense(x), replace(measured, kind="log")
+        return normalize(x, measured, "cycles").values, replace(measured, kind="log")
     return x, measured
 
 
@@ -81,9 +86,9 @@ def bulk_counts(items: Items) -> tuple[Blocks, np.ndarray] | None:
             last.column(items.adata, "obs", "size_factor"),
             last.params["pseudocount"],
         )
-        if values_as_read(items.keep(np.arange(len(x.head()))))[1].kind != "counts":
+        if values_as_read(items)[1].kind != "counts":
             return None
-        undo = partial(_counts_again, factors * pseudocount, last.params["whole"])
+        undo = partial(_undone, factors * pseudocount, last.params["whole"])
         x, factors = x.derived(undo, keep_sparse=False), factors[items.rows]
     else:
         return None
@@ -92,25 +97,11 @@ def bulk_counts(items: Items) -> tuple[Blocks, np.ndarray] | None:
     return x, factors
 
 
-def _counts_again(
-    scales: np.ndarray, were_whole: bool, rows: np.ndarray, genes: np.ndarray, logs: np.ndarray
-) -> np.ndarray:
-    counts = (np.exp2(logs, dtype=np.float64) - 1) * scales[rows, None]
-    return np.rint(counts) if were_whole else counts
-
-
-def _undone(logs: Any, factors: np.ndarray, pseudocount: float, were_whole: bool) -> Any:
-    """Invert the normalisation; ``None`` if the values have been changed again since."""
-    if np.isnan(factors).all():
-        return None
-    counts = logs.copy()
-    values = stored_values(counts)
+def _undone(scales: np.ndarray, whole: bool, rows: np.ndarray, genes: np.ndarray, x: Any) -> Any:
+    """Invert the normalisation of a block."""
+    values = stored_values(x)
     np.expm1(values * np.log(2), out=values)
-    divide(counts, 1 / (np.nan_to_num(factors, nan=1.0) * pseudocount))
-    if (values < 0).any():
-        return None
-    if were_whole:
-        if np.mean(np.abs(values - np.round(values)) > 0.02) > 0.02:
-            return None
+    divide(x, 1 / scales[rows])
+    if whole:
         np.round(values, out=values)
-    return counts
+    return x

@@ -11,11 +11,15 @@ import pandas as pd
 from exprmap import get
 from exprmap._axis import stored
 from exprmap._utils.messages import counted
+from exprmap.core.quality.mixtures import blend
 from exprmap.pl._chart import (
+    ACCENT,
     Grid,
     Layer,
+    Lines,
     Names,
     Panel,
+    Points,
     Rule,
     Scale,
 )
@@ -44,6 +48,7 @@ _TITLES = {
     "iqr": "IQR of\nlog values",
     "xist": "XIST\n(log2)",
     "y": "Y genes\n(log2)",
+    "isolation": "Isolation\n(1 is usual)",
     "distance": "Distance from\nreplicates",
 }
 # The measures whose axis begins at 0, and how their ticks are written.
@@ -53,13 +58,25 @@ _FORMATS: dict[str, Any] = {
     "top_share": "percent",
     "missing": "percent",
     "distance": "plain",
+    "isolation": "plain",
 }
 
 
 @plot
-def sample_qc(adata: AnnData, key: str | None = None) -> Grid:
-    """Draw each sample's measures from :func:`exprmap.tl.sample_qc`, and ring the flagged."""
+def sample_qc(adata: AnnData, key: str | None = None, *, mixtures: bool = False) -> Grid:
+    """Draw each sample's measures from :func:`exprmap.tl.sample_qc`, and ring the flagged.
+
+    Parameters
+    ----------
+    {adata}
+    {key}
+    mixtures
+        Draw the evidence for each mixture instead: how far the markers of both groups are off in
+        the sample, beside the curve that its share of the other group predicts.
+    """
     key, entry = stored(adata, key, "sample_qc", allow_subset=True)
+    if mixtures:
+        return _mixtures(adata, key)
     label, table = entry["params"].get("label"), get.sample_qc(adata, key)
     worst = table["name"][table["flag"]][:_MAX_FLAGS_NAMED]
     place = pd.Series(range(adata.n_obs), adata.obs_names).groupby(level=0).first()
@@ -67,7 +84,9 @@ def sample_qc(adata: AnnData, key: str | None = None) -> Grid:
     table = table.sort_values(["label", "place"], ignore_index=True)
     # Size factors have made the distributions of counts alike.
     idle = ("median", "iqr") if entry["params"]["kind"] == "counts" else ()
-    shown = [name for name in _TITLES if name not in idle and table[name].nunique() > 1]
+    shown = [
+        name for name in table.filter(_TITLES) if name not in idle and table[name].nunique() > 1
+    ]
     shown = shown or ["distance"]
     n, is_named, flagged = len(table), len(table) <= _MAX_NAMED, table["flag"].to_numpy()
     margin, size = max(0.6, 0.02 * n), 24 if is_named else point_size(n) / 2
@@ -94,7 +113,7 @@ def sample_qc(adata: AnnData, key: str | None = None) -> Grid:
         top = value_range(values)[1] or 1
         limits = (-0.06 * top, 1.1 * top) if name in _FORMATS else None
         x = Scale(limits=limits, format=_FORMATS.get(name, "plain"), n_ticks=3, margin=0.12)
-        title = _TITLES[name] if label else _TITLES[name].replace("replicates", "neighbours")
+        title = _TITLES[name] if label else _TITLES[name].replace("replicates", "the others")
         panel = Panel(
             layers,
             x,
@@ -106,3 +125,22 @@ def sample_qc(adata: AnnData, key: str | None = None) -> Grid:
         panels.append(panel if is_last else replace(panel, legend_at=None))
     height = 1.0 + 0.19 * n if is_named else 4.8
     return Grid(panels, len(shown), (1.15 + 2.3 / len(shown), height), share_y=True)
+
+
+def _mixtures(adata: AnnData, key: str) -> Grid:
+    markers = get.sample_qc(adata, key, part="genes").dropna(subset="of_partner")
+    if markers.empty:
+        raise ValueError("No sample was found to be a mixture.")
+    shares, panels = get.sample_qc(adata, key).set_index("name")["mixture_share"], []
+    for name, genes in markers.groupby("name", sort=False):
+        x, y, top = genes["of_partner"], genes["log2_fold"], genes.nlargest(4, "of_partner")
+        folds = np.linspace(min(x.min(), 0), x.max())
+        layers = [
+            Rule(y=0, linewidth=0.6, dash="dotted"),
+            Lines([np.c_[folds, blend(folds, shares[name])]], color=ACCENT),
+            Points(x, y, size=14),
+            Names(top["of_partner"], top["log2_fold"], top["symbol"], if_room=True),
+        ]
+        scales = Scale("In the other group (log2 fold)"), Scale("In the sample (log2 fold)")
+        panels.append(Panel(layers, *scales, f"{name}: {shares[name]:.0%} of the other group"))
+    return Grid(panels, min(len(panels), 3), (3.6, 3.0), wraps=True)

@@ -249,6 +249,14 @@ class Run:
         drawn.code = f"adata.obs_names.isin({rows}.sample({count}, random_state={seed}).index)"
         return drawn
 
+    def without(self, samples: Iterable[str]) -> np.ndarray:
+        """Return a ``mask_obs`` for the samples in use, less some."""
+        names = self.adata.obs_names
+        unused = [*names.difference(self.obs.index), *samples]
+        mask = (~names.isin(unused)).view(_Computed)
+        mask.code = f"~adata.obs_names.isin({unused!r})"
+        return mask
+
     def make_names_unique(self) -> None:
         """Add -1, -2, ... to repeated names, as findings and tables go by name."""
         for axis, noun in [("obs", "samples"), ("var", "genes")]:

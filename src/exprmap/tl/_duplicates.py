@@ -86,7 +86,8 @@ def duplicates(
     if max_distance is not None:
         max_distance = number("max_distance", max_distance, minimum=0)
     if metric == "identical":
-        x, near, bound = items.matrix(keep_sparse=True), np.empty((0, 2), int), 0.0
+        x = items.matrix(keep_sparse=True, compact=True)
+        near, bound = np.empty((0, 2), int), 0.0
         first_equal = first_equal_rows(x)
     else:
         require_memory(

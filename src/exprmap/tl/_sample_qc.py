@@ -7,16 +7,22 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Items, Mask, Results, select, tool
+from exprmap._design.design import StudyDesign
+from exprmap._design.formula import model_matrix
 from exprmap._lookup.annotations import user_columns
 from exprmap._lookup.counts import counts_beside, values_as_read
 from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.core.quality.assessment import Flag, assess
+from exprmap.core.quality.assessment import Assessment, Flag, Replicates, assess
+from exprmap.core.quality.residuals import MILD_MISFIT
 from exprmap.core.quality.sex import Sexes
+from exprmap.core.stats.design import combine
+from exprmap.core.stats.linear import Model
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
+_MAX_DESCRIBED, _N_ODD_GENES = 12, 20
 _SEX_COLUMN = re.compile(r"(?<![a-z])(sex|gender)(?![a-z])", re.I)
 _SEX_WORDS = {"female": "female", "woman": "female", "male": "male", "man": "male"}
 _SEX_CODES = _SEX_WORDS | {"f": "female", "w": "female", "xx": "female", "m": "male", "xy": "male"}
@@ -38,6 +44,7 @@ def sample_qc(
 
     It takes the values as they were read, or normalised, and works best on all genes. If ``X``
     or ``logcounts`` has a layer ``counts`` beside it, that is read, unless ``layer`` is ``"X"``.
+    Each sample is predicted from the others by the design's model (see :func:`exprmap.tl.design`).
     A sample that fits another label is sound, and is left to :func:`exprmap.tl.outliers`.
 
     Parameters
@@ -61,7 +68,7 @@ def sample_qc(
         Writes ``obs["qc_flag"]``, ``["qc_reason"]``, ``["qc_failed"]`` (too bad to analyse),
         ``["qc_sex"]``, ``["qc_score"]`` (the highest agrees least with its replicates), and the
         other measures of :func:`exprmap.get.sample_qc` as ``qc_*``. ``uns["qc"]["table"]`` has a
-        row for each flag.
+        row for each flag, and ``["genes"]`` the genes that are furthest off.
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     items = items if layer == "X" else counts_beside(items)
@@ -73,9 +80,8 @@ def sample_qc(
         items.column(sex)
     x, judged = values_as_read(items)
     genes = gene_facts(adata)[1].iloc[items.features].reset_index(drop=True)
-    found = assess(
-        x, judged, labels.codes.astype(int), gene_classes(genes), genes["length"].to_numpy(float)
-    )
+    classes, design = gene_classes(genes), _replicates(items, label, labels.codes.astype(int))
+    found = assess(x, judged, design, classes, genes["length"].to_numpy(float))
 
     flags = [*found.flags, *_sex_flags(found.sexes, recorded)]
     rows = np.array([flag.row for flag in flags], int)
@@ -85,15 +91,11 @@ def sample_qc(
             "check": [flag.check for flag in flags],
             "failed": np.array([flag.failed for flag in flags], bool),
             "value": np.array([flag.value for flag in flags], float),
-            "reason": [
-                _reason(flag, found.measures, labels, found.sexes, judged.is_linear)
-                for flag in flags
-            ],
+            "reason": [_reason(flag, found, labels, judged.is_linear) for flag in flags],
         }
     ).astype({"check": object, "reason": object})
     everyone = np.arange(len(items))
     reasons = table["reason"].groupby(rows).agg("; ".join).reindex(everyone, fill_value="")
-    mixtures = {flag.row: flag.value for flag in flags if flag.check == "mixture"}
 
     results = Results(items, key, "sample_qc", label=label, sex=sex, kind=judged.kind)
     results.column(f"{key}_flag", np.isin(everyone, rows))
@@ -103,21 +105,72 @@ def sample_qc(
         f"{key}_sex", np.array([call or None for call in found.sexes.calls.tolist()], object)
     )
     results.column(f"{key}_y_low", found.sexes.y_low)
-    measures = found.measures.assign(
-        mixture_share=pd.Series(mixtures, dtype=float), xist=found.sexes.xist, y=found.sexes.y
-    )
+    measures = found.measures.assign(xist=found.sexes.xist, y=found.sexes.y)
     for name, values in measures.items():
         results.column(f"{key}_{name}", values.to_numpy(float))
     results.summary(
-        table=table, n_sex_agreed=np.sum((found.sexes.calls == recorded) & (recorded != ""))
+        table=table,
+        genes=_odd_genes(items, found, genes["approved_symbol"], classes),
+        n_sex_agreed=np.sum((found.sexes.calls == recorded) & (recorded != "")),
     )
-    results.names_in("table/name")
+    results.names_in("table/name", "genes/name")
+    results.names_in("genes/gene", of_features=True)
     flagged = items.names[np.unique(rows)]
     inform(
         f"Flagged {len(flagged):,} of {counted(len(items), 'sample')}"
         + (f": {listed(flagged)}." if len(flagged) else ".")
     )
     return results.commit(copy)
+
+
+def _replicates(items: Items, label: str | None, codes: np.ndarray) -> Replicates:
+    """Build the model of the stored design, or of the one that the sheet suggests for the label."""
+    design = StudyDesign(items.unrecorded())
+    sheet, name = design.sheet, label or next(iter(design.labels), None)
+    terms = [] if name is None else design.plan(name).terms
+    if label and (label,) not in terms:
+        terms = [(label,)]
+    columns = {name: sheet[name] for term in terms for name in term}
+    for name in columns:
+        # The result depends on these columns, and does not go stale with the others.
+        items.column(name)
+    classes = {name: each.codes for name, each in columns.items() if each.kind != "quantity"}
+    # The column with the most classes costs nothing as the strata.
+    finest = max(classes, key=lambda name: classes[name].max(), default=None)
+    strata = np.zeros(len(items), int) if finest is None else combine(classes[finest] + 1)
+    matrix = model_matrix([term for term in terms if term != (finest,)], sheet)
+    return Replicates(Model(matrix, strata), codes, tuple(classes.values()))
+
+
+def _odd_genes(
+    items: Items, found: Assessment, symbols: pd.Series, classes: pd.DataFrame
+) -> pd.DataFrame:
+    """List the genes that are furthest off in the worst misfits, and the markers of mixtures."""
+    misfit = found.measures["misfit"]
+    is_odd = (misfit > MILD_MISFIT) | misfit.index.isin([*found.mixtures])
+    is_flagged = misfit.index.isin([flag.row for flag in found.flags])
+    worst = misfit.index[np.lexsort([-misfit, ~is_flagged])]
+    classes = classes.iloc[found.genes].drop(columns="xist")
+    genes = pd.DataFrame(
+        {
+            "gene": items.feature_names[found.genes],
+            "symbol": symbols.to_numpy(str)[found.genes],
+            "class": np.where(classes.any(axis=1), classes.idxmax(axis=1), ""),
+        }
+    )
+    tables = [genes[:0].assign(name="", log2_fold=0.0, of_class=0.0, of_partner=0.0)]
+    for row in worst[is_odd[worst]][:_MAX_DESCRIBED]:
+        errors = found.errors.loc[row] - found.errors.loc[row].median()
+        of_class = errors.groupby(genes["class"]).transform("median")
+        table = genes.assign(name=items.names[row], log2_fold=errors, of_class=of_class)
+        if mixture := found.mixtures.get(row):
+            tables.append(table.iloc[mixture.markers].assign(of_partner=mixture.folds))
+            continue
+        # Each class is there with its most extreme gene, for the sake of the class's median.
+        table = table.dropna().sort_values("log2_fold", key=abs, ascending=False)
+        tables.append(table[(np.arange(len(table)) < _N_ODD_GENES) | ~table["class"].duplicated()])
+    table = pd.concat(tables, ignore_index=True)
+    return table[["name", *table.columns.drop("name")]]
 
 
 def _recorded_sexes(items: Items, name: str | None) -> tuple[str | None, np.ndarray]:
@@ -157,11 +210,8 @@ def _sex_flags(sexes: Sexes, recorded: np.ndarray) -> list[Flag]:
     ]
 
 
-def _reason(
-    flag: Flag, measures: pd.DataFrame, labels: pd.Categorical, sexes: Sexes, is_linear: bool
-) -> str:
-    value, row = flag.value, flag.row
-    usual = measures[flag.check].median() if flag.check in measures else np.nan
+def _reason(flag: Flag, found: Assessment, labels: pd.Categorical, is_linear: bool) -> str:
+    value, row, measures, sexes = flag.value, int(flag.row), found.measures, found.sexes
     match flag.check:
         case "empty":
             return "failed: it has no values, or the same value for every gene"
@@ -170,6 +220,7 @@ def _reason(
         case "scale":
             return "on another scale: the others are logged, and it is not, or is no sample"
         case "missing":
+            usual = measures["missing"].median()
             return f"{value:.0%} of its values are missing, against the usual {usual:.0%}"
         case "shallow":
             reads = counted(round(measures["total"].iloc[row]), "read")
@@ -178,22 +229,12 @@ def _reason(
         case "unlike" if np.isnan(value):
             return "unlike all other samples: it correlates with none of them"
         case "unlike":
-            return f"unlike all other samples: {value:.1f} times the usual distance to the nearest"
-        case "detected":
-            return f"few genes detected: {value:,.0f}, against the usual {usual:,.0f}"
-        case "top_share":
-            return f"its top genes take {value:.0%} of the total, against the usual {usual:.0%}"
+            return f"unlike all other samples: {value**0.5:.1f} times as far off as is usual"
         case "shift":
             side = "above" if value > 0 else "below"
             return f"shifted: its log values lie {abs(value):.1f} {side} those of the others"
-        case "spread":
-            return (
-                f"an odd distribution: its log values spread {2**value:.2g} times as far as usual"
-            )
-        case "replicates":
-            return f"a poor replicate: {value:.1f} times the usual distance from its group"
         case "mixture":
-            partner = labels.categories[flag.partner]
+            partner = labels.categories[found.mixtures[row].partner]
             return f"a mixture of '{labels[row]}' with about {value:.0%} of '{partner}'"
         case "y_low":
             return "Y low: recorded as male, but its Y genes are off, and no XIST tells its sex"

@@ -1,35 +1,53 @@
-"""Judges every sample. Failed ones are set aside, and the rest are judged again without them."""
+"""Judges every sample. Failed ones are set aside, and the rest are judged again without them.
+
+One rule serves every measure. A sample is flagged if it is an outlier at ``FALSE_ALARM_RATE``, and
+if it also reaches the smallest effect that is worth reporting.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap.core.preprocess.normalizing import equalized, normalize
-from exprmap.core.preprocess.sample_summary import totals_of
+from exprmap.core.preprocess.sample_summary import sample_summary
 from exprmap.core.preprocess.size_factors import size_factors
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
-from exprmap.core.quality.agreement import Groups, NearestSamples, correlation, nearest_samples
-from exprmap.core.quality.composition import class_shares, length_bias
-from exprmap.core.quality.measures import library_measures, profile_genes, quartiles
-from exprmap.core.quality.mixtures import find_mixture
+from exprmap.core.quality.measures import Profiles, library_measures
+from exprmap.core.quality.mixtures import Mixture, find_mixtures
+from exprmap.core.quality.residuals import (
+    MILD_MISFIT,
+    LeftOut,
+    correlation,
+    left_out,
+    neighbors,
+    relative,
+)
 from exprmap.core.quality.sex import Sexes, read_sexes
+from exprmap.core.stats.design import combine
+from exprmap.core.stats.linear import Model
 
-MIN_SAMPLES = 2
-_MIN_SAMPLES_TO_COMPARE, _MIN_GENES_TO_COMPARE = 4, 20
-_MIN_REPLICATES_TO_STRAY = 12
-_MAX_TRIED_AS_MIXTURES = 200
+# The chance that a measure has an outlier among sound samples, were its logarithm Gaussian.
+FALSE_ALARM_RATE = 0.01
+# The MAD of a few logarithms can be tiny by chance.
+_MIN_SPREAD = 0.1
+# The smallest effects that are flagged and that fail, as multiples of the usual value.
+_DEPTH, _PRESENT, _ISOLATION = (1 / 5, 1 / 10), (2 / 3, 1 / 3), (1.75, 3.0)
+# A gross misfit need be less isolated: it may be the worst of several with one fault.
+_GROSS_MISFIT, _ISOLATION_IF_GROSS = 10.0, 1.5
+_MIN_LOG2_SHIFT = 1.0
 # A library this deep is usable, however much deeper the others are.
 _ENOUGH_READS = 2e6
-# The chance that a sound data set has a sample beyond the bound, were the measures Gaussian.
-_FALSE_ALARM_RATE = 0.001
+_ENOUGH_COMPANY = 3
+_N_NEIGHBORS = 10
+MIN_SAMPLES = 2
+_MIN_SAMPLES_TO_COMPARE, _MIN_GENES_TO_COMPARE = 4, 20
 
 
 @dataclass(frozen=True)
@@ -40,85 +58,108 @@ class Flag:
     check: str
     value: float = np.nan
     failed: bool = False
-    # The other group of a mixture.
-    partner: int = -1
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """The design's ``model``, and the class codes of the ``label`` and of its ``other`` columns."""
+
+    model: Model
+    label: np.ndarray
+    others: tuple[np.ndarray, ...] = ()
+
+    def of(self, rows: np.ndarray) -> Replicates:
+        """Go on with some of the samples."""
+        model = Model(self.model.matrix[rows], combine(self.model.strata[rows]))
+        return Replicates(model, self.label[rows], tuple(codes[rows] for codes in self.others))
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """A row of measures for each sample, and the flags, those of failed samples first."""
+    """A row of measures for each sample, and the flags, those of failed samples first.
+
+    ``errors`` are the log2 differences from what the others predict, for the columns ``genes``.
+    """
 
     measures: pd.DataFrame
     flags: list[Flag]
+    mixtures: dict[int, Mixture]
+    genes: np.ndarray
+    errors: pd.DataFrame
     sexes: Sexes
 
 
 def assess(
-    x: Any, judged: ValueKind, codes: np.ndarray, classes: pd.DataFrame, lengths: np.ndarray
+    x: Blocks, judged: ValueKind, design: Replicates, classes: pd.DataFrame, lengths: np.ndarray
 ) -> Assessment:
-    """Judge the rows of a dense or CSR matrix. ``codes`` are their labels, with -1 for none.
+    """Judge the rows of ``x``.
 
     ``classes`` marks the columns that are ``xist``, ``y``, and each class whose share is wanted.
     """
-    measures = library_measures(x, judged.kind)
-    is_flat = measures.pop("is_flat").to_numpy()
-    if judged.lowest < 0 and abs(np.median(means := totals_of(x, axis=1) / x.shape[1])) < 1:
+    measures = library_measures(x, judged, classes.drop(columns=["xist", "y"]))
+    summary = sample_summary(x)
+    is_flat = ~(summary.highest > summary.lowest)
+    if judged.lowest < 0 and abs(np.median(summary.totals)) < x.shape[1]:
         # Among log ratios, a sample of zeros is the reference.
-        is_flat = is_flat & ((means != 0) | (measures["missing"].to_numpy() > 0.5))
-    failures = [Flag(row, "empty", failed=True) for row in np.flatnonzero(is_flat)]
-    odd = np.flatnonzero(judged.other_scale & ~is_flat)
-    failures += [Flag(row, "scale", failed=True) for row in odd]
-    sound = ~(is_flat | judged.other_scale)
-
-    def set_aside(flags: list[Flag]) -> bool:
-        failed = [flag for flag in flags if flag.failed]
-        failures.extend(failed)
-        sound[[flag.row for flag in failed]] = False
-        if sound.sum() < MIN_SAMPLES:
+        is_flat &= (summary.totals != 0) | (measures["missing"].to_numpy() > 0.5)
+    failures = [
+        Flag(row, "empty" if is_flat[row] else "scale", failed=True)
+        for row in np.flatnonzero(is_flat | judged.other_scale)
+    ]
+    while True:
+        sound = ~np.isin(measures.index, [flag.row for flag in failures])
+        if len(rows := np.flatnonzero(sound)) < MIN_SAMPLES:
             raise UnsuitableDataError(
                 f"Quality control needs {MIN_SAMPLES} samples with usable values, "
-                f"and has {sound.sum()}."
+                f"and has {len(rows)}."
             )
-        return bool(failed)
-
-    set_aside([])
-    while True:
-        flags = list(_library_flags(measures, codes, sound))
-        if set_aside(flags):
-            continue
-        factors = size_factors(x, sound)[0] if judged.kind == "counts" else None
-        genes = profile_genes(x, sound, are_counts=factors is not None)
-        profiles = _profiles(dense(x[:, genes]), judged, sound, factors, measures)
-        neighbors = nearest_samples(profiles, sound)
-        flags += _likeness_flags(profiles, neighbors, measures, codes, sound)
-        if not set_aside(flags):
+        own = design.of(rows)
+        flags = list(_library_flags(measures[sound], own.label))
+        if not any(flag.failed for flag in flags):
+            factors = size_factors(x, sound)[0] if judged.kind == "counts" else None
+            profiles = Profiles.of(x, judged, sound, factors)
+            logs = np.where(np.isnan(profiles.logs), profiles.typical, profiles.logs)
+            measures["correlation"] = correlation(logs, profiles.typical)
+            fit = left_out(own.model, profiles.logs[rows], profiles.noise(rows))
+            compared = measures[sound].assign(**_agreement(logs[rows], fit, own))
+            flags += _likeness_flags(compared, profiles, np.nan_to_num(fit.errors))
+        if not any(flag.failed for flag in flags):
             break
+        failures += [flag for flag in flags if flag.failed]
 
-    groups = Groups.of(profiles, codes, sound)
-    _add_agreement(measures, groups, neighbors, codes, sound)
-    mixtures = list(_mixture_flags(groups, codes, measures["score"].to_numpy(), sound))
-    mixed = {flag.row for flag in mixtures}
-    flags = [flag for flag in flags if not (flag.check == "unlike" and flag.row in mixed)]
-    flagged = mixed | {flag.row for flag in flags}
-    flags += [flag for flag in _replicate_flags(groups, measures, sound) if flag.row not in flagged]
-    shares = class_shares(x, classes.drop(columns=["xist", "y"]))
-    measures[shares.columns] = shares if judged.is_linear and judged.lowest >= 0 else np.nan
-    measures["length_bias"] = length_bias(profiles, lengths[genes], sound)
-    sexes = _sexes(x, judged, sound, factors, classes)
-    return Assessment(measures, [*failures, *mixtures, *flags], sexes)
+    mixtures = {rows[each.row]: each for each in find_mixtures(logs[rows], fit, own.label)}
+    flags = [flag for flag in flags if not (flag.check == "unlike" and flag.row in mixtures)]
+    flags += [Flag(row, "mixture", mixture.share) for row, mixture in mixtures.items()]
+    lower, median, upper = np.quantile(logs, [0.25, 0.5, 0.75], axis=1) + profiles.shift
+    measures = measures.join(compared.drop(columns=measures.columns)).assign(
+        median=np.where(is_flat, np.nan, median),
+        iqr=upper - lower,
+        length_bias=profiles.length_bias(lengths),
+        mixture_share=pd.Series({row: each.share for row, each in mixtures.items()}, dtype=float),
+    )
+    # Where the design predicts nothing, the typical sample stands in.
+    measures["distance"] = measures["distance"].fillna(
+        pd.Series(np.std(logs - profiles.typical, axis=1))
+    )
+    return Assessment(
+        measures.drop(columns="nearest_correlation"),
+        [*failures, *flags],
+        mixtures,
+        profiles.genes,
+        pd.DataFrame(fit.errors, rows),
+        _sexes(x, judged, sound, factors, classes),
+    )
 
 
-def robust_z(values: np.ndarray, sound: np.ndarray, min_spread: float) -> np.ndarray:
-    """Standardise by the sound samples' median and MAD, which for a few can be tiny by chance."""
-    known = values[sound & np.isfinite(values)]
-    if not len(known):
-        return np.full(len(values), np.nan)
-    center = np.median(known)
-    return (values - center) / max(1.4826 * np.median(np.abs(known - center)), min_spread)
+def robust_z(logs: np.ndarray) -> np.ndarray:
+    """Standardise logarithms by their median and MAD."""
+    centered = logs - pd.Series(logs).dropna().median()
+    return centered / max(1.4826 * pd.Series(centered).dropna().abs().median(), _MIN_SPREAD)
 
 
-def _z_bound(n_samples: int) -> float:
-    return float(-ndtri(_FALSE_ALARM_RATE / n_samples))
+def _is_outlier(logs: np.ndarray, df: float = 1e6) -> np.ndarray:
+    """Mark the values that are too high, by Bonferroni's bound on Student's t."""
+    return robust_z(logs) > -stdtrit(df, FALSE_ALARM_RATE / len(logs))
 
 
 def shallow_groups(totals: np.ndarray, codes: np.ndarray) -> dict[int, float]:
@@ -131,138 +172,93 @@ def shallow_groups(totals: np.ndarray, codes: np.ndarray) -> dict[int, float]:
     return found
 
 
-def _library_flags(measures: pd.DataFrame, codes: np.ndarray, sound: np.ndarray) -> Iterator[Flag]:
-    missing = measures["missing"].to_numpy()
-    present = (1 - missing) / np.median(1 - missing[sound])
-    unusual = robust_z(missing, sound, 0.02) > _z_bound(sound.sum())
-    for row in np.flatnonzero(sound & unusual & (present < 0.75)):
-        yield Flag(row, "missing", missing[row], failed=present[row] < 1 / 3)
+def _library_flags(measures: pd.DataFrame, codes: np.ndarray) -> Iterator[Flag]:
+    rows, missing, totals = measures.index, *measures[["missing", "total"]].to_numpy().T
+    present = relative(1 - missing)
+    for k in np.flatnonzero(_is_outlier(-np.log(present)) & (present < _PRESENT[0])):
+        yield Flag(rows[k], "missing", missing[k], failed=present[k] < _PRESENT[1])
 
-    totals = measures["total"].to_numpy()
-    depth = totals / np.median(totals[sound])
+    depth = relative(totals)
     # A depth that a whole group shares is no failure of its samples.
-    for code in shallow_groups(totals[sound], codes[sound]):
-        depth[codes == code] /= np.median(depth[sound & (codes == code)])
-    with np.errstate(divide="ignore"):
-        unusual = robust_z(np.log(depth), sound, 0.1) < 0.6 - _z_bound(sound.sum())
-    for row in np.flatnonzero(sound & ((unusual & (depth < 1 / 5)) | (depth < 1 / 30))):
-        failed = depth[row] < 1 / 10 and totals[row] < _ENOUGH_READS
-        yield Flag(row, "shallow", depth[row], failed=failed)
+    for code in shallow_groups(totals, codes):
+        depth[codes == code] = relative(totals[codes == code])
+    failed = (depth < _DEPTH[1]) & (totals < _ENOUGH_READS)
+    # Where half of the libraries failed, none is an outlier.
+    is_odd = _is_outlier(-np.log(depth)) | (failed & (depth < _DEPTH[1] / 3))
+    for k in np.flatnonzero(is_odd & (depth < _DEPTH[0])):
+        yield Flag(rows[k], "shallow", depth[k], failed=failed[k])
 
 
-def _profiles(
-    x: np.ndarray,
-    judged: ValueKind,
-    sound: np.ndarray,
-    factors: np.ndarray | None,
-    measures: pd.DataFrame,
-) -> np.ndarray:
-    """Return log profiles without missing values, and measure their distributions."""
-    profiles = normalize(np.ascontiguousarray(x), judged, judged.kind, sound, factors).values
-    profiles = equalized(profiles, sound) if judged.is_uneven else profiles
-    lower, measures["median"], upper = quartiles(profiles)
-    measures["iqr"] = upper - lower
-    if (is_missing := np.isnan(profiles)).any():
-        typical = np.nanmedian(profiles[sound], axis=0)
-        offsets = np.nan_to_num(quartiles(profiles - typical)[1])
-        profiles = np.where(is_missing, typical + offsets[:, None], profiles)
-    return profiles
+def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, np.ndarray]:
+    """Measure how far each sample is from its replicates, and how isolated it is from all.
+
+    A sample of another label has a near neighbour, and one that a hidden factor moves shares its
+    errors with others. ``isolation`` is the lesser of these two distances, where 1 is usual.
+    """
+    n, errors = len(logs), np.nan_to_num(fit.errors)
+    near, distances = neighbors(logs, fit.misfit, min(_N_NEIGHBORS, max(n // 2, 1)))
+    apart = distances[:, 0], neighbors(errors, fit.misfit, _company(n))[1][:, -1]
+    # Some groups are looser than others, whether or not the sheet names them.
+    groupings = design.label, *design.others
+    isolation = np.minimum.reduce(
+        [
+            np.minimum(relative(each, groupings), each / (np.median(each[near], axis=1) + 1e-9))
+            for each in apart
+        ]
+    )
+    predicted = np.where(np.isnan(fit.misfit), np.nan, 1)
+    with_label = np.where(design.label >= 0, predicted, np.nan)
+    return {
+        "replicate_correlation": with_label * correlation(logs, logs - errors),
+        "distance": predicted * errors.std(axis=1),
+        "nearest_distance": distances[:, 0],
+        "nearest_correlation": correlation(logs, logs[near[:, 0]]),
+        "misfit": fit.misfit,
+        "isolation": np.where(predicted > 0, isolation, relative(distances[:, 0])),
+        "score": robust_z(np.log(fit.misfit) / 2),
+    }
 
 
 def _likeness_flags(
-    profiles: np.ndarray,
-    neighbors: NearestSamples,
-    measures: pd.DataFrame,
-    codes: np.ndarray,
-    sound: np.ndarray,
+    measures: pd.DataFrame, profiles: Profiles, errors: np.ndarray
 ) -> Iterator[Flag]:
-    if sound.sum() < _MIN_SAMPLES_TO_COMPARE or profiles.shape[1] < _MIN_GENES_TO_COMPARE:
+    rows, n_genes = measures.index, len(profiles.genes)
+    if len(rows) < _MIN_SAMPLES_TO_COMPARE or n_genes < _MIN_GENES_TO_COMPARE:
         return
-    bound, nearest = _z_bound(sound.sum()), neighbors.rows[:, 0]
-    distance = np.maximum(neighbors.distances[:, 0], max(1e-3 * neighbors.diameter, 1e-9))
-    # Some groups are looser than others, and copies make the usual spacing look tight.
-    usual = np.maximum(np.median(distance[sound]), np.median(distance[neighbors.rows], axis=1))
-    ratio = distance / usual
-    best = correlation(profiles, profiles[nearest])
-    is_unrelated = (best < 0.3) & (np.nanmedian(best[sound]) > 0.7)
-    # Among variable genes another tissue is unrelated too, but rarely both so far and at chance.
-    is_noise = is_unrelated & (ratio > 3) & (best < 4 / np.sqrt(profiles.shape[1]))
-    # Once depth is normalised away, this is what is left of a failed library.
-    detected = measures["detected"].to_numpy()
-    is_depleted = detected < 0.7 * np.minimum(detected[nearest], np.median(detected[sound]))
-    # The only sample of its label is expected to differ.
-    is_alone = (codes >= 0) & (np.bincount(codes + 1, sound)[codes + 1] == 1)
-    # Within a tight group, twice the usual distance is little beside that between groups.
-    is_far = (ratio > 3) | ((ratio > 2) & (distance > 0.75 * neighbors.diameter))
-    unlike = is_unrelated | (is_far & (robust_z(np.log(distance), sound, 0.1) > bound))
-    for row in np.flatnonzero(sound & ((unlike & ~is_alone) | is_noise)):
-        failed = is_noise[row] or is_depleted[row] or distance[row] > 3 * neighbors.diameter
-        value = ratio[row] if is_far[row] else np.nan
-        yield Flag(row, "unlike", value, failed=bool(failed))
+    columns = ["misfit", "isolation", "nearest_correlation", "detected"]
+    misfit, isolation, best, detected = measures[columns].to_numpy(float).T
+    # A MAD is about as precise as the standard deviation of half as many values.
+    df, is_isolated = len(rows) / 2, isolation > _ISOLATION[0]
+    is_gross = (misfit > _GROSS_MISFIT) & (isolation > _ISOLATION_IF_GROSS)
+    is_far = is_isolated & (is_gross | _is_outlier(np.log(isolation + 1e-9), df))
+    is_far |= is_gross & _is_outlier(np.log(misfit), df)
+    is_noise = (isolation > _ISOLATION[1]) & (best < 4 / np.sqrt(n_genes))
+    # Once depth is normalised away, lost genes are what is left of a failed library.
+    failed = is_noise | ((isolation > _ISOLATION[1]) & (relative(detected) < _PRESENT[0]))
+    # The only sample of its label has no misfit, and is expected to differ.
+    unlike = np.flatnonzero(is_noise | (is_far & (misfit > MILD_MISFIT)))
+    typical = measures["correlation"].to_numpy()[unlike]
+    for k, own in zip(unlike, typical, strict=True):
+        # Two samples that predict only each other have opposite errors. Blame the less typical.
+        is_mirror = correlation(errors[unlike], errors[k]) < -0.999
+        if not (is_mirror & (typical < own)).any():
+            yield Flag(rows[k], "unlike", np.nan if is_noise[k] else misfit[k], failed=failed[k])
 
-    # A measure counts only if the sample's nearest does not share it, as tissues differ in all.
-    spreads = profiles.std(axis=1)
-    for check, values, sign, min_step in (
-        ("detected", np.log2(detected + 1.0), -1, 1.0),
-        ("top_share", measures["top_share"].to_numpy(), 1, 0.3),
-        ("shift", profiles.mean(axis=1), 0, max(1.0, np.median(spreads[sound]) / 2)),
-        ("spread", np.log2(spreads + 1e-9), 0, 1.0),
-    ):
-        excess = values - np.median(values[sound])
-        # Unscaled arrays have longer tails than the MAD would suggest.
-        bulk = np.sort(values[sound])[-(-sound.sum() // 10) :][: -sound.sum() // 10]
-        z = robust_z(values, sound, max(min_step / 10, np.ptp(bulk) / 2.5))
-        steps = np.array([excess, values - values[nearest], z * min_step / bound])
-        beyond = np.all((steps * sign if sign else np.abs(steps)) > min_step, axis=0)
-        for row in np.flatnonzero(sound & beyond & ~is_alone & (spreads > 0)):
-            yield Flag(row, check, measures[check].iloc[row] if sign else excess[row])
+    # Size factors take care of a shift in counts.
+    shift = profiles.shift[rows] * (profiles.factors is None)
+    gap = neighbors(shift[:, None], np.abs(shift), _company(len(rows)))[1][:, -1]
+    is_odd = (_is_outlier(shift) | _is_outlier(-shift)) & (gap > _MIN_LOG2_SHIFT)
+    for k in np.flatnonzero(is_odd & (misfit > 0)):
+        yield Flag(rows[k], "shift", shift[k])
 
 
-def _add_agreement(
-    measures: pd.DataFrame,
-    groups: Groups,
-    neighbors: NearestSamples,
-    codes: np.ndarray,
-    sound: np.ndarray,
-) -> None:
-    everyone = np.zeros(len(codes), int)
-    _, measures["correlation"] = Groups.of(groups.profiles, everyone, sound).agreement(everyone)
-    distance, measures["replicate_correlation"] = groups.agreement(codes)
-    # Without replicates, the nearest samples stand in for them.
-    for row in np.flatnonzero(np.isnan(distance)):
-        near = groups.profiles[neighbors.rows[row, : max(1, min(5, sound.sum() // 3))]]
-        distance[row] = np.std(groups.profiles[row] - near.mean(axis=0))
-    measures["distance"] = distance
-    measures["nearest_distance"] = neighbors.distances[:, 0]
-    measures["score"] = robust_z(np.log(np.maximum(distance, 1e-9)), sound, 0.05)
-
-
-def _replicate_flags(groups: Groups, measures: pd.DataFrame, sound: np.ndarray) -> Iterator[Flag]:
-    """Flag the clearest strays of well replicated groups, unless they fit another group."""
-    distance, scores = measures["distance"].to_numpy(), measures["score"].to_numpy()
-    bound = _z_bound(sound.sum())
-    for code, rows in groups.members.items():
-        if len(rows) < _MIN_REPLICATES_TO_STRAY:
-            continue
-        within = robust_z(np.log(distance[rows] + 1e-9), np.ones(len(rows), bool), 0.1)
-        is_far = distance[rows] > 2 * np.median(distance[rows])
-        for row in rows[is_far & (scores[rows] > bound) & (within > bound)]:
-            away = {k: np.std(groups.profiles[row] - c) for k, c in groups.centers.items()}
-            if away[code] == min(away.values()):
-                yield Flag(row, "replicates", distance[row] / np.median(distance[rows]))
-
-
-def _mixture_flags(
-    groups: Groups, codes: np.ndarray, scores: np.ndarray, sound: np.ndarray
-) -> Iterator[Flag]:
-    rows = np.flatnonzero(sound & (codes >= 0))
-    for row in np.sort(rows[np.argsort(-scores[rows])[:_MAX_TRIED_AS_MIXTURES]]):
-        if mixture := find_mixture(groups, codes[row], row):
-            yield Flag(row, "mixture", mixture.share, partner=mixture.partner)
+def _company(n_samples: int) -> int:
+    """Return the number of others who must share an oddity, for it to be a factor and no fault."""
+    return min(max(n_samples // 10, 1), _ENOUGH_COMPANY)
 
 
 def _sexes(
-    x: Any,
+    x: Blocks,
     judged: ValueKind,
     sound: np.ndarray,
     factors: np.ndarray | None,
@@ -270,7 +266,8 @@ def _sexes(
 ) -> Sexes:
     scale = np.ones(len(sound)) if factors is None else np.nan_to_num(factors, nan=1.0)
     xist, y = (
-        dense(x[:, np.flatnonzero(classes[name])]) / scale[:, None] for name in ("xist", "y")
+        dense(x.part(columns=classes[name].to_numpy())[:]) / scale[:, None]
+        for name in ("xist", "y")
     )
     rows = np.flatnonzero(sound)[examined_rows(sound.sum(), x.shape[1])]
     part, strong, usable = dense(x[rows]) / scale[rows, None], None, sound

@@ -2,88 +2,106 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from exprmap._utils.arrays import stored_rows
-from exprmap._utils.parallel import blocks
-from exprmap.core.preprocess.sample_summary import n_positive, row_extremes, totals_of
+from exprmap._utils.arrays import dense, stored_rows
+from exprmap._utils.blocks import Blocks
+from exprmap.core.preprocess.normalizing import equalized, normalize
+from exprmap.core.preprocess.sample_summary import sample_summary, totals_of
+from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
 
-N_TOP_GENES = 50
-_CELLS_PER_BLOCK = 2**22
-_MAX_PROFILE_CELLS = 5_000_000
-_MIN_PROFILE_GENES = 300
-_MIN_MEAN_COUNT = 5
+_N_TOP_GENES = 50
+# Weak genes add counting noise to every distance, and so hide a bad sample.
+_MAX_GENES, _MIN_MEAN_COUNT = 4000, 5
+_MAX_VALUES, _MIN_GENES = 5_000_000, 100
+_MIN_GENES_FOR_BIAS = 200
 
 
-def library_measures(x: Any, kind: str) -> pd.DataFrame:
-    """Measure each row of a dense or CSR matrix of values as they were read."""
-    n_samples, n_genes = x.shape
-    if sparse.issparse(x):
-        rows = np.searchsorted(x.indptr, np.flatnonzero(np.isnan(x.data)), "right") - 1
-        n_missing = np.bincount(rows, minlength=n_samples)
-        highest, lowest = (row_extremes(x, pick) for pick in (np.fmax, np.fmin))
-    else:
-        n_missing = np.isnan(x).sum(axis=1)
-        highest, lowest = np.fmax.reduce(x, axis=1), np.fmin.reduce(x, axis=1)
-    has_negatives = bool((lowest < 0).any())
-    totals = totals_of(x, axis=1)
-    top_share = np.full(n_samples, np.nan)
-    if kind != "log" and not has_negatives:
-        tops = _top_sums(x, min(N_TOP_GENES, -(-n_genes // 20)))
-        np.divide(tops, totals, out=top_share, where=totals > 0)
+def library_measures(x: Blocks, judged: ValueKind, classes: pd.DataFrame) -> pd.DataFrame:
+    """Measure each row of values as they were read. ``classes`` marks the genes of each share."""
+    summary, n_genes = sample_summary(x), x.shape[1]
+    measure = partial(_block_sums, min(_N_TOP_GENES, -(-n_genes // 20)), classes.to_numpy(bool))
+    n_missing, *sums = np.hstack(x.map(measure, "Measuring the samples"))
+    has_shares = (summary.totals > 0) & judged.is_linear & (judged.lowest >= 0)
+    top_share, *shares = np.array(sums) / np.where(has_shares, summary.totals, np.nan)
     return pd.DataFrame(
         {
-            "total": totals if kind == "counts" else np.nan,
-            "detected": n_genes - n_missing if has_negatives else n_positive(x, axis=1),
+            "total": summary.totals if judged.kind == "counts" else np.nan,
+            "detected": n_genes - n_missing if judged.lowest < 0 else summary.n_positive,
             "top_share": top_share,
             "missing": n_missing / n_genes,
-            "is_flat": ~(highest > lowest),
+        }
+        | {
+            f"{name}_share": share if classes[name].any() else np.nan
+            for name, share in zip(classes, shares, strict=True)
         }
     )
 
 
-def _top_sums(x: Any, n_top: int) -> np.ndarray:
+def _block_sums(n_top: int, classes: np.ndarray, rows: slice, x: Any) -> np.ndarray:
+    """Return the number of missing values, and the sums of the top genes and of each class."""
     # Negated, as missing values sort last.
-    tops = np.zeros((x.shape[0], n_top))
-    for top, row in zip(tops, stored_rows(x), strict=True):
-        top[: len(row)] = np.sort(-row)[:n_top]
-    return -np.nansum(tops, axis=1)
+    own = [(np.isnan(row).sum(), -np.nansum(np.sort(-row)[:n_top])) for row in stored_rows(x)]
+    of_classes = [totals_of(x[:, np.flatnonzero(genes)], axis=1) for genes in classes.T]
+    return np.vstack([np.transpose(own), *of_classes])
 
 
-def profile_genes(x: Any, sound: np.ndarray, *, are_counts: bool) -> np.ndarray:
-    """Choose the genes to compare samples on: all that are well measured, or else the strongest."""
-    x = x if sound.all() else x[sound]
-    n_samples, sums = x.shape[0], totals_of(x, axis=0)
-    if sparse.issparse(x):
-        n_values = n_samples - np.bincount(x.indices[np.isnan(x.data)], minlength=x.shape[1])
-    else:
-        n_values = n_samples - np.isnan(x).sum(axis=0)
-    level = sums / np.maximum(n_values, 1)
-    usable = (2 * n_values >= n_values.max()) & (n_values > 0)
-    # A sum of 0 means a silent gene, unless the genes were centred.
-    if np.mean(sums > 1e-6) > 0.05 and not (sums < 0).any():
-        usable &= sums > 0
-    n_wanted = _MAX_PROFILE_CELLS // n_samples
+@dataclass(frozen=True)
+class Profiles:
+    """The log values of the strongest ``genes``, less each sample's ``shift`` from ``typical``."""
+
+    genes: np.ndarray
+    logs: np.ndarray
+    typical: np.ndarray
+    shift: np.ndarray
+    factors: np.ndarray | None
+    pseudocount: float
+
+    @classmethod
+    def of(
+        cls, x: Blocks, judged: ValueKind, sound: np.ndarray, factors: np.ndarray | None
+    ) -> Profiles:
+        """Only the ``sound`` samples have a say in the genes and their typical levels."""
+        genes = _strongest(x.part(sound), judged.kind == "counts")
+        values = dense(x.part(columns=genes)[:])
+        normalized = normalize(values, judged, judged.kind, sound, factors)
+        logs = equalized(normalized.values, sound) if judged.is_uneven else normalized.values
+        typical = pd.DataFrame(logs[sound]).median().to_numpy()
+        shift = pd.DataFrame(logs - typical).median(axis=1).fillna(0).to_numpy()
+        pseudocount = normalized.pseudocount or 1.0
+        return cls(genes, logs - shift[:, None], typical, shift, factors, pseudocount)
+
+    def noise(self, rows: np.ndarray) -> np.ndarray | float:
+        """Return the counting variance that values have beyond that at the median depth."""
+        if self.factors is None:
+            return 0.0
+        # The delta method, for the logarithm of a Poisson count with a pseudocount.
+        levels, inverse = np.exp2(self.typical), 1 / self.factors[rows]
+        of_genes = (levels - 1) / levels**2 / self.pseudocount / np.log(2) ** 2
+        return np.outer(np.maximum(inverse - np.median(inverse), 0), of_genes)
+
+    def length_bias(self, lengths: np.ndarray) -> np.ndarray | float:
+        """Return each sample's log2 fold change from the typical per tenfold of gene length."""
+        known = lengths[self.genes] > 0
+        sizes = np.log10(lengths[self.genes][known])
+        if len(sizes) < _MIN_GENES_FOR_BIAS or not np.ptp(sizes):
+            return np.nan
+        sizes -= sizes.mean()
+        return np.nan_to_num((self.logs - self.typical)[:, known]) @ sizes / (sizes @ sizes)
+
+
+def _strongest(x: Blocks, are_counts: bool) -> np.ndarray:
+    part = dense(x[examined_rows(*x.shape)])
+    n_values = np.sum(~np.isnan(part), axis=0)
+    # A missing value counts as a low one, so that complete genes come first.
+    level = np.nan_to_num(part, nan=np.nanmin(part)).mean(axis=0)
+    usable = np.flatnonzero((2 * n_values >= n_values.max()) & np.nan_to_num(part).any(axis=0))
+    n_wanted = min(_MAX_GENES, _MAX_VALUES // x.shape[0])
     if are_counts:
         n_wanted = min(n_wanted, np.sum(level >= _MIN_MEAN_COUNT))
-    strongest = np.flatnonzero(usable)[np.argsort(-level[usable], kind="stable")]
-    return np.sort(strongest[: max(n_wanted, _MIN_PROFILE_GENES)])
-
-
-def quartiles(profiles: np.ndarray) -> np.ndarray:
-    """Return each row's three quartiles, as three rows; NaN for a row without values."""
-    found = np.full((3, len(profiles)), np.nan)
-    for part in blocks(len(profiles), _CELLS_PER_BLOCK // profiles.shape[1]):
-        ordered = np.sort(profiles[part], axis=1)
-        last = np.sum(~np.isnan(ordered), axis=1) - 1
-        places = np.outer(last, [0.25, 0.5, 0.75])
-        below, above = (
-            np.take_along_axis(ordered, step(places).astype(int), axis=1)
-            for step in (np.floor, np.ceil)
-        )
-        found[:, part] = (below + (places % 1) * (above - below)).T
-    return found
+    return np.sort(usable[np.argsort(-level[usable], kind="stable")[: max(n_wanted, _MIN_GENES)]])

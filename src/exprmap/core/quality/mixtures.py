@@ -1,98 +1,100 @@
-"""Finds samples that hold RNA of two groups. Mixing is additive on the linear scale."""
+"""Finds samples that hold RNA of two groups.
+
+Mixing is additive on the linear scale: the other group's markers rise steeply, and the sample's own
+hardly fall. Along a gradient, such as time or dose, both move by like shares of their fold changes.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from exprmap._utils.arrays import medians
-from exprmap.core.quality.agreement import Groups
+from exprmap.core.groups import members
+from exprmap.core.quality.residuals import LeftOut
 
 _MIN_SHARE = 0.1
+_MAX_MARKERS, _MIN_MARKERS, _MIN_LOG2_FOLD = 30, 5, 1.5
 # Between groups that lie closer than this, in units of their scatter, all is natural variation.
 _MIN_SEPARATION = 1.75
-_MAX_MARKERS, _MIN_MARKERS = 30, 5
-_MIN_LOG2_FOLD = 1.5
-# What a mixture may leave unexplained, as a share of what the best single group leaves.
-_MAX_MISFIT, _MAX_MISFIT_IN_PAIRS = 0.95, 0.8
-_N_PARTNERS_TRIED = 4
-_MAX_REPLICATES = 200
+# The squared error that a mixture may leave, as a share of what each rival leaves: no mixture, on
+# the other group's markers; the best gradient, on all markers; any one group, on all genes.
+_MAX_ERRORS = (0.5, 1.5, 0.9)
+# Tumours, for one, differ in purity as a matter of course. A share must be this many times theirs.
+_TIMES_USUAL = 2
+_MAX_TRIED, _MAX_PARTNERS = 200, 4
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A sample holds this ``share`` of the group ``partner``, which leaves this ``misfit``."""
+    """The sample ``row`` holds a ``share`` of the group ``partner``.
 
+    The evidence is in the columns ``markers``, which differ there by the log2 ``folds``.
+    """
+
+    row: int
     partner: int
     share: float
-    misfit: float
+    markers: np.ndarray
+    folds: np.ndarray
+    error: float
 
 
-def find_mixture(groups: Groups, code: int, row: int) -> Mixture | None:
-    """Try a sample as a mixture of its own group with each of those toward which it leans."""
-    own = groups.center_without(code, row)
-    others = [other for other in groups.centers if other != code]
-    if own is None or not others:
-        return None
-    centers = np.array([groups.centers[other] for other in others])
-    centers -= medians(centers - own, axis=1)[:, None]
-    sample = groups.profiles[row] - np.median(groups.profiles[row] - own)
-    # Foreign RNA shows in the genes that the sample's own group lacks.
-    gains = np.maximum(centers - own, 0)
-    leaning = gains @ (sample - own) / (np.linalg.norm(gains, axis=1) + 1e-12)
-    rows = groups.members[code]
-    replicates = groups.profiles[rows[rows != row][:_MAX_REPLICATES]]
-    replicates = replicates - medians(replicates - own, axis=1)[:, None]
-    scatter = np.median(np.std(replicates - groups.centers[code], axis=1))
-    scatter *= np.sqrt(1 + 1 / len(replicates))
-    # A sample that is wholly of another group is mislabelled, and no mixture.
-    as_pure = np.std(sample - np.vstack([own, centers]), axis=1).min()
-    # One replicate cannot show how much of a lean is usual, so mixing must then explain more.
-    max_misfit = as_pure * (_MAX_MISFIT if len(replicates) > 1 else _MAX_MISFIT_IN_PAIRS)
-    found = []
-    for place in np.argsort(-leaning)[:_N_PARTNERS_TRIED]:
-        other = centers[place]
-        if np.std(other - own) < _MIN_SEPARATION * scatter:
+def blend(folds: np.ndarray, share: float) -> np.ndarray:
+    """Return the log2 fold changes that a share of a sample with these ``folds`` brings about."""
+    return np.log2(1 - share + share * np.exp2(folds))
+
+
+def find_mixtures(logs: np.ndarray, fit: LeftOut, codes: np.ndarray) -> Iterator[Mixture]:
+    """Try the worst misfits as mixtures with each of the groups toward which they lean."""
+    groups, errors = members(codes), _centered(np.nan_to_num(fit.errors))
+    partners = np.array(list(groups), int)
+    centers = np.array([medians(logs[rows[:_MAX_TRIED]], axis=0) for rows in groups.values()])
+    tried = np.flatnonzero((codes >= 0) & (fit.misfit > 0))
+    for row in np.sort(tried[np.argsort(-fit.misfit[tried])[:_MAX_TRIED]]):
+        replicates = np.setdiff1d(groups[codes[row]][:_MAX_TRIED], row)
+        if not len(replicates):
             continue
-        share = _share(sample, own, other, replicates, scatter)
-        if share and (misfit := np.std(sample - _blend(own, other, share))) < max_misfit:
-            found.append(Mixture(others[place], share, float(misfit)))
-    return min(found, key=lambda mixture: mixture.misfit, default=None)
+        folds = _centered(centers - medians(logs[replicates], axis=0))
+        # A sample that is wholly of another group is mislabelled, and no mixture.
+        as_pure = min(errors[row].var(), (errors[row] - folds).var(axis=1).min())
+        scatter = np.median(errors[replicates].std(axis=1))
+        # Foreign RNA shows in the genes that the sample's own group lacks.
+        gains = np.maximum(folds, 0)
+        leaning = gains @ errors[row] / (np.linalg.norm(gains, axis=1) + 1e-12)
+        found = [
+            _mixture(row, partners[k], folds[k], errors[[row, *replicates]], as_pure)
+            for k in np.argsort(-leaning)[:_MAX_PARTNERS]
+            if partners[k] != codes[row] and folds[k].std() > _MIN_SEPARATION * scatter
+        ]
+        if best := min(filter(None, found), key=lambda mixture: mixture.error, default=None):
+            yield best
 
 
-def _blend(own: np.ndarray, other: np.ndarray, share: float) -> np.ndarray:
-    return np.logaddexp2(own + np.log2(1 - share), other + np.log2(share))
+def _centered(logs: np.ndarray) -> np.ndarray:
+    return logs - medians(logs, axis=1)[:, None]
 
 
-def _markers(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    best = np.argsort(low - high)[:_MAX_MARKERS]
-    return best[(high - low)[best] >= _MIN_LOG2_FOLD]
-
-
-def _shares(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Return how much of the way from ``low`` to ``high`` each value lies, on the linear scale."""
-    return (np.exp2(values - low) - 1) / (np.exp2(high - low) - 1)
-
-
-def _share(
-    sample: np.ndarray, own: np.ndarray, other: np.ndarray, replicates: np.ndarray, scatter: float
-) -> float | None:
-    """Return the share of ``other`` in the sample, if it has plainly more than its replicates."""
-    foreign, native = _markers(own, other), _markers(other, own)
-    excess = (sample - own)[foreign]
-    if len(foreign) < _MIN_MARKERS or np.median(excess) < max(0.5, 1.25 * scatter):
+def _mixture(
+    row: int, partner: int, folds: np.ndarray, errors: np.ndarray, as_pure: float
+) -> Mixture | None:
+    """Test the first row of ``errors``. The others are its replicates."""
+    order = np.argsort(-folds)
+    markers = np.union1d(order[:_MAX_MARKERS], order[-_MAX_MARKERS:])
+    markers = markers[np.abs(folds[markers]) >= _MIN_LOG2_FOLD]
+    if len(foreign := markers[folds[markers] > 0]) < _MIN_MARKERS:
         return None
-    share = np.median(_shares(sample[foreign], own[foreign], other[foreign]))
-    # Mixing raises all of the other group's markers in proportion, where biology raises some.
-    unexplained = (sample - _blend(own, other, min(share, 1 - _MIN_SHARE)))[foreign]
-    if share < _MIN_SHARE or np.linalg.norm(unexplained) > np.linalg.norm(excess) / 1.5:
+    shares = (np.exp2(errors[:, foreign]) - 1) / (np.exp2(folds[foreign]) - 1)
+    share, *usual = np.median(shares, axis=1)
+    lowest = max(_MIN_SHARE, _TIMES_USUAL * np.quantile(np.abs(usual), 0.9))
+    if not lowest <= share <= 1 - _MIN_SHARE:
         return None
-    # Tumours, for one, differ in purity as a matter of course.
-    usual = np.median(_shares(replicates[:, foreign], own[foreign], other[foreign]), axis=1)
-    if share < 2 * np.quantile(np.abs(usual), 0.9):
+    seen, left = errors[0], errors[0] - blend(folds, share)
+    gradient = folds * (folds[markers] @ seen[markers]) / (folds[markers] @ folds[markers])
+    own = [np.sum(left[foreign] ** 2), np.sum(left[markers] ** 2), left.var()]
+    rivals = [np.sum(seen[foreign] ** 2), np.sum((seen - gradient)[markers] ** 2), as_pure]
+    if np.any(own >= np.multiply(_MAX_ERRORS, rivals)):
         return None
-    kept = _shares(sample[native], other[native], own[native])
-    if share > 1 - _MIN_SHARE or (len(native) >= _MIN_MARKERS and np.median(kept) < _MIN_SHARE):
-        return None
-    return float(share)
+    return Mixture(row, partner, share, markers, folds[markers], left.var())

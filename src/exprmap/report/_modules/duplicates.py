@@ -8,7 +8,7 @@ import pandas as pd
 
 from exprmap import get, tl
 from exprmap._utils.messages import counted, distance_name
-from exprmap.report._modules._wording import MAX_NAMED
+from exprmap.report._modules._wording import MAX_NAMED, named
 from exprmap.report._parts import ExplorerPart, Finding, Mark, Module, Section, Table
 from exprmap.report._run import Run
 
@@ -34,7 +34,9 @@ def _pairs(table: pd.DataFrame) -> str:
         f"'{row.name}' {_VERBS[row.relation]} '{row.duplicate_of}'"
         for row in table[:MAX_NAMED].itertuples()
     ]
-    return "; ".join(pairs) + "; the table has the rest" * (len(table) > MAX_NAMED) + "."
+    if len(table) > MAX_NAMED:
+        pairs.append("the table has the rest")
+    return f"{'; '.join(pairs)}."
 
 
 def _names(table: pd.DataFrame) -> list[str]:
@@ -50,6 +52,19 @@ def _findings(run: Run) -> Iterator[Finding]:
         # Without a label, libraries that nearly all come twice were split on purpose.
         is_lane = table["relation"] == "same library"
     lanes, faults = table[is_lane], table[~is_lane]
+    # Lanes that make up a whole class are in no set, and so count singly in the tests.
+    unreplicated = lanes[lanes["set"] == ""]
+    if len(unreplicated):
+        classes = run.obs.loc[unreplicated["name"], run.label].unique()
+        yield Finding(
+            "unreplicated" if len(faults) else "duplicates",
+            "warning",
+            f"The test of '{run.label}' has no biological replicates of {named(classes)}.",
+            f"{_pairs(unreplicated)} They differ by counting noise alone.",
+            advice="The p-values only show that these libraries differ. To learn whether the "
+            "groups do, sequence independent samples.",
+            samples=_names(unreplicated),
+        )
     if len(faults):
         who = f"'{faults['name'].iloc[0]}'" if len(faults) == 1 else counted(len(faults), "sample")
         yield Finding(
@@ -60,7 +75,7 @@ def _findings(run: Run) -> Iterator[Finding]:
             advice="Check where each came from, and keep one of each pair.",
             samples=_names(faults),
         )
-    elif len(lanes):
+    elif len(lanes) and unreplicated.empty:
         yield Finding(
             "duplicates",
             "info",
@@ -69,7 +84,7 @@ def _findings(run: Run) -> Iterator[Finding]:
             advice="Add up the lanes of each library before testing genes.",
             samples=_names(lanes),
         )
-    else:
+    elif table.empty:
         yield Finding("duplicates", "ok", "No sample is a duplicate of another.")
 
 
@@ -80,7 +95,8 @@ def _sections(run: Run) -> Iterator[Section]:
             "Counts with a dispersion of about 1 differ by counting noise alone: one library."
         )
         pairs = get.duplicates(run.adata, "duplicates")
-        text += " No two samples here are that close." * pairs.empty
+        if pairs.empty:
+            text += " No two samples here are that close."
         table = Table("duplicates", "Duplicates", pairs, headings={"name": "Sample", "set": None})
         yield Section("duplicates", "Duplicates", text, [table], folded=pairs.empty)
 

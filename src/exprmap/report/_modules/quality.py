@@ -10,6 +10,7 @@ from exprmap import get, pl, tl
 from exprmap._axis import as_labels
 from exprmap._utils.messages import counted, inform
 from exprmap.core.quality.assessment import shallow_groups
+from exprmap.core.quality.residuals import MILD_MISFIT
 from exprmap.report._modules._wording import named
 from exprmap.report._modules.sex import SEX_FAULTS
 from exprmap.report._parts import (
@@ -28,7 +29,15 @@ from exprmap.report._run import Run
 _MIN_LEFT = 4
 _MAX_SHAPES = 6
 _MAX_IN_HEATMAP, _MAX_IN_PCA = 200, 5000
-_MAX_MARKED, _MAX_EXPLAINED = 30, 4
+_MAX_MARKED, _MAX_EXPLAINED, _N_GENES_NAMED = 30, 4, 3
+_MIN_CLASS_LOG2_FOLD = 0.5
+_CLASSES = {
+    "mitochondrial": "mitochondrial",
+    "ribosomal_rna": "ribosomal RNA",
+    "ribosomal_protein": "ribosomal protein",
+    "haemoglobin": "haemoglobin",
+    "non_coding": "non-coding",
+}
 _HEADINGS = {
     "name": "Sample",
     "total": "Reads",
@@ -51,6 +60,7 @@ _HEADINGS = {
         "iqr",
         "distance",
         "nearest_distance",
+        "score",
         "mixture_share",
         "xist",
         "y",
@@ -72,10 +82,73 @@ def _flags(run: Run) -> pd.DataFrame:
     return get.sample_qc(run.adata, "qc", part="flags")
 
 
-def _reasons(flags: pd.DataFrame) -> str:
+def _genes(run: Run) -> pd.DataFrame:
+    """Return the genes that are furthest off; a result of release 0.2.0 has none."""
+    if "genes" not in run["qc"]:
+        return pd.DataFrame(columns=["name", "of_partner"])
+    return get.sample_qc(run.adata, "qc", part="genes")
+
+
+def _oddities(run: Run, name: str) -> str:
+    """Name a sample's most extreme genes, and the classes of genes that are off as a whole."""
+    genes = _genes(run)
+    genes = genes[(genes["name"] == name) & genes["of_partner"].isna()]
+    if genes.empty:
+        return ""
+    sides = {"high": genes[genes["log2_fold"] > 0], "low": genes[genes["log2_fold"] < 0]}
+    sentences = [
+        f" It is {side} in {named(some['symbol'].unique()[:_N_GENES_NAMED])}."
+        for side, some in sides.items()
+        if len(some)
+    ]
+    for kind, fold in genes.groupby("class")["of_class"].first().items():
+        if kind in _CLASSES and abs(fold) >= _MIN_CLASS_LOG2_FOLD:
+            side = "high" if fold > 0 else "low"
+            sentences.append(
+                f" Its {_CLASSES[kind]} genes are {2 ** abs(fold):.1f} times too {side}."
+            )
+    return "".join(sentences)
+
+
+def _reasons(run: Run, flags: pd.DataFrame) -> str:
     reasons = flags.groupby("name", sort=False)["reason"].agg("; ".join)
-    lines = [f"'{name}': {reason}." for name, reason in reasons[:_MAX_EXPLAINED].items()]
-    return " ".join(lines) + " The table has the rest." * (len(reasons) > _MAX_EXPLAINED)
+    lines = [
+        f"'{name}': {reason}.{_oddities(run, name)}"
+        for name, reason in reasons[:_MAX_EXPLAINED].items()
+    ]
+    if len(reasons) > _MAX_EXPLAINED:
+        lines.append("The table has the rest.")
+    return " ".join(lines)
+
+
+def doubtful(run: Run) -> list[str]:
+    """Name the samples in use that are flagged for their quality, or else the worst misfit."""
+    flags = _flags(run)
+    flags = flags[~flags["check"].isin(SEX_FAULTS) & flags["name"].isin(run.obs.index)]
+    misfit = _misfit(run)
+    return flags["name"].unique().tolist() or misfit[misfit > MILD_MISFIT].index[:1].tolist()
+
+
+def _misfit(run: Run) -> pd.Series:
+    return run.obs.get("qc_misfit", pd.Series(dtype=float)).dropna().sort_values(ascending=False)
+
+
+def _agreement(run: Run) -> Finding:
+    """Say how well the replicates agree, and which sample agrees least."""
+    misfit, headline = _misfit(run), "No sample failed, or stands out for its quality."
+    if misfit.empty or not run.label:
+        return Finding("quality", "ok", headline)
+    worst, usual = misfit.index[0], run.obs["qc_replicate_correlation"].median()
+    detail = (
+        f"A typical sample correlates at {usual:.3f} with what its replicates predict. The "
+        f"furthest off is '{worst}', at {misfit.iloc[0] ** 0.5:.1f} times the usual distance."
+    )
+    if misfit.iloc[0] <= MILD_MISFIT:
+        return Finding("quality", "ok", "No sample failed, and the replicates agree.", detail)
+    detail += (
+        f"{_oddities(run, worst)} That is too little, or shared by other samples, to be a fault."
+    )
+    return Finding("quality", "ok", headline, detail)
 
 
 def _subject(flags: pd.DataFrame) -> tuple[list[str], str, bool]:
@@ -122,7 +195,7 @@ def _depth(run: Run) -> Iterator[Finding]:
 
 def _quality(run: Run, flags: pd.DataFrame) -> Finding:
     if flags.empty:
-        return Finding("quality", "ok", "No sample failed, or stands out for its quality.")
+        return _agreement(run)
     names, who, _ = _subject(flags)
     if not flags["failed"].any():
         is_mixed = flags["check"] == "mixture"
@@ -131,7 +204,7 @@ def _quality(run: Run, flags: pd.DataFrame) -> Finding:
             "quality",
             "warning",
             f"{who} may be {' or '.join(faults[each] for each in is_mixed.unique())}.",
-            _reasons(flags),
+            _reasons(run, flags),
             advice="Doubtful samples stay in, ringed on the maps. Run again with `exclude`, and "
             "see whether your conclusions change.",
             samples=names,
@@ -149,7 +222,9 @@ def _quality(run: Run, flags: pd.DataFrame) -> Finding:
     elif failed[0] in run.obs.index:
         headline = f"{who} failed, but too few samples would be left without."
         advice = "Do not rely on the results below."
-    return Finding("quality", "problem", headline, _reasons(flags), advice=advice, samples=names)
+    return Finding(
+        "quality", "problem", headline, _reasons(run, flags), advice=advice, samples=names
+    )
 
 
 def _sections(run: Run) -> Iterator[Section]:
@@ -163,8 +238,9 @@ def _sections(run: Run) -> Iterator[Section]:
         }
         caption = "A dot for each sample, and a line at the median. Flagged samples are ringed."
         score = (
-            "The worst come first. The score is the distance from the replicates, as a robust "
-            "z-score: values up to about 3 are usual. Correlations are with all other samples, "
+            "The worst come first. Misfit is the variance of a sample's differences from what the "
+            "others predict, and isolation its distance from the most similar samples: 1 is usual "
+            "for both. Correlations are with all other samples, "
             "and with those of the same label. Classes of genes are given as shares of the reads. "
             "Length bias is the log2 fold change from a typical sample per tenfold of gene length."
         )
@@ -176,6 +252,7 @@ def _sections(run: Run) -> Iterator[Section]:
             [
                 Figure("sample_qc", "Quality measures", lambda: pl.sample_qc(adata, "qc"), caption),
                 Table("quality", "Quality measures", table, score, headings),
+                *_evidence(run),
             ],
             folded=not (run.is_experiment or table["flag"].any()),
         )
@@ -188,6 +265,20 @@ def _sections(run: Run) -> Iterator[Section]:
             list(_overview(run)),
             folded=not run.is_experiment,
         )
+
+
+def _evidence(run: Run) -> Iterator[Figure | Table]:
+    genes = _genes(run)
+    if genes["of_partner"].notna().any():
+        yield Figure(
+            "mixtures",
+            "Evidence of mixing",
+            lambda: pl.sample_qc(run.adata, "qc", mixtures=True),
+            "Each dot is a marker of one of the two groups. A pure sample would follow the dotted "
+            "line, and a mixture the curve: foreign markers rise, and its own hardly fall.",
+        )
+    if len(genes):
+        yield Table("odd_genes", "The genes that are furthest off", genes, on_page=False)
 
 
 def _overview(run: Run) -> Iterator[Figure]:
@@ -220,8 +311,8 @@ def _explorer(run: Run) -> Iterator[ExplorerPart]:
 def _methods(run: Run) -> Iterator[str]:
     if "qc" in run:
         yield (
-            "Samples were checked for depth, missing values, distribution and distance from their "
-            "nearest neighbours and replicates."
+            "Samples were checked for depth, missing values, mixing, and their errors when "
+            "predicted from the other samples."
         )
     if n_left_out := run.adata.n_obs - run.n_samples:
         n_asked = len(run.options.exclude)
