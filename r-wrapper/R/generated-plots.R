@@ -551,12 +551,15 @@ plotSampleDistances <- function(x, annotations = NULL, metric = "euclidean",
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param key The name of the stored result, where there are several.
+#' @param mixtures Draw the evidence for each mixture instead: how far the
+#'   markers of both groups are off in the sample, beside the curve that its
+#'   share of the other group predicts.
 #' @return A ggplot object.
 #' @seealso [runSampleQC()], [getSampleQC()]
 #' @examples
 #' plotSampleQC(runSampleQC(datasetTissues()[, 1:30], "tissue"))
 #' @export
-plotSampleQC <- function(x, key = NULL) {
+plotSampleQC <- function(x, key = NULL, mixtures = FALSE) {
     .plot("pl.sample_qc", environment())
 }
 

@@ -694,19 +694,24 @@ getSampleDistances <- function(x, annotations = NULL, metric = "euclidean",
 #'   data frame, with the genes in rows.
 #' @param key The name of the stored result, where there are several.
 #' @param part `"samples"`, or `"flags"` for a row for each flag: `name`,
-#'   `check`, `failed`, `value` and `reason`.
+#'   `check`, `failed`, `value` and `reason`. `"genes"` lists, for up to 12
+#'   misfits, the genes that are furthest from what the other samples predict:
+#'   `name`, `gene`, `symbol`, `class`, `log2_fold`, and `of_class` (the median
+#'   of the class). For a mixture it lists both groups' markers, with their fold
+#'   change in the other group as `of_partner`.
 #' @return A row for each sample, the worst first: `name`, `label`, `flag`,
 #'   `failed`, `reason`, `sex` and `y_low`. Then the measures: `total` (reads),
 #'   `detected` (genes), `top_share` (of the 50 top genes, or the top 5% if
 #'   fewer), `missing` (a share), `median` and `iqr` (of the log values),
 #'   `correlation` (with the median of all samples), `replicate_correlation`,
-#'   `distance` (from the replicates' median, in log2 units),
-#'   `nearest_distance`, `score` (`distance` as a robust z-score),
-#'   `mitochondrial_share`, `ribosomal_rna_share`, `ribosomal_protein_share`,
-#'   `haemoglobin_share`, `non_coding_share`, `length_bias` (the log2 fold
-#'   change from a typical sample for each tenfold of gene length),
-#'   `mixture_share`, and the log levels `xist` and `y`. A measure that does not
-#'   apply is missing.
+#'   `distance` (from what the other samples predict, in log2 units),
+#'   `nearest_distance`, `misfit` (the variance of those errors, where 1 is
+#'   usual), `isolation` (the distance from the most similar samples, where 1 is
+#'   usual), `score` (`misfit` as a robust z-score), `mitochondrial_share`,
+#'   `ribosomal_rna_share`, `ribosomal_protein_share`, `haemoglobin_share`,
+#'   `non_coding_share`, `length_bias` (the log2 fold change from a typical
+#'   sample for each tenfold of gene length), `mixture_share`, and the log
+#'   levels `xist` and `y`. A measure that does not apply is missing.
 #' @seealso [runSampleQC()], [plotSampleQC()]
 #' @examples
 #' head(getSampleQC(runSampleQC(datasetTissues(), "tissue")))

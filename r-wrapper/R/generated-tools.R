@@ -1517,8 +1517,9 @@ calculatePurity <- function(x, groupby, label, block = NULL,
 #'   mixed or of another sex
 #' @description It takes the values as they were read, or normalised, and works
 #'   best on all genes. If `assay(x)` or `logcounts` has a assay `counts` beside
-#'   it, that is read, unless `assay.type` is `"X"`. A sample that fits another
-#'   label is sound, and is left to [runOutliers()].
+#'   it, that is read, unless `assay.type` is `"X"`. Each sample is predicted
+#'   from the others by the design's model (see [runDesign()]). A sample that
+#'   fits another label is sound, and is left to [runOutliers()].
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -1538,12 +1539,12 @@ calculatePurity <- function(x, groupby, label, block = NULL,
 #' @return Writes `colData(x)$qc_flag`, `qc_reason`, `qc_failed` (too bad to
 #'   analyse), `qc_sex`, `qc_score` (the highest agrees least with its
 #'   replicates), and the other measures of [getSampleQC()] as `qc_*`.
-#'   `metadata(x)$qc$table` has a row for each flag. `runSampleQC()` returns `x`
-#'   with these results; a matrix comes back as a `SingleCellExperiment`.
-#'   `calculateSampleQC()` returns a list of the tables, numbers and columns,
-#'   with the settings in `params`. [exprmap-package] tells where each class
-#'   keeps results.
-#' @seealso [runOutliers()], [getSampleQC()], [plotSampleQC()]
+#'   `metadata(x)$qc$table` has a row for each flag, and `genes` the genes that
+#'   are furthest off. `runSampleQC()` returns `x` with these results; a matrix
+#'   comes back as a `SingleCellExperiment`. `calculateSampleQC()` returns a
+#'   list of the tables, numbers and columns, with the settings in `params`.
+#'   [exprmap-package] tells where each class keeps results.
+#' @seealso [runDesign()], [runOutliers()], [getSampleQC()], [plotSampleQC()]
 #' @aliases runSampleQC,ANY-method runSampleQC,matrix-method
 #'   runSampleQC,SummarizedExperiment-method
 #'   runSampleQC,SingleCellExperiment-method runSampleQC,ExpressionSet-method

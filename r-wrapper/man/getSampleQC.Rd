@@ -14,7 +14,11 @@ data frame, with the genes in rows.}
 \item{key}{The name of the stored result, where there are several.}
 
 \item{part}{\code{"samples"}, or \code{"flags"} for a row for each flag: \code{name},
-\code{check}, \code{failed}, \code{value} and \code{reason}.}
+\code{check}, \code{failed}, \code{value} and \code{reason}. \code{"genes"} lists, for up to 12
+misfits, the genes that are furthest from what the other samples predict:
+\code{name}, \code{gene}, \code{symbol}, \code{class}, \code{log2_fold}, and \code{of_class} (the median
+of the class). For a mixture it lists both groups' markers, with their fold
+change in the other group as \code{of_partner}.}
 }
 \value{
 A row for each sample, the worst first: \code{name}, \code{label}, \code{flag},
@@ -22,13 +26,14 @@ A row for each sample, the worst first: \code{name}, \code{label}, \code{flag},
 \code{detected} (genes), \code{top_share} (of the 50 top genes, or the top 5\% if
 fewer), \code{missing} (a share), \code{median} and \code{iqr} (of the log values),
 \code{correlation} (with the median of all samples), \code{replicate_correlation},
-\code{distance} (from the replicates' median, in log2 units),
-\code{nearest_distance}, \code{score} (\code{distance} as a robust z-score),
-\code{mitochondrial_share}, \code{ribosomal_rna_share}, \code{ribosomal_protein_share},
-\code{haemoglobin_share}, \code{non_coding_share}, \code{length_bias} (the log2 fold
-change from a typical sample for each tenfold of gene length),
-\code{mixture_share}, and the log levels \code{xist} and \code{y}. A measure that does not
-apply is missing.
+\code{distance} (from what the other samples predict, in log2 units),
+\code{nearest_distance}, \code{misfit} (the variance of those errors, where 1 is
+usual), \code{isolation} (the distance from the most similar samples, where 1 is
+usual), \code{score} (\code{misfit} as a robust z-score), \code{mitochondrial_share},
+\code{ribosomal_rna_share}, \code{ribosomal_protein_share}, \code{haemoglobin_share},
+\code{non_coding_share}, \code{length_bias} (the log2 fold change from a typical
+sample for each tenfold of gene length), \code{mixture_share}, and the log
+levels \code{xist} and \code{y}. A measure that does not apply is missing.
 }
 \description{
 Return the results of \code{\link[=runSampleQC]{runSampleQC()}}.

@@ -4,7 +4,7 @@
 \alias{plotSampleQC}
 \title{Draw each sample's measures from \code{\link[=runSampleQC]{runSampleQC()}}, and ring the flagged}
 \usage{
-plotSampleQC(x, key = NULL)
+plotSampleQC(x, key = NULL, mixtures = FALSE)
 }
 \arguments{
 \item{x}{A \code{SummarizedExperiment} (such as a \code{DESeqDataSet} or
@@ -12,6 +12,10 @@ plotSampleQC(x, key = NULL)
 data frame, with the genes in rows.}
 
 \item{key}{The name of the stored result, where there are several.}
+
+\item{mixtures}{Draw the evidence for each mixture instead: how far the
+markers of both groups are off in the sample, beside the curve that its
+share of the other group predicts.}
 }
 \value{
 A ggplot object.

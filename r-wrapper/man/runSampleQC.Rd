@@ -64,21 +64,22 @@ default.}
 Writes \code{colData(x)$qc_flag}, \code{qc_reason}, \code{qc_failed} (too bad to
 analyse), \code{qc_sex}, \code{qc_score} (the highest agrees least with its
 replicates), and the other measures of \code{\link[=getSampleQC]{getSampleQC()}} as \verb{qc_*}.
-\code{metadata(x)$qc$table} has a row for each flag. \code{runSampleQC()} returns \code{x}
-with these results; a matrix comes back as a \code{SingleCellExperiment}.
-\code{calculateSampleQC()} returns a list of the tables, numbers and columns,
-with the settings in \code{params}. \link{exprmap-package} tells where each class
-keeps results.
+\code{metadata(x)$qc$table} has a row for each flag, and \code{genes} the genes that
+are furthest off. \code{runSampleQC()} returns \code{x} with these results; a matrix
+comes back as a \code{SingleCellExperiment}. \code{calculateSampleQC()} returns a
+list of the tables, numbers and columns, with the settings in \code{params}.
+\link{exprmap-package} tells where each class keeps results.
 }
 \description{
 It takes the values as they were read, or normalised, and works
 best on all genes. If \code{assay(x)} or \code{logcounts} has a assay \code{counts} beside
-it, that is read, unless \code{assay.type} is \code{"X"}. A sample that fits another
-label is sound, and is left to \code{\link[=runOutliers]{runOutliers()}}.
+it, that is read, unless \code{assay.type} is \code{"X"}. Each sample is predicted
+from the others by the design's model (see \code{\link[=runDesign]{runDesign()}}). A sample that
+fits another label is sound, and is left to \code{\link[=runOutliers]{runOutliers()}}.
 }
 \examples{
 table(runSampleQC(datasetTissues(), "tissue")$qc_flag)
 }
 \seealso{
-\code{\link[=runOutliers]{runOutliers()}}, \code{\link[=getSampleQC]{getSampleQC()}}, \code{\link[=plotSampleQC]{plotSampleQC()}}
+\code{\link[=runDesign]{runDesign()}}, \code{\link[=runOutliers]{runOutliers()}}, \code{\link[=getSampleQC]{getSampleQC()}}, \code{\link[=plotSampleQC]{plotSampleQC()}}
 }

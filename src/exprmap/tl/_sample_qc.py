@@ -139,7 +139,7 @@ def _replicates(items: Items, label: str | None, codes: np.ndarray) -> Replicate
     finest = max(classes, key=lambda name: classes[name].max(), default=None)
     strata = np.zeros(len(items), int) if finest is None else combine(classes[finest] + 1)
     matrix = model_matrix([term for term in terms if term != (finest,)], sheet)
-    return Replicates(Model(matrix, strata), codes, tuple(classes.values()))
+    return Replicates(Model(matrix, strata), codes, [codes, *classes.values()])
 
 
 def _odd_genes(

@@ -62,16 +62,16 @@ class Flag:
 
 @dataclass(frozen=True)
 class Replicates:
-    """The design's ``model``, and the class codes of the ``label`` and of its ``other`` columns."""
+    """The design's ``model``, the codes of the ``label``, and those of all its ``classes``."""
 
     model: Model
     label: np.ndarray
-    others: tuple[np.ndarray, ...] = ()
+    classes: list[np.ndarray]
 
     def of(self, rows: np.ndarray) -> Replicates:
         """Go on with some of the samples."""
         model = Model(self.model.matrix[rows], combine(self.model.strata[rows]))
-        return Replicates(model, self.label[rows], tuple(codes[rows] for codes in self.others))
+        return Replicates(model, self.label[rows], [codes[rows] for codes in self.classes])
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def assess(
         for row in np.flatnonzero(is_flat | judged.other_scale)
     ]
     while True:
-        sound = ~np.isin(measures.index, [flag.row for flag in failures])
+        sound = ~measures.index.isin([flag.row for flag in failures])
         if len(rows := np.flatnonzero(sound)) < MIN_SAMPLES:
             raise UnsuitableDataError(
                 f"Quality control needs {MIN_SAMPLES} samples with usable values, "
@@ -119,10 +119,9 @@ def assess(
             factors = size_factors(x, sound)[0] if judged.kind == "counts" else None
             profiles = Profiles.of(x, judged, sound, factors)
             logs = np.where(np.isnan(profiles.logs), profiles.typical, profiles.logs)
-            measures["correlation"] = correlation(logs, profiles.typical)
             fit = left_out(own.model, profiles.logs[rows], profiles.noise(rows))
             compared = measures[sound].assign(**_agreement(logs[rows], fit, own))
-            flags += _likeness_flags(compared, profiles, np.nan_to_num(fit.errors))
+            flags += _likeness_flags(compared, profiles)
         if not any(flag.failed for flag in flags):
             break
         failures += [flag for flag in flags if flag.failed]
@@ -134,6 +133,7 @@ def assess(
     measures = measures.join(compared.drop(columns=measures.columns)).assign(
         median=np.where(is_flat, np.nan, median),
         iqr=upper - lower,
+        correlation=correlation(logs, profiles.typical),
         length_bias=profiles.length_bias(lengths),
         mixture_share=pd.Series({row: each.share for row, each in mixtures.items()}, dtype=float),
     )
@@ -173,7 +173,7 @@ def shallow_groups(totals: np.ndarray, codes: np.ndarray) -> dict[int, float]:
 
 
 def _library_flags(measures: pd.DataFrame, codes: np.ndarray) -> Iterator[Flag]:
-    rows, missing, totals = measures.index, *measures[["missing", "total"]].to_numpy().T
+    rows, (missing, totals) = measures.index, measures[["missing", "total"]].to_numpy().T
     present = relative(1 - missing)
     for k in np.flatnonzero(_is_outlier(-np.log(present)) & (present < _PRESENT[0])):
         yield Flag(rows[k], "missing", missing[k], failed=present[k] < _PRESENT[1])
@@ -197,14 +197,12 @@ def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, 
     """
     n, errors = len(logs), np.nan_to_num(fit.errors)
     near, distances = neighbors(logs, fit.misfit, min(_N_NEIGHBORS, max(n // 2, 1)))
-    apart = distances[:, 0], neighbors(errors, fit.misfit, _company(n))[1][:, -1]
-    # Some groups are looser than others, whether or not the sheet names them.
-    groupings = design.label, *design.others
-    isolation = np.minimum.reduce(
-        [
-            np.minimum(relative(each, groupings), each / (np.median(each[near], axis=1) + 1e-9))
-            for each in apart
-        ]
+    shared = neighbors(errors, fit.misfit, _company(n))[1][:, -1]
+    # Two samples that predict only each other have opposite errors, and so no spread of their own.
+    sizes = [np.bincount(codes + 1)[codes + 1] for codes in design.classes]
+    larger = [np.where(size > 2, c, -1) for size, c in zip(sizes, design.classes, strict=True)]
+    isolation = np.minimum(
+        relative(distances[:, 0], design.classes, near), relative(shared, larger, near)
     )
     predicted = np.where(np.isnan(fit.misfit), np.nan, 1)
     with_label = np.where(design.label >= 0, predicted, np.nan)
@@ -219,30 +217,23 @@ def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, 
     }
 
 
-def _likeness_flags(
-    measures: pd.DataFrame, profiles: Profiles, errors: np.ndarray
-) -> Iterator[Flag]:
+def _likeness_flags(measures: pd.DataFrame, profiles: Profiles) -> Iterator[Flag]:
     rows, n_genes = measures.index, len(profiles.genes)
     if len(rows) < _MIN_SAMPLES_TO_COMPARE or n_genes < _MIN_GENES_TO_COMPARE:
         return
-    columns = ["misfit", "isolation", "nearest_correlation", "detected"]
-    misfit, isolation, best, detected = measures[columns].to_numpy(float).T
+    columns = ["misfit", "isolation", "nearest_distance", "nearest_correlation", "detected"]
+    misfit, isolation, nearest, best, detected = measures[columns].to_numpy(float).T
     # A MAD is about as precise as the standard deviation of half as many values.
     df, is_isolated = len(rows) / 2, isolation > _ISOLATION[0]
     is_gross = (misfit > _GROSS_MISFIT) & (isolation > _ISOLATION_IF_GROSS)
     is_far = is_isolated & (is_gross | _is_outlier(np.log(isolation + 1e-9), df))
     is_far |= is_gross & _is_outlier(np.log(misfit), df)
-    is_noise = (isolation > _ISOLATION[1]) & (best < 4 / np.sqrt(n_genes))
+    is_noise = (relative(nearest) > _ISOLATION[1]) & (best < 4 / np.sqrt(n_genes))
     # Once depth is normalised away, lost genes are what is left of a failed library.
     failed = is_noise | ((isolation > _ISOLATION[1]) & (relative(detected) < _PRESENT[0]))
     # The only sample of its label has no misfit, and is expected to differ.
-    unlike = np.flatnonzero(is_noise | (is_far & (misfit > MILD_MISFIT)))
-    typical = measures["correlation"].to_numpy()[unlike]
-    for k, own in zip(unlike, typical, strict=True):
-        # Two samples that predict only each other have opposite errors. Blame the less typical.
-        is_mirror = correlation(errors[unlike], errors[k]) < -0.999
-        if not (is_mirror & (typical < own)).any():
-            yield Flag(rows[k], "unlike", np.nan if is_noise[k] else misfit[k], failed=failed[k])
+    for k in np.flatnonzero(is_noise | (is_far & (misfit > MILD_MISFIT))):
+        yield Flag(rows[k], "unlike", np.nan if is_noise[k] else misfit[k], failed=failed[k])
 
     # Size factors take care of a shift in counts.
     shift = profiles.shift[rows] * (profiles.factors is None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,10 +67,13 @@ def _leverages(model: Model, weights: np.ndarray) -> np.ndarray:
     return weights * (of_strata + np.sum(within @ design.inverse[0] * within, axis=1))[:, None]
 
 
-def relative(values: np.ndarray, groupings: tuple[np.ndarray, ...] = ()) -> np.ndarray:
-    """Divide by the median of all, or by that of a sample's group if it is higher.
+def relative(
+    values: np.ndarray, groupings: Sequence[np.ndarray] = (), near: np.ndarray | None = None
+) -> np.ndarray:
+    """Divide by the median of all, or by that of a sample's group or neighbours if it is higher.
 
-    Each grouping gives class codes, with -1 for none. A group's highest value is left out.
+    Some groups are looser than others, whether or not the sheet names them. Each grouping gives
+    class codes, with -1 for none, and a group's highest value has no say.
     """
     series = pd.Series(values + _ROUNDING)
     usual = np.full(len(series), series.dropna().median())
@@ -77,6 +81,8 @@ def relative(values: np.ndarray, groupings: tuple[np.ndarray, ...] = ()) -> np.n
         is_highest = series.groupby(codes).rank(method="first", ascending=False) == 1
         of_group = series.mask(is_highest | (codes < 0)).groupby(codes).transform("median")
         usual = np.fmax(usual, of_group.to_numpy())
+    if near is not None:
+        usual = np.fmax(usual, np.median(values[near], axis=1))
     return series.to_numpy() / usual
 
 

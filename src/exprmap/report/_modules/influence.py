@@ -54,4 +54,4 @@ def _findings(run: Run) -> Iterator[Finding]:
         )
 
 
-MODULE = Module(order=37, question="design", steps=_steps, findings=_findings)
+MODULE = Module(needs=["effects"], question="design", steps=_steps, findings=_findings)
