@@ -10,7 +10,7 @@ import numpy as np
 
 from exprmap._axis import Items
 from exprmap._axis.scale_check import judgement_of
-from exprmap._utils.arrays import dense, stored_values
+from exprmap._utils.arrays import stored_values
 from exprmap._utils.blocks import Blocks
 from exprmap.core.preprocess.normalizing import Normalized, divide, normalize
 from exprmap.core.preprocess.sample_summary import sample_summary
