@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exprmap._axis import Items, as_labels
+from exprmap._axis import Items, as_labels, select
 from exprmap._lookup.gene_ids import gene_facts
 from exprmap._lookup.gene_tables import COLLECTIONS, bundled_sets
 from exprmap._lookup.symbols import (
@@ -66,7 +66,7 @@ def match_gene_sets(items: Items, gene_sets: Any, gene_symbols: str | None) -> M
     by_own_name = ~names.index.isin(symbols.index) & (by_name | (by_name.sum() >= by_symbol.sum()))
     genes = pd.concat([symbols, names[by_own_name]]).rename_axis("row").reset_index(name="gene")
     if genes["gene"].duplicated().any():
-        variances = feature_variances(items.matrix(keep_sparse=True).T)[0]
+        variances = _variances(items)
         rows = genes["row"].to_numpy()
         genes = genes.iloc[np.lexsort((names.to_numpy(str)[rows], -variances[rows]))]
     genes["standing"] = genes.groupby("gene")["row"].transform("first")
@@ -102,7 +102,7 @@ def _match_bundled(items: Items, collection: str) -> MatchedSets:
     symbols = symbols[is_coding | symbols.isin(pairs["target"])]
     if (is_repeated := symbols.duplicated(keep=False)).any():
         repeated = symbols.index[is_repeated]
-        variances = feature_variances(items.keep(repeated).matrix(keep_sparse=True).T)[0]
+        variances = _variances(items.keep(repeated))
         ranked = symbols[repeated[np.lexsort((items.names[repeated], -variances))]]
         symbols = symbols.drop(ranked.index[ranked.duplicated()])
     places = pd.Index(symbols).get_indexer(pairs["target"])
@@ -150,3 +150,9 @@ def _as_pairs(gene_sets: Any) -> pd.DataFrame:
     if pairs.empty:
         raise ValueError("`gene_sets` holds no genes.")
     return pairs
+
+
+def _variances(genes: Items) -> np.ndarray:
+    genes.record_values()
+    samples = select(genes.adata, layer=genes.layer or "X").keep(genes.features)
+    return feature_variances(samples.blocks(keep_sparse=True).part(columns=genes.rows))[0]
