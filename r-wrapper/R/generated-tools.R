@@ -1329,6 +1329,8 @@ calculateOutliers <- function(x, label, groupby = NULL, method = "model",
 #'   data frame, with the genes in rows.
 #' @param scale How each item is scaled first: `"none"`, `"zscore"` or
 #'   `"minmax"`.
+#' @param n_pcs How many components to keep, if the data has so many. The first
+#'   two are the map.
 #' @param axis `"samples"` analyses the samples and `"genes"` the genes.
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
@@ -1359,15 +1361,15 @@ calculateOutliers <- function(x, label, groupby = NULL, method = "model",
 #' @examples
 #' head(calculatePcaMap(datasetTissues()))
 #' @export
-runPcaMap <- function(x, scale = "none", axis = "samples", assay.type = NULL,
-    dimred = NULL, subset_col = NULL, subset_row = NULL, name = NULL,
-    num.threads = NULL) {
+runPcaMap <- function(x, scale = "none", n_pcs = 2, axis = "samples",
+    assay.type = NULL, dimred = NULL, subset_col = NULL, subset_row = NULL,
+    name = NULL, num.threads = NULL) {
     .run("tl.pca_map", environment())
 }
 
 #' @rdname runPcaMap
 #' @export
-calculatePcaMap <- function(x, scale = "none", axis = "samples",
+calculatePcaMap <- function(x, scale = "none", n_pcs = 2, axis = "samples",
     assay.type = NULL, dimred = NULL, subset_col = NULL, subset_row = NULL,
     name = NULL, num.threads = NULL) {
     .calculate("tl.pca_map", environment())

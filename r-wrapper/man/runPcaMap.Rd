@@ -19,6 +19,7 @@ t-SNE map}
 runPcaMap(
   x,
   scale = "none",
+  n_pcs = 2,
   axis = "samples",
   assay.type = NULL,
   dimred = NULL,
@@ -31,6 +32,7 @@ runPcaMap(
 calculatePcaMap(
   x,
   scale = "none",
+  n_pcs = 2,
   axis = "samples",
   assay.type = NULL,
   dimred = NULL,
@@ -47,6 +49,9 @@ data frame, with the genes in rows.}
 
 \item{scale}{How each item is scaled first: \code{"none"}, \code{"zscore"} or
 \code{"minmax"}.}
+
+\item{n_pcs}{How many components to keep, if the data has so many. The first
+two are the map.}
 
 \item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from exprmap._axis import Axis, Mask, Results, select, tool
+from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.variance import feature_variances
@@ -17,6 +18,7 @@ def pca_map(
     adata: AnnData,
     *,
     scale: str = "none",
+    n_pcs: int = 2,
     axis: Axis = "obs",
     layer: str | None = None,
     use_rep: str | None = None,
@@ -34,6 +36,8 @@ def pca_map(
     ----------
     {adata}
     {scale}
+    n_pcs
+        How many components to keep, if the data has so many. The first two are the map.
     {axis}
     {layer}
     {use_rep}
@@ -53,11 +57,12 @@ def pca_map(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var
     )
     key = items.key("pca_map", key_added)
+    n_pcs = whole_number("n_pcs", n_pcs, minimum=2)
     data = map_input(items, scale)
     if data.max_components < 2:
         raise UnsuitableDataError(f"A map needs at least two {items.feature_noun}s. Select more.")
-    coords = principal_components(data.x, 2, n_jobs=n_jobs)
-    results = Results(data.items, key, "pca_map", scale=scale)
+    coords = principal_components(data.x, n_pcs, n_jobs=n_jobs)
+    results = Results(data.items, key, "pca_map", scale=scale, n_pcs=n_pcs)
     results.coords(f"X_{key}", coords)
     results.summary(
         variance_ratio=coords.var(axis=0, ddof=1) / feature_variances(data.x)[0].sum(),

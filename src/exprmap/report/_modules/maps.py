@@ -10,13 +10,15 @@ from exprmap.report._modules._wording import map_caption
 from exprmap.report._parts import Column, ExplorerPart, Map, Module
 from exprmap.report._run import Run
 
+_N_COMPONENTS = 10
+
 
 def _steps(run: Run) -> None:
     inform("Mapping the samples.")
     n_restarts = run.options.n_restarts
     if n_restarts is None and run.n_samples > 3000:
         n_restarts = 4 if run.n_samples <= 10_000 else 1
-    run.attempt("pca_map", tl.pca_map, what="PCA", **run.where)
+    run.attempt("pca_map", tl.pca_map, what="PCA", n_pcs=_N_COMPONENTS, **run.where)
     perplexity = run.options.perplexity
     run.require("tsne", tl.tsne, perplexity=perplexity, n_restarts=n_restarts, **run.where)
     run.attempt("map_quality", tl.map_quality, "tsne", what="the check of the t-SNE map")
@@ -29,9 +31,9 @@ def _explorer(run: Run) -> Iterator[ExplorerPart]:
         pca = Map(
             "pca_map",
             "PCA",
-            "The axes are the two directions in which the samples differ most, with their shares "
-            "of all variation. Similar samples lie close together.",
-            axes=[f"PC{k + 1} ({share:.0%})" for k, share in enumerate(shares[:2])],
+            "The components are the directions in which the samples differ most, each with its "
+            "share of all variation. Similar samples lie close together.",
+            axes=[f"PC{k + 1} ({share:.1%})" for k, share in enumerate(shares) if share or k < 2],
         )
         maps.insert(0 if run.is_experiment else 1, pca)
     yield from maps

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+import pandas as pd
+
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, listed
 from exprmap.core.stats.significance import ALPHA
@@ -85,16 +87,22 @@ def _findings(run: Run) -> Iterator[Finding]:
         yield Finding(name, "info", headline, detail.strip())
 
 
+def _best(run: Run, key: str, most: int) -> pd.DataFrame:
+    """Return each group's best markers, without filling the list with other genes."""
+    table = get.markers(run.adata, key, n_top=run[key]["params"]["n_top"])
+    return table[table["is_marker"]].groupby("group", observed=True).head(most)
+
+
 def _sections(run: Run) -> Iterator[Section]:
     for number, (key, groupby) in enumerate(marker_keys(run).items()):
         n_groups, note = len(run[key]["groups"]), run[key]["p_value_note"]
-        n_top = min(_MAX_OF_GROUP, _MAX_IN_TABLE // n_groups, run[key]["params"]["n_top"])
-        table = get.markers(run.adata, key, n_top=n_top)
+        n_top = min(_MAX_OF_GROUP, _MAX_IN_TABLE // n_groups)
+        table = _best(run, key, n_top)
         table = table.drop(columns=["p_value", "p_adjusted"]) if note else table
         has_symbols = (table["gene"] != table["symbol"]).any()
         parts: list[Figure | Table] = []
         # The explorer has the heat map of any other group.
-        if not number and n_groups <= _MAX_GROUPS_DRAWN and table["is_marker"].any():
+        if not number and n_groups <= _MAX_GROUPS_DRAWN and len(table):
             bars = run.highlighted()[:_MAX_BARS]
             draw = partial(pl.heatmap, run.adata, key, annotations=bars)
             caption = (
@@ -102,7 +110,7 @@ def _sections(run: Run) -> Iterator[Section]:
             )
             parts.append(Figure(key, f"The best markers of {whose(run, groupby)}", draw, caption))
         headings = _HEADINGS | ({} if has_symbols else {"symbol": None})
-        parts.append(Table(key, f"The best {n_top} genes of each group", table, headings=headings))
+        parts.append(Table(key, f"Up to {n_top} markers of each group", table, headings=headings))
         text = (
             "A marker is higher in one group than in all other samples. A log2 fold change of 1 is "
             "a doubling. The AUC is how often a sample of the group has more of the gene than "
@@ -114,8 +122,7 @@ def _sections(run: Run) -> Iterator[Section]:
 
 def _explorer(run: Run) -> Iterator[ExplorerPart]:
     for key, groupby in marker_keys(run).items():
-        table = get.markers(run.adata, key, n_top=min(_N_EXPLORED, run[key]["params"]["n_top"]))
-        yield Markers(groupby, table[table["is_marker"]])
+        yield Markers(groupby, _best(run, key, _N_EXPLORED))
 
 
 def _methods(run: Run) -> Iterator[str]:

@@ -24,8 +24,10 @@ from exprmap.report._run import Run
 # At a byte each, these values take 4 MB of the page.
 _MAX_VALUES = 3_000_000
 _MAX_GENES = 40_000
-# More points only slow the page down.
-_MAX_SAMPLES = 20_000
+# Of a larger study, the page has the values of a draw of samples, which leaves room for more genes.
+_MAX_WITH_VALUES = 3000
+_MAX_SAMPLES = 100_000
+_MAX_GENE_NAMES = 100_000
 _MAX_MARKERS = 25
 _MIN_MARKERS = 5
 _MISSING = 255
@@ -40,14 +42,17 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
     run = content.run
     adata = run.adata
     markers = _top_markers(content)
-    genes, embedded = _gene_rows(content, markers)
+    genes, n_embedded, n_varying = _gene_rows(content, markers)
     gene_at = pd.Series(np.arange(len(genes)), adata.var_names[genes])
     symbols = gene_symbols(adata).iloc[genes]
     symbols = symbols.mask(symbols == adata.var_names[genes])
     notes: dict[str, list[str]] = {}
     for mark in content.every(Mark):
         notes.setdefault(mark.sample, []).append(mark.note)
-    samples = _sample_rows(adata.obs_names.isin(list(notes)))
+    is_marked = adata.obs_names.isin(list(notes))
+    samples = _draw(is_marked, _MAX_SAMPLES)
+    in_use = adata.obs_names[samples].isin(run.obs.index)
+    with_values = np.flatnonzero(in_use)[_draw(is_marked[samples][in_use], _MAX_WITH_VALUES)]
     rows: dict[Axis, np.ndarray] = {"obs": samples, "var": genes}
     names, first = adata.obs_names[samples], run.highlighted()
     own = [Column(name, str(name)) for name in dict.fromkeys([*first, *annotations])]
@@ -55,7 +60,8 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
     return {
         "obs": {
             "names": names.tolist(),
-            "leftOut": np.flatnonzero(~names.isin(run.obs.index)).tolist(),
+            "leftOut": np.flatnonzero(~in_use).tolist(),
+            "excluded": list(run.options.exclude),
             "notes": {k: ". ".join(notes[n]) for k, n in enumerate(names) if n in notes},
             "columns": [
                 _column(run, each, rows["obs"], is_result=each in results)
@@ -69,7 +75,8 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
             "names": adata.var_names[genes].tolist(),
             "symbols": cells(symbols) if symbols.notna().any() else None,
             "columns": [_column(run, c, genes, is_result=True) for c in results if c.axis == "var"],
-            "annotations": _gene_annotations(run, genes),
+            "annotations": _gene_annotations(run, genes[:n_embedded]),
+            "nVarying": n_varying,
             "total": adata.n_vars,
         },
         "maps": [_map(run, each, rows[each.axis]) for each in content.every(Map)],
@@ -80,44 +87,41 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
             }
             for groupby, frame in markers.items()
         },
-        "expression": _expression(run, samples, genes[:embedded]),
+        "expression": _expression(run, samples[with_values], genes[:n_embedded])
+        | {"samples": with_values.tolist()},
+        "isCommand": "loading" in run["report"],
     }
 
 
-def _sample_rows(is_marked: np.ndarray) -> np.ndarray:
-    """Return the page's samples: all or, of too many, the marked ones and a random draw."""
+def _draw(is_marked: np.ndarray, most: int) -> np.ndarray:
+    """Return all positions or, of too many, the marked ones and a random draw."""
     drawn = np.random.default_rng(0).permutation(len(is_marked))
-    marked = drawn[is_marked[drawn]][: _MAX_SAMPLES // 2]
-    return np.sort(pd.unique(np.r_[marked, drawn])[:_MAX_SAMPLES])
+    marked = drawn[is_marked[drawn]][: most // 10]
+    return np.sort(pd.unique(np.r_[marked, drawn])[:most])
 
 
 def _top_markers(content: Content) -> dict[str, pd.DataFrame]:
     """Keep as many of each group's markers as leave room for other genes."""
     parts = content.every(Markers)
     n_groups = max(1, sum(part.frame["group"].nunique() for part in parts))
-    room = _MAX_VALUES // min(content.run.adata.n_obs, _MAX_SAMPLES) // n_groups
+    room = _MAX_VALUES // min(content.run.n_samples, _MAX_WITH_VALUES) // n_groups
     n_top = int(np.clip(room, _MIN_MARKERS, _MAX_MARKERS))
     return {part.groupby: part.frame.groupby("group", observed=True).head(n_top) for part in parts}
 
 
-def _gene_rows(content: Content, markers: dict[str, pd.DataFrame]) -> tuple[np.ndarray, int]:
-    """Return the page's genes, and the number of leading ones whose values are embedded."""
+def _gene_rows(content: Content, markers: dict[str, pd.DataFrame]) -> tuple[np.ndarray, int, int]:
+    """Order the page's genes, and count the leading ones that are embedded, and that vary."""
     run = content.run
     adata, names = run.adata, run.adata.var_names
     variance = np.nan_to_num(feature_variances(_samples(run).blocks(keep_sparse=True))[0]).round(12)
     used = adata.var[run.state.genes].to_numpy(bool) if run.state.genes else variance > 0
     asked = [frame["gene"] for frame in markers.values()] + [g.names for g in content.every(Genes)]
     needed = names.isin([name for some in asked for name in some])
-    order = np.lexsort((-variance, ~used, ~needed))
-    room = min(_MAX_GENES, _MAX_VALUES // min(adata.n_obs, _MAX_SAMPLES), adata.n_vars)
-    if room < adata.n_vars:
-        room = min(room, int((needed | (variance > 0)).sum()))
-    n_embedded = max(room, int(needed.sum()))
-    listed = used.copy() if run.state.genes else np.zeros(len(names), bool)
-    for basis in (each.basis for each in content.every(Map) if each.axis == "var"):
-        listed |= np.isfinite(select(adata, axis="var").coords(basis)[:, 0])
-    rest = order[n_embedded:]
-    return np.concatenate([order[:n_embedded], rest[listed[rest]]]), n_embedded
+    varies = needed | (variance > 0)
+    order = np.lexsort((-variance, ~used, ~varies, ~needed))
+    room = min(_MAX_GENES, _MAX_VALUES // min(run.n_samples, _MAX_WITH_VALUES), varies.sum())
+    n_listed = max(_MAX_GENE_NAMES, (needed | used).sum() if run.state.genes else len(order))
+    return order[:n_listed], int(max(room, needed.sum())), int(varies.sum())
 
 
 def _samples(run: Run) -> Items:
@@ -127,13 +131,16 @@ def _samples(run: Run) -> Items:
 def _expression(run: Run, samples: np.ndarray, genes: np.ndarray) -> dict[str, Any]:
     """Put each value in a byte, between its gene's lowest and highest."""
     values = gene_values(_samples(run).unmasked().keep(samples), genes).T
-    # A failed sample would stretch each gene's range.
-    values[:, ~run.adata.obs_names[samples].isin(run.obs.index)] = np.nan
     low, high = (np.nan_to_num(extreme.reduce(values, axis=1)) for extreme in (np.fmin, np.fmax))
     steps = (values - low[:, None]) / np.where(high > low, high - low, 1)[:, None] * (_MISSING - 1)
     codes = np.nan_to_num(steps.round(), nan=_MISSING).astype(np.uint8, order="C")
+    reads = None
+    if run.state.kind == "counts":
+        counts = select(run.adata, layer=run.state.source).keep(samples)
+        reads = numbers(np.nansum(gene_values(counts, genes), axis=0).round())
     return {
         "isLog": run.state.is_log,
+        "reads": reads,
         "low": numbers(low, 4),
         "high": numbers(high, 4),
         "codes": base64.b64encode(codes.tobytes()).decode(),
@@ -184,7 +191,8 @@ def _outline(coords: np.ndarray, group: np.ndarray) -> np.ndarray:
 def _map(run: Run, view: Map, rows: np.ndarray) -> dict[str, Any]:
     adata = run.adata
     items = select(adata, axis=view.axis, layer=run.state.source)
-    coords, names = items.coords(view.basis)[rows], items.names[rows]
+    dimensions = items.array(view.basis)[rows, : len(view.axes) or 2]
+    coords, names = dimensions[:, :2], items.names[rows]
     outlines, edges = [], []
     if view.outline:
         codes = np.where(np.isfinite(coords[:, 0]), items.labels(view.outline).codes[rows], -1)
@@ -208,8 +216,7 @@ def _map(run: Run, view: Map, rows: np.ndarray) -> dict[str, Any]:
         "axes": list(view.axes),
         "color": view.color,
         "rows": on_map.tolist(),
-        "x": numbers(coords[on_map, 0], 5),
-        "y": numbers(coords[on_map, 1], 5),
+        "dimensions": base64.b64encode(dimensions[on_map].T.astype("<f4").tobytes()).decode(),
         "outline": view.outline,
         "outlines": outlines,
         "edges": edges,

@@ -18,6 +18,18 @@ from exprmap.report._render.figures import Picture
 from exprmap.report._render.tables import link_targets, table_data
 
 STATUS_WORDS = {"problem": "Problem", "warning": "Check", "ok": "Good", "info": "Note"}
+_SCRIPTS = (
+    "d3/d3.min",
+    "dom",
+    "items",
+    "tables",
+    "map",
+    "gestures",
+    "plots",
+    "panels",
+    "explorer",
+    "page",
+)
 
 
 def _pieces(text: str, links: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
@@ -81,8 +93,9 @@ def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[
         for part in parts
         if isinstance(part, Table)
     }
+    assets = jinja2.PackageLoader("exprmap.report._render", "assets")
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("exprmap.report._render", "assets"),
+        loader=assets,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -108,6 +121,7 @@ def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[
         shown=shown,
         pictures=pictures,
         data=data,
+        scripts=[assets.get_source(templates, f"{name}.js")[0] for name in _SCRIPTS],
         notes=[*notes, *run.warnings, *skipped],
         methods=content.methods(),
         references=content.references(),

@@ -2,6 +2,7 @@
 
 const INK = "#1d2429";
 const MUTED = "#5d6870";
+const BLUE = "#0072b2";
 const MISSING = "#c9c9c9";
 const ALARM = "#c1272d";
 const FONT = "Arial, Helvetica, sans-serif";
@@ -24,12 +25,11 @@ function svg(tag, attributes = {}, ...children) {
 const drawing = (width, height, title) =>
   svg("svg", { viewBox: `0 0 ${width} ${height}`, width, height, role: "img", "aria-label": title, "font-family": FONT, "font-size": 12, fill: INK });
 const button = (text, onclick) => element("button", { type: "button", onclick }, text);
-const range = (n) => Array.from({ length: n }, (_, i) => i);
+const remark = (text) => element("p", { className: "caption" }, text);
+const { range } = d3;
 const count = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const shortened = (text, most = 30) => (text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text);
-const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
-const extent = (values) => values.reduce(([low, high], v) => (v === null ? [low, high] : [Math.min(low, v), Math.max(high, v)]), [Infinity, -Infinity]);
 
 const ruler = document.createElement("canvas").getContext("2d");
 function textWidth(text, weight = "normal") {
@@ -46,22 +46,44 @@ function cellText(value) {
   return Math.abs(value) < 100 ? String(Number(value.toPrecision(3))) : value.toFixed(1);
 }
 
-function ticks(low, high) {
-  const power = 10 ** Math.floor(Math.log10((high - low || 1) / 4));
-  const step = power * [1, 2, 5, 10].find((factor) => (high - low) / (power * factor) <= 6);
-  const first = Math.ceil(low / step);
-  return range(Math.floor(high / step) - first + 1).map((k) => Number(((first + k) * step).toPrecision(6)));
+// A colour scale: a function of a share from 0 to 1.
+function scale(...stops) {
+  const between = d3.piecewise(d3.interpolateRgb, stops);
+  return (share) => between(Math.max(0, Math.min(1, share)));
+}
+const VIRIDIS = scale("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725");
+const BLUE_TO_RED = scale("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b");
+
+// Remembers a function's last result, for as long as its arguments stay the same.
+function remembered(make) {
+  let last;
+  return (...given) => {
+    if (!last?.given.every((each, k) => each === given[k])) last = { given, result: make(...given) };
+    return last.result;
+  };
 }
 
-// A colour scale: a function of a share from 0 to 1.
-const scale = (...stops) => (share) => {
-  const at = Math.max(0, Math.min(1, share)) * (stops.length - 1);
-  const k = Math.min(Math.floor(at), stops.length - 2);
-  const channel = (stop, c) => parseInt(stops[stop].slice(2 * c, 2 * c + 2), 16);
-  return `rgb(${[0, 1, 2].map((c) => Math.round(channel(k, c) * (k + 1 - at) + channel(k + 1, c) * (at - k)))})`;
-};
-const VIRIDIS = scale("440154", "3b528b", "21918c", "5ec962", "fde725");
-const BLUE_TO_RED = scale("2166ac", "92c5de", "f7f7f7", "f4a582", "b2182b");
+// Marks a box that has more to its right, since a phone shows no scroll bars.
+function showingOverflow(box) {
+  box.onscroll = () => box.classList.toggle("continues", box.scrollLeft + box.clientWidth < box.scrollWidth - 2);
+  new ResizeObserver(box.onscroll).observe(box);
+  return box;
+}
+
+function fillMenu(menu, choices, current, textOf) {
+  menu.replaceChildren(...choices.map((choice) => new Option(textOf(choice))));
+  menu.selectedIndex = choices.indexOf(current);
+}
+
+// Redraws a part of the page, and hands the focus from a control that has gone to its successor.
+function keepingFocus(part, draw) {
+  const focused = document.activeElement;
+  const wasInside = part.contains(focused);
+  draw();
+  if (!wasInside || focused.isConnected) return;
+  const successor = focused.name && part.querySelector(`[name="${CSS.escape(focused.name)}"]`);
+  (successor || part.querySelector("h3") || part).focus({ preventScroll: true });
+}
 
 function colorBar(colors, low, high, title, x, y) {
   return svg(
@@ -74,16 +96,23 @@ function colorBar(colors, low, high, title, x, y) {
   );
 }
 
+// The study's name, and then what the file shows.
+function fileName(...words) {
+  const study = document.querySelector("h1").textContent.replace(/(\.[a-z][a-z\d]{1,4}){1,2}$/i, "");
+  const plain = (text) => text.replace(/[^\p{L}\p{N}]+/gu, " ").trim().slice(0, 40).trim().replaceAll(" ", "-");
+  return [study, ...words].filter(Boolean).map(plain).filter(Boolean).join("_");
+}
+
 function saveFile(name, text, type) {
   const href = URL.createObjectURL(new Blob([text], { type }));
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-function saveDrawing(name, picture) {
+function saveDrawing(picture, ...words) {
   const copy = picture.cloneNode(true);
   copy.prepend(svg("rect", { width: "100%", height: "100%", fill: "white" }));
-  saveFile(`${name}.svg`, new XMLSerializer().serializeToString(copy), "image/svg+xml");
+  saveFile(`${fileName(...words)}.svg`, new XMLSerializer().serializeToString(copy), "image/svg+xml");
 }
 
 async function copyText(control, text) {
@@ -96,3 +125,5 @@ async function copyText(control, text) {
   }
   setTimeout(() => (control.textContent = usual), 1500);
 }
+
+const copyButton = (label, textOf) => button(label, (event) => copyText(event.target, textOf()));

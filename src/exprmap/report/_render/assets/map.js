@@ -1,6 +1,9 @@
-// Draws one map as SVG, which prints and saves as it looks, and needs no WebGL.
+// Draws one map as SVG, which prints and saves as it looks. Many points go on a canvas behind it.
 
 const MAX_SEPARATE_POINTS = 3000;
+const MAX_MOVING_POINTS = 500;
+const N_SHADES = 64;
+const FADED = 0.22;
 const MAX_NAMES = 150;
 const MAX_NAMED_MARKS = 30;
 const NAMED_GROUPS = [7, 45];
@@ -73,95 +76,127 @@ class Room {
 
 // The middle of the patch where a group most outnumbers the others, so that its name points there.
 function homes(points, column) {
-  const patches = new Map();
-  for (const point of points) {
-    const key = Math.floor(point.x / 30) * 1000 + Math.floor(point.y / 30);
-    (patches.get(key) ?? patches.set(key, []).get(key)).push(point);
-  }
   const found = new Map();
-  for (const patch of patches.values()) {
-    const byRow = new Map(patch.map((point) => [point.row, point]));
-    for (const [level, rows] of groupsOf(column, byRow.keys())) {
-      const score = rows.length ** 3 / patch.length ** 2;
+  for (const patch of d3.group(points, ({ x, y }) => Math.floor(x / 30) * 1000 + Math.floor(y / 30)).values()) {
+    for (const [level, own] of d3.group(patch, ({ row }) => column.values[row])) {
+      const score = own.length ** 3 / patch.length ** 2;
       if (level === null || score <= (found.get(level)?.score ?? 0)) continue;
-      const [x, y] = ["x", "y"].map((side) => mean(rows.map((row) => byRow.get(row)[side])));
-      const away = (row) => Math.hypot(byRow.get(row).x - x, byRow.get(row).y - y);
-      found.set(level, { ...byRow.get(rows.reduce((a, b) => (away(b) < away(a) ? b : a))), score });
+      const [x, y] = [d3.mean(own, (point) => point.x), d3.mean(own, (point) => point.y)];
+      found.set(level, { ...d3.least(own, (point) => Math.hypot(point.x - x, point.y - y)), score });
     }
   }
   return found;
 }
 
-function painter(column) {
-  if (!column) return () => "#0072b2";
-  const [low, high] = extent(column.values);
-  // Few shades let a large map draw many points with each path.
-  const shade = (value) => VIRIDIS(Math.round((63 * (value - low)) / (high - low || 1)) / 63);
-  return (row) => (column.values[row] === null ? MISSING : column.levels ? column.colors[column.values[row]] : shade(column.values[row]));
+// Each row's place in a palette, and the order of drawing: the selected and high values go on top.
+const painted = remembered((map, color, selected) => {
+  const shades = new Uint32Array(data[map.axis].names.length);
+  const palette = !color ? [BLUE] : [MISSING, ...(color.colors ?? range(N_SHADES).map((k) => VIRIDIS(k / (N_SHADES - 1))))];
+  const isQuantity = color && !color.levels;
+  const [low, high] = isQuantity ? d3.extent(color.values) : [];
+  color?.values.forEach((value, row) => {
+    if (value !== null) shades[row] = 1 + (isQuantity ? Math.round(((N_SHADES - 1) * (value - low)) / (high - low || 1)) : value);
+  });
+  const isSelected = new Uint8Array(shades.length);
+  for (const row of selected) isSelected[row] = 1;
+  // A gene's pattern must stay readable outside the selection.
+  const fades = color?.gene === undefined && selected.length > 1 && map.rows.some((row) => isSelected[row]);
+  const layers = range(2 * N_SHADES + 2).map(() => []);
+  for (const row of map.rows) layers[(fades ? isSelected[row] * (N_SHADES + 1) : 0) + (isQuantity ? shades[row] : Math.min(1, shades[row]))].push(row);
+  return { shades, palette, isSelected, fades, order: Uint32Array.from([].concat(...layers)) };
+});
+
+// Sets pixels directly, which is many times faster than a canvas's own circles.
+function raster(rows, xs, ys, r, { shades, palette, isSelected, fades }, width, height, density) {
+  const canvas = element("canvas", { width: Math.round(width * density), height: Math.round(height * density) });
+  const image = new ImageData(canvas.width, canvas.height);
+  const pixels = new Uint32Array(image.data.buffer);
+  const packed = (whiteness) =>
+    new Uint32Array(Uint8Array.from(palette.flatMap((color) => [...d3.interpolateRgb(color, "white")(whiteness).match(/\d+/g), 255])).buffer);
+  const [full, pale] = [packed(0), packed(fades ? 1 - FADED : 0)];
+  const steps = range(-Math.ceil(r * density), Math.ceil(r * density) + 1);
+  const stride = canvas.width;
+  const disc = Int32Array.from(steps.flatMap((dy) => steps.filter((dx) => Math.hypot(dx, dy) <= r * density).map((dx) => dy * stride + dx)));
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i];
+    const middle = Math.round(ys[row] * density) * stride + Math.round(xs[row] * density);
+    const color = (isSelected[row] ? full : pale)[shades[row]];
+    for (let k = 0; k < disc.length; k++) pixels[middle + disc[k]] = color;
+  }
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
 }
 
 // Outlines of groups that lie mixed on a map would only be a tangle.
-function isOutlined(map) {
-  const at = new Map(map.rows.map((row, i) => [row, [map.x[i], map.y[i]]]));
-  const area = (corners) => Math.abs(corners.reduce((sum, [x, y], k) => sum + x * corners.at(k - 1)[1] - y * corners.at(k - 1)[0], 0)) / 2;
-  const [width, height] = [map.x, map.y].map(extent).map(([low, high]) => high - low);
-  return map.outlines.length > 0 && map.outlines.reduce((sum, rows) => sum + area(rows.map((row) => at.get(row))), 0) < 0.6 * width * height;
-}
+const isOutlined = remembered((map) => {
+  const [x, y] = dimensionsOf(map);
+  const area = d3.sum(map.outlines, (rows) => Math.abs(d3.polygonArea(rows.map((row) => [x.values[row], y.values[row]]))));
+  return map.outlines.length > 0 && area < 0.6 * x.span * y.span;
+});
 
-// `view` has the map, its size and zoom, the columns for colour and shape, and the rows to stress.
+// `view` has the map with its two components, its size and zoom, the columns for colour and shape,
+// the `selected` rows, and the `found` ones. While it `isMoving`, the costly parts are left out.
 function drawMap(view) {
-  const { map, width, height, zoom, color, shape, focus, found, showNames } = view;
+  const { map, components, width, height, zoom, color, shape, selected, found, showNames, isMoving } = view;
   const [left, bottom] = map.axes.length ? [48, height - 38] : [0, height];
-  const [[x0, x1], [y0, y1]] = [extent(map.x), extent(map.y)];
-  const unit = zoom.factor * Math.min((width - left - 90) / (x1 - x0 || 1), (bottom - 80) / (y1 - y0 || 1));
-  const [midX, midY] = zoom.middle ?? [(x0 + x1) / 2, (y0 + y1) / 2];
-  const toX = (x) => (width + left) / 2 + (x - midX) * unit;
-  const toY = (y) => bottom / 2 + 8 - (y - midY) * unit;
-  const fromPixels = (x, y) => [midX + (x - toX(midX)) / unit, midY - (y - toY(midY)) / unit];
-  const all = new Map(map.rows.map((row, i) => [row, { row, x: toX(map.x[i]), y: toY(map.y[i]) }]));
-  const points = [...all.values()].filter(({ x, y }) => x >= left && x <= width && y >= 0 && y <= bottom);
-  const visible = new Set(points.map((point) => point.row));
-  const r = +Math.max(1.1, Math.min(6.5, 15 / points.length ** 0.23)).toFixed(1);
+  const [across, up] = components.map((k) => dimensionsOf(map)[k]);
+  const unit = zoom.k * Math.min((width - left - 70) / across.span, (bottom - 70) / up.span);
+  const [x0, y0] = zoom.apply([(width + left) / 2, bottom / 2]);
+  const toX = (x) => x0 + (x - across.middle) * unit;
+  const toY = (y) => y0 - (y - up.middle) * unit;
+  const paint = painted(map, color, selected);
+  const [xs, ys] = [across.values.map(toX), up.values.map(toY)];
+  const isVisible = (row) => xs[row] >= left + 3 && xs[row] <= width - 4 && ys[row] >= 0 && ys[row] <= bottom;
+  const rows = paint.order.filter(isVisible);
+  const pointAt = (row) => ({ row, x: xs[row], y: ys[row] });
+  const r = +Math.max(1.1, Math.min(6.5, 15 / rows.length ** 0.23)).toFixed(1);
   const picture = drawing(width, height, `${map.title} map of ${counted(map.rows.length, NOUNS[map.axis])}`);
-  const line = (rows) => `M${rows.map((row) => `${all.get(row).x.toFixed(1)} ${all.get(row).y.toFixed(1)}`).join("L")}`;
+  const line = (ends) => `M${ends.map((row) => `${xs[row].toFixed(1)} ${ys[row].toFixed(1)}`).join("L")}`;
 
   const clipped = svg("svg", { x: left, width: width - left, height: bottom, viewBox: `${left} 0 ${width - left} ${bottom}` });
   if (isOutlined(map)) {
-    clipped.append(...map.outlines.map((rows) => svg("path", { class: "outline", d: `${line(rows)}z`, fill: "#eceff2", stroke: "#eceff2", "stroke-width": 2 * r + 10, "stroke-linejoin": "round", style: "mix-blend-mode:multiply" })));
+    clipped.append(...map.outlines.map((corners) => svg("path", { class: "outline", d: `${line(corners)}z`, stroke: INK, opacity: 0.07, "stroke-width": 2 * r + 10, "stroke-linejoin": "round" })));
   }
-  clipped.append(...map.edges.map(([from, to, support]) => svg("path", { d: line([from, to]), stroke: INK, opacity: 0.12 + 0.7 * support })));
+  const edges = map.edges.filter(([from, to]) => isVisible(from) || isVisible(to));
+  for (const [support, some] of d3.group(edges, (edge) => +edge[2].toFixed(1))) {
+    clipped.append(svg("path", { d: some.map(([from, to]) => line([from, to])).join(""), stroke: INK, opacity: 0.12 + 0.7 * support }));
+  }
   picture.append(clipped);
 
   if (map.axes.length) {
-    const [[lowX, highY], [highX, lowY]] = [fromPixels(left, 8), fromPixels(width - 14, bottom)];
+    const xTicks = d3.ticks(...[left, width - 14].map((x) => across.middle + (x - x0) / unit), 5);
+    const yTicks = d3.ticks(...[bottom, 8].map((y) => up.middle - (y - y0) / unit), 5);
     picture.append(
       svg("path", { d: `M${left} 8V${bottom}H${width - 8}`, fill: "none", stroke: "#b9c1c7" }),
-      ...ticks(lowX, highX).map((x) => svg("text", { x: toX(x), y: bottom + 14, "text-anchor": "middle", fill: MUTED, "font-size": 11 }, x)),
-      ...ticks(lowY, highY).map((y) => svg("text", { x: left - 5, y: toY(y) + 4, "text-anchor": "end", fill: MUTED, "font-size": 11 }, y)),
-      svg("text", { x: (width + left) / 2, y: height - 7, "text-anchor": "middle" }, map.axes[0]),
-      svg("text", { transform: `translate(15 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, map.axes[1]),
+      ...xTicks.map((x) => svg("text", { x: toX(x), y: bottom + 14, "text-anchor": "middle", fill: MUTED, "font-size": 11 }, x)),
+      ...yTicks.map((y) => svg("text", { x: left - 5, y: toY(y) + 4, "text-anchor": "end", fill: MUTED, "font-size": 11 }, y)),
+      svg("text", { x: (width + left) / 2, y: height - 7, "text-anchor": "middle" }, map.axes[components[0]]),
+      svg("text", { transform: `translate(15 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, map.axes[components[1]]),
     );
   }
 
-  const paint = painter(color);
-  const isFaded = (row) => focus !== null && color.values[row] !== focus;
-  const paths = new Map();
-  const layers = [...points].sort((a, b) => isFaded(b.row) - isFaded(a.row) || (color && !color.levels ? color.values[a.row] - color.values[b.row] : 0));
-  for (const { row, x, y } of layers) {
-    const key = points.length > MAX_SEPARATE_POINTS ? `${paint(row)}${isFaded(row)}` : row;
-    if (!paths.has(key)) paths.set(key, { d: "", fill: paint(row), opacity: isFaded(row) ? 0.18 : 1 });
-    paths.get(key).d += shapePath(shape ? (shape.values[row] ?? MAX_SHAPES) : 0, x, y, r);
-  }
-  const edge = points.length > MAX_SEPARATE_POINTS ? {} : { stroke: "white", "stroke-width": 0.6 };
-  picture.append(svg("g", { class: "points", ...edge }, ...[...paths.values()].map((path) => svg("path", path))));
+  const isDense = rows.length > (isMoving ? MAX_MOVING_POINTS : MAX_SEPARATE_POINTS);
+  const canvas = isDense && raster(rows, xs, ys, r, paint, width, height, isMoving ? 1 : 2);
+  const dot = (row) =>
+    svg("path", {
+      d: shapePath(shape ? (shape.values[row] ?? MAX_SHAPES) : 0, xs[row], ys[row], r),
+      fill: paint.palette[paint.shades[row]],
+      ...(paint.isSelected[row] ? { stroke: INK } : paint.fades && { opacity: FADED }),
+    });
+  if (!isDense) picture.append(svg("g", { class: "points", stroke: "white", "stroke-width": 0.6 }, ...Array.from(rows, dot)));
+  const drawn = { picture, canvas, rows, xs, ys };
+  if (isMoving && isDense) return drawn;
 
+  // Of many points, a part shows well enough where names find room.
+  const points = range(0, rows.length, Math.ceil(rows.length / MAX_SEPARATE_POINTS) || 1).map((i) => pointAt(rows[i]));
   const room = new Room(left + 2, width, bottom);
   points.forEach(({ x, y }) => room.take(x - r, y - r, 2 * r, 2 * r));
-  room.take(width - 250, 0, 250, 36, 2);
-  const marked = map.axis === "obs" ? Object.keys(data.obs.notes).map(Number).filter((row) => visible.has(row)) : [];
-  const stressed = found.filter((row) => visible.has(row)).slice(0, MAX_NAMES);
-  for (const [rows, stroke, radius] of [[marked, ALARM, r + 4], [stressed, INK, r + 7]]) {
-    for (const { x, y } of rows.map((row) => all.get(row))) {
+  const marked = markedOn(map).filter(isVisible).slice(0, MAX_NAMES);
+  const isFew = selected.length <= (paint.fades ? MAX_NAMED_MARKS : 1);
+  const stressed = [...(isFew ? selected : []), ...found.slice(0, MAX_NAMES)].filter(isVisible);
+  const ringed = stressed.filter((row) => !paint.fades || !paint.isSelected[row] || isDense);
+  for (const [some, stroke, radius] of [[marked, ALARM, r + 4], [ringed, INK, r + 7]]) {
+    for (const { x, y } of some.map(pointAt)) {
       picture.append(svg("circle", { class: "ring", cx: x, cy: y, r: radius, fill: "none", stroke, "stroke-width": 1.6 }));
       room.take(x - radius, y - radius, 2 * radius, 2 * radius, 2);
     }
@@ -176,29 +211,30 @@ function drawMap(view) {
     picture.append(svg("text", { class: "name", x: place.x, y: place.y, fill, "font-weight": weight, ...halo }, shortened(text)));
   };
   const named = new Set();
-  const name = (rows, fill, weight, reach, must) => {
-    for (const row of rows.filter((each) => !named.has(each))) {
+  const name = (some, fill, weight, reach, must) => {
+    for (const row of some) {
+      if (!named.has(row)) write(nameOf(map.axis, row), pointAt(row), fill, weight, reach, must);
       named.add(row);
-      write(nameOf(map.axis, row), all.get(row), fill, weight, reach, must);
     }
   };
   name(stressed.slice(0, MAX_NAMED_MARKS), INK, "bold", 8, true);
   name(marked.slice(0, MAX_NAMED_MARKS), ALARM, "bold", 8, true);
-  if (stressed.length === 1) {
-    const { x, y } = all.get(stressed[0]);
-    const away = (point) => Math.hypot(point.x - x, point.y - y);
-    name([...points].sort((a, b) => away(a) - away(b)).slice(0, 6).map((point) => point.row), MUTED, "normal", 8);
+  if (stressed.length === 1 && !isDense) {
+    const away = (row) => Math.hypot(xs[row] - xs[stressed[0]], ys[row] - ys[stressed[0]]);
+    name(rows.toSorted((a, b) => away(a) - away(b)).slice(0, 6), MUTED, "normal", 8);
   }
   const nLevels = color?.levels?.length ?? 0;
   if (!showNames && nLevels >= NAMED_GROUPS[0] && nLevels <= NAMED_GROUPS[1]) {
     for (const [level, home] of homes(points, color)) write(color.levels[level], home, legible(color.colors[level]), "bold", width < 500 ? 4 : 10);
   }
-  if (showNames) name([...visible].slice(0, MAX_NAMES), MUTED, "normal", 6);
-  return { picture, points, fromPixels, unit, middle: [midX, midY], hasMarks: marked.length > 0 };
+  if (showNames) name(rows.slice(-MAX_NAMES), MUTED, "normal", 6);
+  return drawn;
 }
 
+const markedOn = (map) => (map.axis === "obs" ? Object.keys(data.obs.notes).map(Number).filter((row) => isOn(map, row)) : []);
+
 // The legend as a list of headings, entries and colour bars, which the page and the file both draw.
-function legendOf({ map, color, shape }, hasMarks) {
+function legendOf({ map, color, shape }) {
   const entries = (column, look) => [
     { heading: column.title },
     ...groupsOf(column, map.rows).map(([level, rows]) => ({ column, level, text: column.levels[level] ?? "none", size: rows.length, ...look(level) })),
@@ -206,20 +242,22 @@ function legendOf({ map, color, shape }, hasMarks) {
   const shapeOf = (level) => level ?? MAX_SHAPES;
   const colored = (level) => ({ fill: color.colors[level] ?? MISSING, shape: shape === color ? shapeOf(level) : 0 });
   return [
-    ...(!color ? [] : color.levels ? entries(color, colored) : [{ bar: (x, y) => colorBar(VIRIDIS, ...extent(color.values), color.title, x, y) }]),
+    ...(!color ? [] : color.levels ? entries(color, colored) : [{ bar: (x, y) => colorBar(VIRIDIS, ...d3.extent(color.values), color.title, x, y) }]),
+    ...(color && !color.levels && map.rows.some((row) => color.values[row] === null) ? [{ text: "No value", fill: MISSING, shape: 0 }] : []),
     ...(shape && shape !== color ? entries(shape, (level) => ({ fill: MUTED, shape: shapeOf(level) })) : []),
     ...(isOutlined(map) ? [{ text: data[map.axis].columns.find(({ name }) => name === map.outline)?.title ?? "Group", fill: "#dfe3e7", shape: 2 }] : []),
-    ...(hasMarks ? [{ text: "Named in a finding", fill: "none", stroke: ALARM, shape: 0 }] : []),
+    ...(markedOn(map).length ? [{ text: "Named in a finding", fill: "none", stroke: ALARM, shape: 0 }] : []),
   ];
 }
 
 const swatch = ({ shape, fill, stroke = "none" }, x, y) => svg("path", { d: shapePath(shape, x, y, 4.5), fill, stroke, "stroke-width": 1.5 });
 
 // The map with its legend and caveat, as one picture.
-function withLegend(picture, legend, { map, width, height }) {
+function withLegend({ picture, canvas }, view) {
+  const { map, width, height } = view;
   const parts = [];
   let [x, y, widest] = [width + 12, 14, 0];
-  for (const entry of legend) {
+  for (const entry of legendOf(view)) {
     if (y > height - 24) [x, y, widest] = [x + widest + 14, 14, 0];
     const text = entry.heading ?? entry.text ?? "";
     if (entry.bar) parts.push(entry.bar(x, y));
@@ -231,7 +269,7 @@ function withLegend(picture, legend, { map, width, height }) {
   const whole = drawing(Math.max(x + widest + 8, textWidth(map.caveat) + 20), height + 44, map.title);
   whole.append(
     svg("text", { x: 10, y: 16, "font-size": 14 }, map.title),
-    svg("g", { transform: "translate(0 22)" }, picture.cloneNode(true), ...parts),
+    svg("g", { transform: "translate(0 22)" }, canvas ? svg("image", { href: canvas.toDataURL(), width, height }) : "", picture.cloneNode(true), ...parts),
     svg("text", { x: 10, y: height + 38, fill: ALARM }, map.caveat),
   );
   return whole;

@@ -4,17 +4,35 @@ const FIRST_ROWS = 50;
 const MORE_ROWS = 1000;
 const LONG_TEXT = 45;
 const PRINTED_WIDTH = 105;
+const MAX_CLASSES = 200;
+const MIN_OF_GROUP = 5;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
-function filterFor(text, isNumber) {
-  const limit = isNumber && text.match(/^([<>]?=?)\s*(-?[\d.]+(?:e[-+]?\d+)?)$/i);
-  if (!limit) return (value) => cellText(value).toLowerCase().includes(text.toLowerCase());
-  const [, sign, bound] = limit;
-  return (value) =>
-    value !== null &&
-    ((sign.includes("<") && value < bound) ||
-      (sign.includes(">") && value > bound) ||
-      (!["<", ">"].includes(sign) && (value === +bound || (sign.length < 2 && cellText(value) === bound))));
+// Reads limits such as "3" or ">2 <=5".
+function numberFilter(text) {
+  const limits = [...text.replace(/,(?=\d{3})/g, "").matchAll(/([<>]?=?)\s*(-?\d*\.?\d+(?:e[-+]?\d+)?)/gi)];
+  const meets = (value, [, sign, bound]) =>
+    (sign.includes("<") && value < +bound) ||
+    (sign.includes(">") && value > +bound) ||
+    (!["<", ">"].includes(sign) && (value === +bound || (sign.length < 2 && cellText(value) === bound)));
+  return (value) => value !== null && limits.every((limit) => meets(value, limit));
+}
+
+// Whole values are matched as such, so that "s1" does not keep "s10". Other text may be part of one.
+function textFilter(text, { values, isList }) {
+  const parts = (value) => (isList ? cellText(value).toLowerCase().split(", ") : [cellText(value).toLowerCase()]);
+  const wanted = new Set([text, ...text.split(",")].map((each) => each.trim().toLowerCase()).filter(Boolean));
+  const isWanted = (value) => parts(value).some((part) => wanted.has(part));
+  return values.some(isWanted) ? isWanted : (value) => cellText(value).toLowerCase().includes(text.toLowerCase());
+}
+
+// The values of a column of classes, which are chosen from a menu.
+function classesOf({ values, links, isNumber, isClasses }) {
+  if (isNumber || links) return null;
+  const distinct = [...new Set(values)];
+  const isFew = distinct.length <= MAX_CLASSES && (isClasses || distinct.length < values.length);
+  if (!isFew || distinct.some((value) => value?.length > 2 * LONG_TEXT)) return null;
+  return distinct.sort((a, b) => (a === null) - (b === null) || byText(cellText(a), cellText(b)));
 }
 
 // An apostrophe keeps a spreadsheet from running text as a formula.
@@ -25,27 +43,33 @@ function fileCell(value) {
 }
 
 class TableView {
-  constructor(root, columns) {
+  // `select`, if given, takes the rows that pass the filters.
+  constructor(root, columns, select) {
     this.root = root;
     this.columns = columns.map((column) => ({ ...column, isNumber: column.values.some((value) => typeof value === "number") }));
+    this.columns.forEach((column) => (column.classes = classesOf(column)));
     this.order = range(columns[0]?.values.length ?? 0);
     this.limit = FIRST_ROWS;
     this.headings = this.columns.map(({ title, isNumber }, k) =>
       element("th", { scope: "col", className: isNumber ? "number" : "" }, button(title, () => this.sortBy(k))),
     );
-    this.filters = this.columns.map(({ title, isNumber }) =>
-      element("input", { type: "search", autocomplete: "off", size: 1, placeholder: isNumber ? ">0" : "Filter", ariaLabel: `Filter ${title}`, oninput: () => this.draw() }),
-    );
+    this.filters = this.columns.map(({ title, isNumber, classes }) => {
+      const common = { ariaLabel: `Filter ${title}`, oninput: () => this.draw() };
+      if (classes) return element("select", common, new Option("All"), ...classes.map((value) => new Option(cellText(value) || "(empty)")));
+      return element("input", { ...common, type: "search", autocomplete: "off", size: 1, placeholder: isNumber ? "> or <" : "Filter" });
+    });
     const filters = element("tr", { className: "filters", hidden: this.order.length < 6 }, ...this.filters.map((input) => element("td", {}, input)));
     root.querySelector("thead").append(element("tr", {}, ...this.headings), filters);
     const genes = this.columns.findLast((column) => column.links === "var" && column.values.every(Boolean));
     root.querySelector(".actions").append(
-      genes ? button("Copy genes", (event) => copyText(event.target, [...new Set(this.kept.flatMap((row) => this.namesIn(genes, row)))].join("\n"))) : "",
-      button("Download", () => saveFile(`${root.dataset.table}.tsv`, this.file(), "text/tab-separated-values")),
+      select ? button("Select on the map", () => select(this.kept)) : "",
+      genes ? copyButton("Copy genes", () => [...new Set(this.kept.flatMap((row) => this.namesIn(genes, row)))].join("\n")) : "",
+      button("Download", () => saveFile(`${fileName(root.dataset.table, ...this.filterWords())}.tsv`, this.file(), "text/tab-separated-values")),
     );
-    this.more = button("", () => {
+    this.more = button("Show more", () => {
       this.limit += MORE_ROWS;
       this.draw();
+      if (this.more.hidden) root.querySelector(".scroll").focus({ preventScroll: true });
     });
     root.querySelector(".more").append(this.more);
     this.draw();
@@ -79,28 +103,49 @@ class TableView {
       const links = this.namesIn(column, row).flatMap((name) => [", ", linkTo(column.links, name)]);
       return element("td", { className }, ...links.slice(1));
     };
-    return this.kept.slice(0, this.limit).map((row) => element("tr", {}, ...columns.map((column) => cell(column, row))));
+    return this.shown.map((row) => element("tr", {}, ...columns.map((column) => cell(column, row))));
+  }
+
+  // The columns that are filtered, each with its filter's text and test.
+  activeFilters() {
+    return this.columns.flatMap((column, k) => {
+      const { value, selectedIndex } = this.filters[k];
+      const text = value.trim();
+      if (column.classes) return selectedIndex > 0 ? [{ column, text, passes: (each) => each === column.classes[selectedIndex - 1] }] : [];
+      return text ? [{ column, text, passes: column.isNumber ? numberFilter(text) : textFilter(text, column) }] : [];
+    });
+  }
+
+  filterWords() {
+    return this.activeFilters().slice(0, 3).map(({ column, text }) => `${column.title} ${text.replace(">", "over ").replace("<", "under ")}`);
+  }
+
+  // A table that lists one group after another shows the top of each, and not the first one alone.
+  firstRows() {
+    const { kept, limit } = this;
+    if (kept.length <= limit) return [kept, ""];
+    const { values, classes, title } = this.columns[0];
+    const groups = classes ? [...d3.group(kept, (row) => values[row]).values()] : [];
+    if (groups.length < 2 || groups.flat().some((row, i) => row !== kept[i])) return [kept.slice(0, limit), `The first ${count(limit)} of `];
+    const each = Math.max(MIN_OF_GROUP, Math.floor(limit / groups.length));
+    const rows = groups.flatMap((group) => group.slice(0, each));
+    return [rows, rows.length < kept.length ? `The first ${count(each)} of each ${title.toLowerCase()}, of ` : ""];
   }
 
   draw() {
-    this.kept = this.order;
-    this.columns.forEach(({ values, isNumber }, k) => {
-      const text = this.filters[k].value.trim();
-      const passes = filterFor(text, isNumber);
-      if (text) this.kept = this.kept.filter((row) => passes(values[row]));
-    });
+    const filters = this.activeFilters();
+    this.kept = this.order.filter((row) => filters.every(({ column, passes }) => passes(column.values[row])));
+    const [shown, which] = this.firstRows();
+    this.shown = shown;
     this.root.querySelector("tbody").replaceChildren(...this.rows(this.columns));
-    const [n, all] = [this.kept.length, this.order.length];
-    const rows = n < all ? `${counted(n, "row")}, filtered from ${count(all)}` : counted(n, "row");
-    this.root.querySelector(".status").textContent = n > this.limit ? `The first ${count(this.limit)} of ${rows}` : rows;
-    this.more.hidden = n <= this.limit;
-    this.more.textContent = `Show ${count(Math.min(MORE_ROWS, n - this.limit))} more`;
+    const filtered = filters.map(({ column, text }) => `${column.title}: ${text}`).join("; ");
+    this.root.querySelector(".status").textContent = `${which}${counted(this.kept.length, "row")}${filtered && `, filtered from ${count(this.order.length)} (${filtered})`}`;
+    this.more.hidden = !which;
   }
 
   // Paper cannot scroll, so the columns are dealt out over as many tables as they need.
   layOutForPrint() {
-    const shown = this.kept.slice(0, this.limit);
-    const widthOf = ({ title, values }) => 3 + Math.min(LONG_TEXT, shown.reduce((most, row) => Math.max(most, cellText(values[row]).length), Math.min(12, title.length)));
+    const widthOf = ({ title, values }) => 3 + Math.min(LONG_TEXT, this.shown.reduce((most, row) => Math.max(most, cellText(values[row]).length), Math.min(12, title.length)));
     const [first, ...others] = this.columns;
     const blocks = [[first]];
     for (const column of others) {
@@ -122,10 +167,9 @@ function itemColumns(axis) {
     { title: axis === "obs" ? "Sample" : "Gene", values: names, links: axis },
     { title: "Symbol", values: symbols ?? [], links: axis },
     { title: "Note", values: notes ? rows.map((row) => noteOn(row) || null) : [] },
-    ...columns.map((column) => ({ title: column.title, values: rows.map((row) => valueOf(column, row)) })),
+    ...columns.map((column) => ({ title: column.title, isClasses: "levels" in column, values: rows.map((row) => valueOf(column, row)) })),
+    { title: "Reads", values: axis === "var" && !IS_DRAW && data.expression.reads ? rows.map((row) => data.expression.reads[row] ?? null) : [] },
     ...(axis === "var" ? ["low", "high"] : []).map((end) => ({ title: end === "low" ? "Lowest value" : "Highest value", values: rows.map((row) => data.expression[end][row] ?? null) })),
-    ...(annotations ?? []),
+    ...(annotations ?? []).map(({ title, values }) => ({ title, values: rows.map((row) => values[row] ?? null) })),
   ].filter(({ values }) => values.some((value) => value !== null));
 }
-
-const noteOn = (sample) => [data.obs.notes[sample], leftOut.has(sample) && "Left out of the analysis"].filter(Boolean).join(". ");
