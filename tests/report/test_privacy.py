@@ -30,6 +30,18 @@ def thrice(*levels):
         ("seen", thrice("Ian McKay", "Jan de Vries")),
         ("who", thrice("Abel", "Birch", "Crane", "O'Brien")),
         ("Nom", thrice("DUPONT", "LEFÈVRE", "MOREAU", "ROUX")),
+        ("wer", thrice("müller", "schmidt", "weber") * 2),
+        ("Arzt", thrice("müller", "schmidt")),
+        ("кто", thrice("Иванов", "Петров", "Сидоров")),
+        ("姓名", thrice("王伟", "李娜", "张敏")),
+        ("who", thrice("abel_a", "birch_b", "control")),
+        ("who", thrice("Abel J (P1)", "Birch J (P2)", "Crane J (P3)")),
+        ("group", thrice("Abel", "Birch", "Crane", "Dunne")),
+        ("PLZ", [8001, 3012, 4051, 1204, 6900, 8400]),
+        ("area", thrice("02139", "10027", "94110")),
+        ("geb", thrice(9800, 15_000, 20_333)),
+        ("geb", thrice("1950-03", "1961-11")),
+        ("histo", thrice("19/1023", "20/0087")),
         ("area", thrice("LS1 4AB", "M13 9PL")),
         ("block", thrice("H19-10234", "H20-00871")),
         ("born", thrice(9800, *range(15_000, 25_000, 2000))),
@@ -68,6 +80,12 @@ def test_private_columns(heading, values):
         ("dose", thrice("0.1-0.5", "1.5-2.5")),
         ("site", thrice("Lung Tumour", "Lung Normal", "Colon Tumour")),
         ("dose", thrice(10_000, 100_000)),
+        ("where", thrice("Liver", "Lung", "Heart", "Brain")),
+        ("what", thrice("Breast Cancer", "Healthy Donor")),
+        ("genotype", thrice("wt", "snf2", "ago", "dicer")),
+        ("dex", thrice("trt", "untrt")),
+        ("lungs", thrice("asthma", "healthy")),
+        ("t.os", [5205, 2224, 4253, 741, 1688]),
         ("treated", thrice(True, False)),
         ("group", ["a", "a", "b", "b"]),
     ],
@@ -76,20 +94,21 @@ def test_plain_columns(heading, values):
     assert not is_private(pd.Series(values, name=heading))
 
 
-def test_what_stands_for_a_patient_is_private_under_any_heading():
+@pytest.mark.parametrize("patient", ["patient", "paciente"])
+def test_what_stands_for_a_patient_is_private_under_any_heading(patient):
     telling = {
         "a": ["abel", "birch", "crane", "abel", "dunne"],
         "b": [8001, 3012, 4051, 1204, 6900],
         "c": ["19.1023", "19.2210", "20.0087", "20.0413", "21.0002"],
     }
     plain = {
-        "patient": ["P1", "P2", "P3", "P4", "P5"],
+        patient: ["P1", "P2", "P3", "P4", "P5"],
         "age": [31, 45, 47, 52, 68],
         "days": [120, 1460, 274, 5209, 1688],
         "plate": ["A", "B", "C", "D", "E"],
         "stage": ["early", "late", "early", "middle", "late"],
     }
-    assert private_columns(pd.concat([pd.DataFrame(telling | plain)] * 6)) == [*telling]
+    assert private_columns(pd.concat([pd.DataFrame(telling | plain)] * 20)) == [*telling]
 
 
 def test_real_sheets_keep_their_covariates(reference_data):
@@ -100,8 +119,7 @@ def test_real_sheets_keep_their_covariates(reference_data):
     ]:
         sheet = pd.read_table(file, index_col=0)
         hidden |= {name for name in private_columns(sheet) if not sheet[name].is_unique}
-    # The tissues of 'encode' have two samples each, as patients would.
-    assert hidden == {"date", "tissue"}
+    assert hidden == {"date"}
 
 
 def test_values_and_folders_are_replaced_alone_and_in_quotes():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache, lru_cache
 from pathlib import Path
 from zipfile import ZipFile
@@ -55,6 +56,14 @@ def y_symbols() -> frozenset[str]:
         for place, kind, symbol in zip(*(gene_column(organism, f) for f in fields), strict=True)
         if place == "Y" and kind == "protein_coding"
     )
+
+
+@cache
+def biology_words() -> frozenset[str]:
+    """Return the words of three letters or more in the names of the gene sets, in lower case."""
+    lines = [line for name in COLLECTIONS for line in _text("gene_sets.zip", name).split("\n")]
+    names = " ".join(line.partition(" ")[0] for line in lines)
+    return frozenset(re.findall("[a-z]{3,}", names.lower()))
 
 
 # An analysis asks for one collection several times. Callers must not change the table.
