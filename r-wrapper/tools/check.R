@@ -19,6 +19,9 @@ message("lintr: ", length(lints), " lints")
 # These need the network.
 online <- c("deprecated", "CRAN", "bioc-help", "version-num", "bioc-views")
 options <- stats::setNames(as.list(rep(TRUE, length(online))), paste0("no-check-", online))
+# Bioconductor's limit is 10 MB. Debian 12's BiocCheck still has the former one, 5 MB.
+options[["no-check-pkg-size"]] <- TRUE
+stopifnot("The tarball is over 10 MB" = file.size(arguments[2]) <= 10e6)
 found <- suppressMessages(do.call(BiocCheck::BiocCheck, c(arguments[2], options)))
 # The option `new-package` adds this check, and asks bioconductor.org whether the name is free.
 utils::getFromNamespace("checkNewPackageVersionNumber", "BiocCheck")(found$metadata$sourceDir)
