@@ -104,6 +104,26 @@ def test_maxquant_loses_its_totals_decoys_and_contaminants(saved):
     assert (adata.uns["source"]["program"], adata.uns["source"]["kind"]) == ("MaxQuant", "linear")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_maxquant_is_read_alike_in_any_order_of_columns(saved, seed):
+    table = pd.DataFrame(
+        {
+            "Protein IDs": ["P1;P5", "P2", "P3"],
+            "Majority protein IDs": ["P1", "P2", "P3"],
+            "Peptide IDs": ["1;2", "3", "4;5"],
+            "Best MS/MS": ["11;12", "13", "14"],
+            "id": [0, 1, 2],
+            "Intensity": [900, 800, 700],
+            "LFQ intensity A": [100, 200, 300],
+            "LFQ intensity B": [400, 500, 600],
+        }
+    )
+    shuffled = table.sample(frac=1, axis=1, random_state=seed)
+    adata = em.read(saved(shuffled.to_csv(sep="\t", index=False)))
+    expected = table.set_index("Protein IDs").filter(like="LFQ")
+    assert adata.to_df().T.to_dict() == expected.to_dict()
+
+
 @pytest.mark.parametrize(
     ("measure", "values", "kind", "ratios"),
     [

@@ -22,6 +22,7 @@ _CONTROLS = {
     "code class": ["Positive", "Negative"],
     "reverse|decoy|(potential )?contaminant|only identified by site": ["+"],
 }
+_OWN_NAMES = r"(gene )?(names?|symbols?)|genes?"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class Program:
     measures: dict[str, str]
     # Whether those patterns tell the samples from all other columns.
     names_samples: bool = True
+    # The headings of the rows' names, the best first, where many other columns hold ids too.
+    ids: tuple[str, ...] = ()
+
+    def id_column(self, headings: Sequence[str]) -> int | None:
+        """Return the position of the column that names the rows, if the program settles it."""
+        spelt = [words(heading) for heading in headings]
+        # A user may have put names of their own first.
+        if re.fullmatch(_OWN_NAMES, spelt[0]):
+            return None
+        return next((spelt.index(name) for name in self.ids if name in spelt), None)
 
     def samples(self, source: Source, headings: Sequence[str]) -> tuple[str, ...]:
         """Return the headings of the best measure that the table has."""
@@ -68,11 +79,13 @@ _PROGRAMS = (
             "intensity .+": "linear",
             "i baq (?!peptides).+": "linear",
         },
+        ids=("protein ids", "majority protein ids"),
     ),
     Program(
         "FragPipe",
         "protein probability",
         {".+ max lfq (razor )?intensity": "linear", ".+(?<!unique)(?<!total) intensity": "linear"},
+        ids=("protein", "protein id"),
     ),
     Program("Spectronaut", "pg .+", {".+ pg quantity": "linear"}),
     Program(

@@ -69,7 +69,9 @@ def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData
     program = programs.recognised(headings)
     if is_judged and program and (measure := program.samples(source, headings)):
         source, is_judged = replace(source, value_columns=measure), False
-    id_column = find_id_column(source, header.line, headings, head)
+    id_column = program.id_column(headings) if program else None
+    if id_column is None:
+        id_column = find_id_column(source, header.line, headings, head)
     body, columns = _read_columns(source, header, headings, id_column, head, rest)
     names = [headings[column] for column in columns]
     check_not_data(source, header, headings[id_column], names)
