@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import dropwhile, islice, pairwise, takewhile
@@ -193,20 +192,17 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
     with unpacked(source) as stream:
         content = stream.read()
     is_whole = content.endswith((b"\n", b"\r", b"\0"))
-    is_as_written = not (source.missing or source.decimal or tool in (PLAIN, NANOSTRING))
-    if is_as_written and b'"' not in (below := content.split(b"\n", layout.start - 1)[-1]):
-        # Unwanted columns take one byte, and are read so that each row's width is checked.
-        types = dict.fromkeys(range(len(headings)), "S1")
-        types |= dict.fromkeys(columns, "f8" if has_points else "i8")
-        types |= dict.fromkeys([id_column, *facts.values()], "O")
-        # numpy is faster than pandas at exact numbers. What it refuses is read row by row below.
-        with suppress(ValueError, IndexError):
-            lines = below.decode("ascii").splitlines()
-            fields = [(str(column), kind) for column, kind in types.items()]
-            table = np.loadtxt(lines, fields, comments=None, delimiter="\t", ndmin=1)
-            if (ids := table[str(id_column)].tolist())[-1] and not is_summary(ids[-1]):
-                values = np.array([table[str(column)] for column in columns], dtype=float)
-                kept = {name: table[str(column)].tolist() for name, column in facts.items()}
+    texts = {id_column, *facts.values()}
+    is_as_written = not (source.missing or source.decimal or texts.intersection(columns))
+    if is_as_written and tool not in (PLAIN, NANOSTRING):
+        # It loads numba, which reading one table does not need.
+        from exprmap.io._quants.columns import plain_columns
+
+        below = content.replace(b"\r", b"").split(b"\n", layout.start - 1)[-1]
+        if found := plain_columns(below, len(headings), list(texts), columns, has_points):
+            cells, values = found
+            if (ids := cells[id_column])[-1] and not is_summary(ids[-1]):
+                kept = {name: cells[column] for name, column in facts.items()}
                 return Quant(source, tool, ids, values, kept, is_whole)
     rows = dropwhile(lambda row: row.line < layout.start, delimited_rows(text))
     section = takewhile(lambda row: not row.cells[0].startswith("</"), rows)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 
 import numpy as np
+from fastnumbers import try_array
 
 _DASHES = "-\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{HYPHEN}"
 _TO_MINUS = str.maketrans(dict.fromkeys(_DASHES, "-"))
@@ -38,7 +39,7 @@ _GROUPED = {
 }
 _SPOILT_NUMBER = re.compile(r"[^\w:]*\d[\d\s.,'()%*+-]*(\s[^\W\d]{1,5}(/\w+)?)?")
 _SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"})
-_USUAL_MISSING = dict.fromkeys(("", "NA", "null", "na", "NULL"), "nan")
+_USUAL_MISSING = dict.fromkeys(("", "NA", "null", "na", "NULL"), math.nan)
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -117,13 +118,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def parse_plain_row(cells: Sequence[str], mark: str) -> np.ndarray | None:
     """Read a row of plain numbers and missing values quickly; None if it holds anything else."""
     joined = "\0".join(cells)
-    # Python would read 1_000 as a number.
-    if not joined.isascii() or "_" in joined or _OTHER_MARK[mark] in joined:
+    # fastnumbers would take a footnote's superscript for a digit, and nan(text) for NaN.
+    if not joined.isascii() or "(" in joined or _OTHER_MARK[mark] in joined:
         return None
     if mark == "," and cells:
         cells = joined.replace(",", ".").split("\0")
-    with suppress(ValueError):
-        return np.array(cells, dtype=float)
-    with suppress(ValueError):
-        return np.array([_USUAL_MISSING.get(cell, cell) for cell in cells], dtype=float)
-    return None
+    try:
+        return try_array(cells, on_fail=_USUAL_MISSING.__getitem__)
+    except KeyError:
+        return None
