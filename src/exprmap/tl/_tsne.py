@@ -45,7 +45,7 @@ def tsne(
     engine
         How points repel each other: ``"exact"`` sums all pairs, ``"tree"`` takes distant points
         together (Barnes-Hut), and ``"opentsne"`` uses that package's grid. ``"auto"`` is exact up
-        to 3,000 items, and the tree beyond.
+        to 1,100 items, and the tree beyond.
     {scale}
     {axis}
     {layer}

@@ -40,6 +40,8 @@ STRIP = 4
 
 # Up to here all pairs fit in a processor's cache. Beyond, reading them would take most of the time.
 _MAX_ITEMS_FOR_ALL_PAIRS = 3000
+# The tree overtakes all pairs near 900 items with AVX2, and near 1,300 with AVX-512.
+_TREE_FASTER_ABOVE = 1100
 _NEIGHBORS_PER_PERPLEXITY = 3
 _PAIRS_PER_NEIGHBOR_COST = 8
 _PAIRS_PER_TASK = 2**18
@@ -138,10 +140,11 @@ class Affinities:
         return len(self.order)
 
 
-def keeps_all_pairs(n_items: int, perplexity: float) -> bool:
+def keeps_all_pairs(n_items: int, perplexity: float, *, or_tree: bool) -> bool:
     """Tell whether every pair gets an affinity, or only each item's nearest neighbours."""
     as_costly = _PAIRS_PER_NEIGHBOR_COST * _neighbor_count(n_items, perplexity)
-    return n_items <= max(_MAX_ITEMS_FOR_ALL_PAIRS, as_costly)
+    limit = min(_MAX_ITEMS_FOR_ALL_PAIRS, _TREE_FASTER_ABOVE if or_tree else n_items)
+    return n_items <= max(limit, as_costly)
 
 
 def affinity_bytes(n_items: int, perplexity: float, all_pairs: bool) -> int:

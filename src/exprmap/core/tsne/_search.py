@@ -98,7 +98,8 @@ def fit_maps(
 
 
 def _stores_all_pairs(engine: str, n_items: int, setting: Setting) -> bool:
-    return engine in ("auto", "exact") and keeps_all_pairs(n_items, setting.perplexity)
+    is_cheap = keeps_all_pairs(n_items, setting.perplexity, or_tree=engine == "auto")
+    return engine in ("auto", "exact") and is_cheap
 
 
 def _engine_used(engine: str, n_items: int, setting: Setting) -> str:
