@@ -136,6 +136,8 @@ writeReport <- function(x, path = "report.html", force = FALSE, ...) {
 #' @param folder Where to write; it is made if need be. Other files in it are
 #'   left alone.
 #' @param force Replace an earlier result there.
+#' @param figures Draw the figures. Without them, the page has the verdicts, the
+#'   explorer and the tables.
 #' @return The path of `report.html`. Beside it are `findings.json`,
 #'   `result.h5ad`, `samples.tsv`, `genes.tsv`, `tables/`, and `figures/` as PNG
 #'   and PDF. Of values that were left on disk, `result.h5ad` holds only those
@@ -148,7 +150,7 @@ writeReport <- function(x, path = "report.html", force = FALSE, ...) {
 #' x <- runAnalysis(datasetLeukemia()[1:50, seq(1, 128, 8)], n_restarts = 1)
 #' saveAnalysis(x, tempfile())
 #' @export
-saveAnalysis <- function(x, folder, force = FALSE) {
+saveAnalysis <- function(x, folder, force = FALSE, figures = TRUE) {
     .value("report.save", environment())
 }
 .makeGeneric("saveAnalysis")

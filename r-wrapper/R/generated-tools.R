@@ -2068,7 +2068,7 @@ calculateSurvival <- function(x, groupby, time = NULL, event = NULL,
 #'   included.
 #' @param engine How points repel each other: `"exact"` sums all pairs, `"tree"`
 #'   takes distant points together (Barnes-Hut), and `"opentsne"` uses that
-#'   package's grid. `"auto"` is exact up to 3,000 items, and the tree beyond.
+#'   package's grid. `"auto"` is exact up to 1,100 items, and the tree beyond.
 #' @param scale How each item is scaled first: `"none"`, `"zscore"` or
 #'   `"minmax"`.
 #' @param axis `"samples"` analyses the samples and `"genes"` the genes.

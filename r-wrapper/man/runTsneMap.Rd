@@ -70,7 +70,7 @@ included.}
 
 \item{engine}{How points repel each other: \code{"exact"} sums all pairs, \code{"tree"}
 takes distant points together (Barnes-Hut), and \code{"opentsne"} uses that
-package's grid. \code{"auto"} is exact up to 3,000 items, and the tree beyond.}
+package's grid. \code{"auto"} is exact up to 1,100 items, and the tree beyond.}
 
 \item{scale}{How each item is scaled first: \code{"none"}, \code{"zscore"} or
 \code{"minmax"}.}

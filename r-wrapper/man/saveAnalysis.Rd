@@ -10,7 +10,7 @@
 \title{Write the report, the results, the tables and the figures of an
 analysis to a folder}
 \usage{
-saveAnalysis(x, folder, force = FALSE)
+saveAnalysis(x, folder, force = FALSE, figures = TRUE)
 }
 \arguments{
 \item{x}{What \code{\link[=runAnalysis]{runAnalysis()}} returned.}
@@ -19,6 +19,9 @@ saveAnalysis(x, folder, force = FALSE)
 left alone.}
 
 \item{force}{Replace an earlier result there.}
+
+\item{figures}{Draw the figures. Without them, the page has the verdicts, the
+explorer and the tables.}
 }
 \value{
 The path of \code{report.html}. Beside it are \code{findings.json},

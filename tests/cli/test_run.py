@@ -158,3 +158,11 @@ def test_a_request_to_stop_ends_the_run_quietly(stop, tmp_path, capsys, monkeypa
     assert exprmap("demo", "-o", tmp_path / "out") == 130
     assert "Traceback" not in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_figures_can_be_skipped(tmp_path, capsys):
+    assert exprmap("run", INPUTS / "flat_sample.csv", "--no-figures", "-o", tmp_path) == 0
+    assert "'blank'" in capsys.readouterr().out
+    assert not (tmp_path / "figures").exists()
+    assert "<img" not in (tmp_path / "report.html").read_text().partition("<script")[0]
+    assert list(tmp_path.glob("tables/*.tsv"))

@@ -60,6 +60,7 @@ def run(
         str | None,
         Option(metavar="ADDRESS", help="Run the searches and passes on this Dask scheduler."),
     ] = None,
+    figures: Annotated[bool, Option(help="Draw the figures, which takes some seconds.")] = True,
     force: _Force = False,
     reading: dict[str, Any],
     **options: Any,
@@ -83,7 +84,7 @@ def run(
             analysed = report.analyze(datasets.load(data, **reading, lazy=True), **options)
         reading |= {"lazy": True} if is_dask(analysed.X) else {}
         analysed.uns["report"]["loading"] = _loading(data, reading)
-        _finish(analysed, output, force, options["n_jobs"], inputs)
+        _finish(analysed, output, force, options["n_jobs"], inputs=inputs, figures=figures)
 
 
 def demo(
@@ -99,9 +100,7 @@ def demo(
     _finish(analysed, output, force, n_jobs)
 
 
-def _finish(
-    analysed: AnnData, output: Path, force: bool, n_jobs: int | None, inputs: Sequence[Any] = ()
-) -> None:
+def _finish(analysed: AnnData, output: Path, force: bool, n_jobs: int | None, **how: Any) -> None:
     import matplotlib as mpl
 
     from exprmap._utils.forking import process_count
@@ -109,7 +108,7 @@ def _finish(
 
     mpl.use("Agg")
     folder, n_processes = output.expanduser(), process_count(n_jobs)
-    typer.echo(write_folder(analysed, folder, force=force, inputs=inputs, n_processes=n_processes))
+    write_folder(analysed, folder, force=force, n_processes=n_processes, tell=typer.echo, **how)
     typer.echo(f"The report is {folder / 'report.html'}")
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._analysis import current
-from exprmap.report._parts import QUESTIONS, ExplorerPart, Finding, Section, modules
+from exprmap.report._parts import QUESTIONS, ExplorerPart, Finding, Section, Table, modules
 from exprmap.report._run import Run
 
 if TYPE_CHECKING:
@@ -59,6 +59,14 @@ class Content:
         """List the figures, the tables, or the explorer's parts of one kind."""
         parts = [*self.explorer, *(part for section in self.sections for part in section.parts)]
         return [part for part in parts if isinstance(part, kind)]
+
+    def without_figures(self) -> Content:
+        """Keep only the tables of each section."""
+        sections = [
+            replace(section, parts=[part for part in section.parts if isinstance(part, Table)])
+            for section in self.sections
+        ]
+        return replace(self, sections=sections)
 
     def overall(self) -> str:
         """Sum up the findings in a few words."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,9 @@ def check_folder(folder: Path, *, force: bool, inputs: Iterable[str | Path | Non
     result_folder.check_folder(folder, _ALWAYS_WRITTEN, force=force, inputs=inputs)
 
 
-def save(adata: AnnData, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
+def save(
+    adata: AnnData, folder: str | os.PathLike[str], *, force: bool = False, figures: bool = True
+) -> Path:
     """Write the report, the results, the tables and the figures of an analysis to a folder.
 
     Parameters
@@ -49,6 +51,8 @@ def save(adata: AnnData, folder: str | os.PathLike[str], *, force: bool = False)
         Where to write; it is made if need be. Other files in it are left alone.
     force
         Replace an earlier result there.
+    figures
+        Draw the figures. Without them, the page has the verdicts, the explorer and the tables.
 
     Returns
     -------
@@ -58,7 +62,7 @@ def save(adata: AnnData, folder: str | os.PathLike[str], *, force: bool = False)
         were left on disk, ``result.h5ad`` holds only those of the genes in use.
     """
     folder = Path(folder).expanduser()
-    write_folder(adata, folder, force=force)
+    write_folder(adata, folder, force=force, figures=figures)
     return folder / "report.html"
 
 
@@ -69,12 +73,17 @@ def write_folder(
     *,
     force: bool,
     inputs: Iterable[str | Path | None] = (),
+    figures: bool = True,
     n_processes: int = 0,
-) -> str:
-    """Do the work of ``save``, sparing ``inputs``, and return the findings for a console."""
+    tell: Callable[[str], object] | None = None,
+) -> None:
+    """Do the work of ``save``, sparing ``inputs``. ``tell`` first gets the findings as text."""
     check_folder(folder, force=force, inputs=inputs)
     run = current(adata)
     content, notes = _shareable_content(run)
+    if tell:
+        tell(console_text(content))
+    content = content if figures else content.without_figures()
     with (
         drawing(content.every(Figure), n_processes) as drawn,
         result_folder.replacing_result(folder, force=force, inputs=inputs) as draft,
@@ -83,14 +92,13 @@ def write_folder(
             _write_results(run, content, draft)
         findings = json.dumps(content.finding_records(), indent=2, ensure_ascii=False)
         (draft / "findings.json").write_bytes(f"{findings}\n".encode())
-        summary, pictures = console_text(content), drawn()
+        pictures = drawn()
         with stopwatch("page"):
             (draft / "report.html").write_bytes(render_page(content, pictures, notes).encode())
         for name, picture in pictures.items():
             (draft / "figures").mkdir(exist_ok=True)
             for suffix, file in picture.files.items():
                 (draft / f"figures/{name}.{suffix}").write_bytes(file)
-    return summary
 
 
 def _write_results(run: Run, content: Content, draft: Path) -> None:
