@@ -224,3 +224,11 @@ def test_null_is_a_genotype_among_text_and_missing_among_numbers(join):
     obs = join("sample,p53,dose\na,null,1\nb,wt,null\nc,null,2\n").obs
     assert obs["p53"].tolist() == ["null", "wt", "null"]
     assert obs["dose"].isna().tolist() == [False, True, False]
+
+
+def test_none_among_doses_is_a_level_and_among_ages_is_missing(saved):
+    table = saved("id,a,b,c,d,e,f\ng1,1,2,3,4,5,6\n", "table.csv")
+    rows = "a,none,31\nb,none,None\nc,10,45\nd,10,52\ne,20,60\nf,20,71\n"
+    obs = em.read(table, samples=saved("sample,dose,age\n" + rows, "sheet.csv")).obs
+    assert obs["dose"].tolist() == ["none", "none", "10", "10", "20", "20"]
+    assert obs["age"].sum() == 259

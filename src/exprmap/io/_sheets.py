@@ -17,9 +17,9 @@ from anndata import AnnData
 from exprmap._utils.messages import ExprmapWarning, counted, inform, listed
 from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
-from exprmap.io._formats.gtf import gtf_genes, is_gtf
+from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._table.header import first_full_row, headings_of, is_comment, tell_of_skipped
-from exprmap.io._text.body import NO_LABEL, check_width, taken, typed
+from exprmap.io._text.body import NO_LABEL, check_width, labels, taken, typed
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed
 from exprmap.io._text.names import (
     ORIGINAL_ID,
@@ -88,7 +88,7 @@ def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> A
     if kind == "Excel":
         return _sheet_of_rows(source, list(workbook_rows(source)), noun)
     if text is not None and noun == "gene" and is_gtf(text):
-        return sheet_of_frame(source.at(None), gtf_genes(text))
+        return sheet_of_frame(source.at(None), read_gtf(text)[0])
     if text is not None and kind == "table":
         return _sheet_of_rows(source, list(delimited_rows(text)), noun)
     if text is not None and kind == "SOFT" and noun == "gene":
@@ -138,6 +138,10 @@ def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> AnnotationTabl
             )
         if noun == "sample" and not heads_ids(heading):
             cells = _one_spelling(heading, cells)
+            # Among a few doses that lack 0, 'none' is the control.
+            levels = {cell.lower() for cell in cells}
+            if "none" in levels and "0" not in levels and 2 * len(levels) <= len(cells):
+                return labels(cells)
         return typed(heading, cells, decimal)
 
     return AnnotationTable(source.at(None), keys, column, [row.line for row in body])
