@@ -222,3 +222,18 @@ def test_joined_ids_match_a_file_of_symbols_without_annotation():
     em.tl.enrichment(adata, "group", gene_sets={"RAISED": [f"Vrb{k}" for k in range(15)]})
     found = em.get.enrichment(adata, significant=True)
     assert found[["group", "label", "overlap"]].to_numpy().tolist() == [["a", "RAISED", 15]]
+
+
+def test_gff3_may_list_shared_exons_before_their_transcripts(tmp_path):
+    features = [
+        ("exon", 1, 100, "ID=e1;Parent=t1,t2"),
+        ("exon", 201, 300, "ID=e2;Parent=t2"),
+        ("mRNA", 1, 100, "ID=t1;Name=a-RA;Parent=g1"),
+        ("mRNA", 1, 300, "ID=t2;Name=a-RB;Parent=g1"),
+        ("gene", 1, 300, "ID=g1;Name=PIP2%3B1"),
+    ]
+    lines = ["2L\tx\t{}\t{}\t{}\t.\t+\t.\t{}\n".format(*feature) for feature in features]
+    (tmp_path / "genes.gff3").write_text("".join(lines))
+    (tmp_path / "counts.csv").write_text("id,a,b\ng1,1,2\n")
+    var = em.read(tmp_path / "counts.csv", genes=tmp_path / "genes.gff3").var
+    assert var.loc["g1", ["symbol", "length"]].tolist() == ["PIP2;1", 150]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
-from exprmap.io._formats.gtf import ATTRIBUTE, TRANSCRIPT, TYPE_PREFIX, is_gtf
+from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._table.header import is_comment
 from exprmap.io._text.body import frame, labels
 from exprmap.io._text.lines import TextFile
@@ -41,33 +41,14 @@ def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[l
             None, "`tx2gene` must be a table, GTF or GFF3 file, and this is a folder."
         )
     if not binary_format(source) and is_gtf(text := TextFile(source)):
-        return _gtf_columns(text)
+        genes, gene_of = read_gtf(text)
+        table = pd.DataFrame(gene_of.items(), columns=["transcript_id", "gene_id"])
+        return read_tx2gene(table.join(genes.filter(["symbol"]), on="gene_id"), encoding)
     cells = [row.cells for row in table_rows(source) if not is_comment(row) and any(row.cells[1:])]
     width = max(map(len, cells), default=0)
     if cells and len(cells[0]) == width - 1:
         cells[0] = ["", *cells[0]]
     return [[clean(row[i]) if i < len(row) else "" for row in cells] for i in range(width)]
-
-
-def _gtf_columns(text: TextFile) -> list[list[str]]:
-    """List the transcripts of a GTF or GFF3 file, under each of their ids."""
-    rows = {"transcript_id": ("gene_id", "symbol")}
-    gene_of: dict[str, tuple[str, str]] = {}
-    for _, line in text.filled_lines():
-        cells = line.split("\t")
-        if len(cells) < 9 or ((known := TRANSCRIPT.search(cells[8])) and known[1] in rows):
-            continue
-        own = defaultdict(str, ATTRIBUTE.findall(cells[8]))
-        if cells[2] == "exon" and not known:
-            continue
-        parent = own["Parent"].partition(",")[0]
-        top = TYPE_PREFIX.sub("", parent or own["ID"]), "" if parent else own["Name"]
-        gene, symbol = gene_of.get(parent, top)
-        found = own["gene_id"] or gene, own["gene_name"] or own["gene"] or symbol
-        gene_of[own["ID"] or " "] = found
-        ids = (own["ID"], TYPE_PREFIX.sub("", own["ID"])) if parent else ()
-        rows |= dict.fromkeys(filter(None, (own["transcript_id"], *ids)), found)
-    return [list(rows), *map(list, zip(*rows.values(), strict=True))]
 
 
 def _bare(name: str) -> str:
