@@ -280,6 +280,15 @@ def test_genes_may_be_compared_on_intensities_and_seltag_files_count_as_normalis
     assert "minigroup" in panel.obs
 
 
+def test_zeros_of_a_sparse_matrix_that_scanpy_has_logged_are_no_code():
+    cells = annotated(sparse.csr_matrix(coded(LOGS + 8, 0)))
+    with pytest.raises(ValueError, match="missing values"):
+        em.tl.pca_map(cells)
+    cells.uns["log1p"] = {"base": None}
+    em.tl.pca_map(cells)
+    assert "X_pca_map" in cells.obsm
+
+
 def test_a_failed_library_leaves_filtered_counts_counts():
     rng = np.random.default_rng(2)
     means = np.outer([1, 6, 5, 1.5, 1, 6, 5, 1.5], 2 ** rng.uniform(2, 10, 400))

@@ -13,6 +13,7 @@ from exprmap._provenance import log_steps
 from exprmap._provenance.fingerprints import of_matrix, values_in
 from exprmap._provenance.record import ids_to_store
 from exprmap._provenance.traits import running
+from exprmap._utils.matrices import is_sparse
 from exprmap.core.preprocess import value_kinds
 from exprmap.core.preprocess.value_kinds import Hints, Judgement, may_need_normalizing
 
@@ -80,7 +81,8 @@ def _hints(items: Items) -> Hints:
     source = _entry(uns, "source") if items.layer in (None, "X") else {}
     id_type = _entry(_entry(uns, "annotate_genes"), "params").get("id_type")
     kind, program = (str(source.get(name) or "") for name in ("kind", "program"))
-    return Hints(kind, program, bool(source.get("ratios")), id_type == "uniprot")
+    logged_cells = "log1p" in uns and is_sparse(values_in(items.adata, items.layer))
+    return Hints(kind, program, bool(source.get("ratios")), id_type == "uniprot", logged_cells)
 
 
 def _entry(mapping: Mapping[str, Any], key: str) -> Mapping[str, Any]:

@@ -36,12 +36,14 @@ _MIN_CYCLE, _MAX_QPCR_GENES = 15, 1000
 
 @dataclass(frozen=True)
 class Hints:
-    """What is known besides the values: the reader's word, and whether the ids are of proteins."""
+    """What is known besides the values: the reader's word, the kind of ids, and past steps."""
 
     kind: str = ""
     program: str = ""
     ratios: bool = False
     proteins: bool = False
+    # Single cells' zeros lie far below one read in the strongest genes, and are no code.
+    logged_cells: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def judge(x: Any, hints: Hints, kind: str = "auto") -> Judgement:
         raise UnsuitableDataError("The table holds nothing but zeros and missing values.")
     name, reason, rival = _as_read(x, values, hints) or _by_values(x, values, hints)
     kind, rival = (_KIND_OF.get(name, "log"), rival) if kind == "auto" else (kind, "")
-    if kind != "counts" and zero_is_code(x):
+    if kind != "counts" and not hints.logged_cells and zero_is_code(x):
         codes += (0.0,)
     is_clear = name in (COUNTS, LOGS, CYCLES) or (name == INTENSITIES and _is_skewed(values))
     return Judgement(name, kind, reason, rival, codes, is_clear and len(values) >= _MIN_VALUES)
