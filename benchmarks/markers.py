@@ -1,13 +1,11 @@
-"""Marker genes: agreement with limma-voom, error rates, held-out quality, and speed.
+"""Marker genes: error rates, held-out quality, and speed.
 
-Run as `python benchmarks/markers.py [voom] [null] [held_out] [speed]`. All but `speed` need
-EXPRMAP_REFERENCE_DATA, and `voom` needs R with edgeR.
+Run as `python benchmarks/markers.py [null] [held_out] [speed]`. All but `speed` need
+EXPRMAP_REFERENCE_DATA.
 """
 
-import io
 import logging
 import os
-import subprocess
 import sys
 import time
 import timeit
@@ -25,36 +23,12 @@ from scipy.stats import mannwhitneyu
 import exprmap as em
 
 DATA = Path(os.environ.get("EXPRMAP_REFERENCE_DATA", "."))
-VOOM = """
-suppressMessages(library(edgeR)); path <- commandArgs(TRUE)
-sheet <- read.delim(paste0(path, "_samples.tsv"))
-counts <- read.delim(paste0(path, ".tsv.gz"), row.names = 1)[, sheet$sample]
-design <- model.matrix(~ celltype + dex, sheet)
-y <- calcNormFactors(DGEList(counts[filterByExpr(counts, design), ]))
-fit <- eBayes(lmFit(voom(y, design), design))
-write.csv(topTable(fit, ncol(design), Inf))
-"""
 
 
 def load(name):
     adata = em.read(DATA / f"{name}.tsv.gz", samples=DATA / f"{name}_samples.tsv")
     em.pp.normalize(adata)
     return adata
-
-
-def voom():
-    command = ["Rscript", "-e", VOOM, str(DATA / "experiments/airway")]
-    theirs = pd.read_csv(io.BytesIO(subprocess.check_output(command)), index_col=0)
-    adata = load("experiments/airway")
-    em.tl.markers(adata, "dex", block="celltype")
-    ours = em.get.markers(adata, groups="treated")
-    shared = ours.nsmallest(100, "p_value")["gene"].isin(theirs.index[:200]).sum()
-    raised = ours["gene"].head(100).isin(theirs.index[:200]).sum()
-    print(f"airway: {shared} of our top 100, and {raised} of our top 100 raised, in voom's top 200")
-    print(f"  FDR 5%: {sum(ours['p_adjusted'] <= 0.05)}; voom {sum(theirs['adj.P.Val'] <= 0.05)}")
-    background = adata.var_names[adata.var["markers_background"]]
-    print(f"  background {len(background)}, holding {theirs.index.isin(background).mean():.1%} of")
-    print(f"  the {len(theirs)} genes of filterByExpr")
 
 
 def null(n_draws=100):
@@ -130,6 +104,6 @@ def speed():
 if __name__ == "__main__":
     logging.getLogger("exprmap").setLevel(logging.WARNING)
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (voom, null, held_out, speed)}
+    parts = {part.__name__: part for part in (null, held_out, speed)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -52,11 +52,12 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
 
 
 def _contrasts(name: str, value: Any) -> tuple[tuple[str, ...], ...]:
+    value = value.values() if isinstance(value, dict) else value
     given = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
     if given and isinstance(given[0], str) and "," not in given[0] and len(given) == 3:
         given = [given]
     rows = [next(csv.reader([each])) if isinstance(each, str) else each for each in given]
-    if any(not isinstance(row, list | tuple) or len(row) != 3 for row in rows):
+    if any(not hasattr(row, "__len__") or len(row) != 3 for row in rows):
         raise ValueError(
             f"`{name}` takes a column, a level and its reference, such as treatment,drug,control. "
             "Put double quotes around a name that has a comma."

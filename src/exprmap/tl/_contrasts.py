@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -134,6 +134,8 @@ def _wanted(study: StudyDesign, given: Any) -> list[tuple[Any, ...]]:
                 f"Name the `contrasts`, such as {_EXAMPLE}, or run tl.design with a label. "
                 + suggestion("", study.sheet.names)
             )
+    # An R list arrives as a mapping.
+    given = given.values() if isinstance(given, Mapping) else given
     given = list(given) if pd.api.types.is_list_like(given) else [given]
     is_one = len(given) == 3 and all(map(np.isscalar, given)) and not set(given) <= set(frame)
     wanted = [
@@ -164,7 +166,8 @@ def _questions(
         own = replace(items, source=name)
         if reason := circularity(own, clusters_behind(own, name, guess=False)):
             raise UnsuitableDataError(
-                f"'{name}' cannot be tested: {reason} Use tl.markers, which only ranks."
+                f"'{name}' cannot be tested: {reason} Test a label on the uncorrected values "
+                "of all genes, or rank genes with tl.markers."
             )
         whole = overall(study, [each for each in named if each.column == name], originals)
         others = [] if omitted or within is None else [within]

@@ -89,8 +89,10 @@ def voom(counts: Callable[[], SampleBlocks], library_sizes: np.ndarray, model: M
 
     def weights(rows: Any) -> np.ndarray:
         fitted = Model(model.matrix[rows], model.strata[rows]).fitted(fit) + depths[rows]
-        # A gene's values lie close together, which shortens the search further.
-        return 1 / np.square(np.square(np.interp(fitted.T, *corners).T))
+        # In the order of depth, each of a gene's values is found next to the last.
+        order = depths[rows, 0].argsort()
+        fitted[order] = np.interp(fitted[order].T, *corners).T
+        return 1 / np.square(np.square(fitted))
 
     return Fit.of(model.sums(rows, values, weights(rows)) for rows, values in logs())
 

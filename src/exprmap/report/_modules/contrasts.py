@@ -22,7 +22,7 @@ from exprmap.report._run import Run
 
 # Beyond these numbers of levels, and of their combinations, markers say more than pairs do.
 _MAX_LEVELS, _MAX_CELLS = 5, 12
-_N_NAMED, _N_DRAWN, _N_ON_PAGE = 5, 3, 50
+_N_NAMED, _N_DRAWN, _N_ON_PAGE, _N_ONE_SIDED = 5, 3, 50, 500
 _HEADINGS = {
     "n_tested": "Genes tested",
     "n_up": "Up",
@@ -109,7 +109,7 @@ def _hand_over(row: Any) -> dict[str, str]:
     # DESeq2 gives an effect at the first level of the factor with which it interacts.
     firsts = {row.within: row.minus or row.at, row.column: row.reference}
     in_r = [
-        f"dds[[{text(name)}]] <- relevel(factor(dds[[{text(name)}]]), {text(first)})"
+        f"dds[[{text(name)}]] <- relevel(factor(paste(dds[[{text(name)}]])), {text(first)})"
         for name, first in firsts.items()
         if first
     ]
@@ -127,7 +127,7 @@ def _hand_over(row: Any) -> dict[str, str]:
     vector = f"{effect(row.at)} - ({effect(row.minus)})" if row.minus else effect(row.at)
     in_python = (
         f"dds = DeseqDataSet(counts=counts, metadata=samples, design={text(row.formula)}); "
-        f"dds.deseq2(); DeseqStats(dds, contrast={vector}).summary()"
+        f"dds.deseq2(); DeseqStats(dds, contrast=({vector}).to_numpy()).summary()"
     )
     first = f"Add up the counts of each '{row.unit}' in each condition." if row.unit else ""
     return {
@@ -179,6 +179,7 @@ def _sections(run: Run) -> Iterator[Section]:
 
     if len(detection):
         listed = detection[detection["all_or_none"] | (detection["p_adjusted"] <= ALPHA)]
+        listed = listed.groupby("contrast").head(_N_ONE_SIDED)
         draw = partial(pl.missing, run.adata, run.label, layer=run[CONTRASTS]["params"]["layer"])
         parts = [
             Figure(
