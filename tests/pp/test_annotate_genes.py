@@ -237,3 +237,15 @@ def test_gff3_may_list_shared_exons_before_their_transcripts(tmp_path):
     (tmp_path / "counts.csv").write_text("id,a,b\ng1,1,2\n")
     var = em.read(tmp_path / "counts.csv", genes=tmp_path / "genes.gff3").var
     assert var.loc["g1", ["symbol", "length"]].tolist() == ["PIP2;1", 150]
+
+
+@pytest.mark.parametrize(
+    ("study", "organism"),
+    [("studies/bottomly", "mouse"), ("clinical/oslo", "human"), ("studies/arab", None)],
+)
+def test_real_studies_get_their_organism_and_symbols(reference_data, study, organism):
+    values = pd.read_table(reference_data / f"{study}.tsv.gz", index_col=0, usecols=range(3))
+    adata = em.pp.annotate_genes(table(values.index.astype(str).tolist()), copy=True)
+    assert adata.uns["annotate_genes"]["params"].get("organism") == organism
+    if organism:
+        assert np.average(adata.var["symbol"].notna(), weights=values.abs().sum(axis=1)) > 0.95

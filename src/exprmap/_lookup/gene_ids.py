@@ -164,7 +164,7 @@ def _look_up(organism: str, kind: str, names: Sequence[str], wanted: np.ndarray)
     rows = np.full(len(names), -1)
     main, *more = (rows_by_name(organism, field) for field in fields)
     table = more[0] | main if more else main
-    rows[wanted] = [table.get(name, -1) for name in compress(names, wanted)]
+    rows[wanted] = [table.get(name, -1) for name in compress(names, wanted.tolist())]
     missed = np.flatnonzero(wanted & (rows < 0)).tolist()
     any_case = {key.upper(): row for key, row in main.items()} if kind == "symbol" else {}
     for place in missed:
