@@ -445,10 +445,12 @@ def test_after_back_the_controls_name_what_the_map_shows(page):
 def test_tables_sort_filter_and_download_what_they_show(page, analysed):
     table = page.locator("[data-table=samples]")
     table.get_by_label("Filter tissue").select_option("skin")
-    table.get_by_label("Filter age").fill(">50")
+    table.get_by_label("Filter age").fill(">50 <=75")
     for _ in range(2):
         table.get_by_role("button", name="age", exact=True).click()
-    wanted = analysed.obs.query("tissue == 'skin' and age > 50").sort_values("age", ascending=False)
+    wanted = analysed.obs.query("tissue == 'skin' and 50 < age <= 75").sort_values(
+        "age", ascending=False
+    )
     expect(table.locator("tbody td:first-child")).to_have_text(wanted.index.tolist())
     file = pd.read_table(io.BytesIO(saved_by(page, table.get_by_text("Download"))))
     assert file.set_index("Sample")["age"].equals(wanted["age"])
@@ -460,11 +462,14 @@ def test_filters_match_whole_values_and_marker_lists_hold_only_markers(visit, ex
     table.get_by_label("Filter sex").select_option("male")
     file = pd.read_table(io.BytesIO(saved_by(page, table.get_by_text("Download"))))
     assert file["sex"].tolist() == ["male"] * 6
-    table.get_by_text("Select on the map").click()
+    table.get_by_text("Select in the explorer").click()
     expect(page.locator(".panel.samples h3")).to_have_text("6 samples")
     table = page.locator("[data-table=genes]")
     table.get_by_label("Filter Gene", exact=True).fill("cd1, Cd12")
     assert set(table.locator("tbody td:first-child").all_text_contents()) == {"Cd1", "Cd12"}
+    reads = experiment[1].to_df()[:12].sum().astype(int)
+    table.get_by_label("Filter Reads").fill(f"{reads['Cd12']}, 7")
+    expect(table.locator("tbody td:first-child")).to_have_text(["Cd12"])
     table = page.locator("[data-table=markers]")
     table.get_by_label("Filter Group").select_option("male")
     assert set(copied_by(page, table.get_by_text("Copy genes")).split()) == {
@@ -496,15 +501,19 @@ def test_printing_keeps_legends_and_columns_and_counts_the_rows(page):
     expect(page.locator("[data-table=genes] .status")).to_have_text("The first 50 of 60 rows")
 
 
-def test_a_long_table_shows_the_top_of_each_group(page):
-    rows = page.evaluate(
+def test_a_long_table_prints_the_top_of_each_group_and_names_each_row(page):
+    page.evaluate(
         """() => {
-            const root = document.querySelector("[data-table=markers]");
-            const values = range(300).map(k => "abc"[Math.floor(k / 100)]);
-            return new TableView(root, [{title: "Group", values}]).shown;
+            const columns = [
+                {title: "Group", values: range(300).map(k => "abc"[Math.floor(k / 100)])},
+                {title: "Rank", values: range(300).map(k => k % 100)},
+                ...range(3).map(k => ({title: "Text", values: Array(300).fill("x".repeat(50))})),
+            ];
+            new TableView(document.querySelector("[data-table=markers]"), columns).layOutForPrint();
         }"""
     )
-    assert rows == [start + k for start in (0, 100, 200) for k in range(16)]
+    rows = page.locator("[data-table=markers] .printed table").nth(1).locator("tbody tr")
+    assert rows.all_text_contents() == [f"{g}{k}{'x' * 50}" for g in "abc" for k in range(16)]
 
 
 def test_on_a_phone_a_swipe_scrolls_a_pinch_zooms_and_figures_enlarge(visit, saved):

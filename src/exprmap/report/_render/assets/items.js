@@ -98,7 +98,7 @@ function whyFaint(gene) {
   return raised < enough ? `It rises above its lowest value in only ${counted(raised, "sample")}` : "";
 }
 
-// For each embedded gene, the number of values and the centred sums of squares and products with a target.
+// For each embedded gene, the number of values, a target's sum, and their centred sums of squares and products.
 function sumsWith(targetOf) {
   const target = Float64Array.from(MEASURED, (sample) => targetOf(sample) ?? NaN);
   return range(N_EMBEDDED).map((gene) => {
@@ -110,7 +110,7 @@ function sumsWith(targetOf) {
       n++; x += a; y += b; xx += a * a; yy += b * b; xy += a * b;
     }
     const step = stepOf(gene);
-    return { gene, n, xx: step * step * (xx - (x * x) / n), yy: yy - (y * y) / n, xy: step * (xy - (x * y) / n) };
+    return { gene, n, y, xx: step * step * (xx - (x * x) / n), yy: yy - (y * y) / n, xy: step * (xy - (x * y) / n) };
   });
 }
 
@@ -128,7 +128,9 @@ const similarGenes = remembered((gene, most) => {
 // the median spread is added to each gene's own, so that tiny steady differences do not win.
 function genesApart(samples, most) {
   const chosen = new Set(samples);
-  const sums = sumsWith((sample) => +chosen.has(sample)).filter(({ gene, n, yy }) => n > 2 && yy > 0 && !(data.expression.reads?.[gene] < MIN_READS));
+  const nChosen = MEASURED.filter((sample) => chosen.has(sample)).length;
+  const isMostlyMeasured = ({ n, y }) => n > 2 && y >= nChosen / 2 && n - y >= (MEASURED.length - nChosen) / 2;
+  const sums = sumsWith((sample) => +chosen.has(sample)).filter((each) => isMostlyMeasured(each) && !(data.expression.reads?.[each.gene] < MIN_READS));
   const fits = sums.map(({ gene, n, xx, yy, xy }) => ({ gene, yy, difference: xy / yy, spread: Math.sqrt(Math.max(0, xx - (xy * xy) / yy) / (n - 2)) }));
   const usual = d3.median(fits, (fit) => fit.spread);
   return [1, -1].map((sign) => highest(fits.map(({ gene, yy, difference, spread }) => ({ gene, difference, score: (sign * difference * Math.sqrt(yy)) / (spread + usual) })), most));

@@ -103,24 +103,30 @@ const painted = remembered((map, color, selected) => {
   const fades = color?.gene === undefined && selected.length > 1 && map.rows.some((row) => isSelected[row]);
   const layers = range(2 * N_SHADES + 2).map(() => []);
   for (const row of map.rows) layers[(fades ? isSelected[row] * (N_SHADES + 1) : 0) + (isQuantity ? shades[row] : Math.min(1, shades[row]))].push(row);
-  return { shades, palette, isSelected, fades, order: Uint32Array.from([].concat(...layers)) };
+  const isSparse = IS_DRAW && color?.gene !== undefined;
+  return { shades, palette, isSelected, fades, isSparse, order: Uint32Array.from([].concat(...layers)) };
 });
 
 // Sets pixels directly, which is many times faster than a canvas's own circles.
-function raster(rows, xs, ys, r, { shades, palette, isSelected, fades }, width, height, density) {
+function raster(rows, xs, ys, r, { shades, palette, isSelected, fades, isSparse }, width, height, density) {
   const canvas = element("canvas", { width: Math.round(width * density), height: Math.round(height * density) });
   const image = new ImageData(canvas.width, canvas.height);
   const pixels = new Uint32Array(image.data.buffer);
   const packed = (whiteness) =>
     new Uint32Array(Uint8Array.from(palette.flatMap((color) => [...d3.interpolateRgb(color, "white")(whiteness).match(/\d+/g), 255])).buffer);
   const [full, pale] = [packed(0), packed(fades ? 1 - FADED : 0)];
-  const steps = range(-Math.ceil(r * density), Math.ceil(r * density) + 1);
   const stride = canvas.width;
-  const disc = Int32Array.from(steps.flatMap((dy) => steps.filter((dx) => Math.hypot(dx, dy) <= r * density).map((dx) => dy * stride + dx)));
+  const discOf = (radius) => {
+    const steps = range(-Math.ceil(radius), Math.ceil(radius) + 1);
+    return Int32Array.from(steps.flatMap((dy) => steps.filter((dx) => Math.hypot(dx, dy) <= radius).map((dx) => dy * stride + dx)));
+  };
+  // The few samples that have a gene's value would be lost among the others.
+  const [plain, valued] = [r, isSparse ? Math.max(r, 2.6) : r].map((radius) => discOf(radius * density));
   for (let i = 0; i < rows.length; i++) {
     const row = rows[i];
     const middle = Math.round(ys[row] * density) * stride + Math.round(xs[row] * density);
     const color = (isSelected[row] ? full : pale)[shades[row]];
+    const disc = shades[row] ? valued : plain;
     for (let k = 0; k < disc.length; k++) pixels[middle + disc[k]] = color;
   }
   canvas.getContext("2d").putImageData(image, 0, 0);
@@ -243,7 +249,7 @@ function legendOf({ map, color, shape }) {
   const colored = (level) => ({ fill: color.colors[level] ?? MISSING, shape: shape === color ? shapeOf(level) : 0 });
   return [
     ...(!color ? [] : color.levels ? entries(color, colored) : [{ bar: (x, y) => colorBar(VIRIDIS, ...d3.extent(color.values), color.title, x, y) }]),
-    ...(color && !color.levels && map.rows.some((row) => color.values[row] === null) ? [{ text: "No value", fill: MISSING, shape: 0 }] : []),
+    ...(color && !color.levels && map.rows.some((row) => color.values[row] === null) ? [{ text: IS_DRAW && "gene" in color ? "No value in this page" : "No value", fill: MISSING, shape: 0 }] : []),
     ...(shape && shape !== color ? entries(shape, (level) => ({ fill: MUTED, shape: shapeOf(level) })) : []),
     ...(isOutlined(map) ? [{ text: data[map.axis].columns.find(({ name }) => name === map.outline)?.title ?? "Group", fill: "#dfe3e7", shape: 2 }] : []),
     ...(markedOn(map).length ? [{ text: "Named in a finding", fill: "none", stroke: ALARM, shape: 0 }] : []),

@@ -22,7 +22,7 @@ for (const figure of document.querySelectorAll("figure")) {
   const image = figure.querySelector("img");
   figure.querySelector("a[download]").download = `${fileName(figure.dataset.figure)}.pdf`;
   image.onclick = figure.querySelector("button").onclick = () => {
-    enlarged.querySelector("div").replaceChildren(element("img", { src: image.src, alt: image.alt, width: 1.3 * image.getAttribute("width") }));
+    enlarged.querySelector("div").replaceChildren(element("img", { src: image.src, alt: image.alt, width: (STACKED.matches ? 1 : 1.5) * image.getAttribute("width") }));
     enlarged.showModal();
   };
 }

@@ -1,14 +1,12 @@
 // The explorer's plots of expression: a gene by one or two factors, and a heat map.
 
 const MAX_STRIPS = 60;
-const MAX_PLOTTED = 1500;
 const MAX_HEAT_COLUMNS = 60;
 const ALL_SAMPLES = { title: "", levels: ["All samples"], colors: [BLUE], values: Array(N_SAMPLES).fill(0) };
 
 const levelText = (column, level) => column.levels[level] ?? "none";
 const colorOf = (column, sample) => column.colors[column.values[sample]] ?? MISSING;
 const geneTitle = (gene) => `${nameOf("var", gene)} expression${data.expression.isLog ? " (log scale)" : ""}`;
-const thinned = (samples, total) => samples.filter((_, i) => i % Math.ceil(total / MAX_PLOTTED) === 0);
 const between = ([low, high], from, to) => (value) => from + (high > low ? (value - low) / (high - low) : 0.5) * (to - from);
 
 function sampleDot(sample, cx, cy, r, fill, selected) {
@@ -35,7 +33,7 @@ function bottomAxis(limits, toX, left, top, bottom, width, title) {
     svg("path", { d: `M${toX(value)} ${top}V${bottom}`, stroke: "#e6e9ec" }),
     svg("text", { x: toX(value), y: bottom + 14, "text-anchor": "middle", fill: MUTED }, cellText(value)),
   ];
-  return [...d3.ticks(...limits, 5).flatMap(tick), svg("text", { x: (left + width) / 2, y: bottom + 32, "text-anchor": "middle" }, title)];
+  return [...d3.ticks(...limits, 5).flatMap(tick), svg("text", { x: Math.min((left + width) / 2, width - textWidth(title) / 2 - 4), y: bottom + 32, "text-anchor": "middle" }, title)];
 }
 
 // A row for each class or pair of classes, with a point for each sample and a bar at the median.
@@ -51,21 +49,21 @@ function stripPlot(gene, first, second, selected, width) {
   );
   const strips = all.slice(0, MAX_STRIPS);
   const heading = shortened([first, second].filter(Boolean).map((column) => column.title).join(", "));
-  const left = 14 + Math.max(textWidth(heading, "bold"), ...strips.map(({ label }) => textWidth(label)));
+  const left = 14 + Math.max(0, ...strips.map(({ label }) => textWidth(label)));
   const step = strips.length > 8 ? 17 : 32;
   const bottom = 22 + step * strips.length;
   const limits = d3.extent(values);
   const toX = between(limits, left + 8, width - 20);
   const picture = drawing(width, bottom + 38, `${nameOf("var", gene)} in each group`);
   strips.forEach(({ block }, k) => second && block % 2 && picture.append(svg("rect", { y: 22 + step * k, width, height: step, fill: "#f5f7f8" })));
-  picture.append(svg("text", { x: left - 8, y: 13, "text-anchor": "end", "font-weight": "bold" }, heading), ...bottomAxis(limits, toX, left, 18, bottom, width, geneTitle(gene)));
+  picture.append(svg("text", { x: 4, y: 13, "font-weight": "bold" }, heading), ...bottomAxis(limits, toX, left, 18, bottom, width, geneTitle(gene)));
   strips.forEach(({ rows, label }, k) => {
     const y = 22 + step * (k + 0.5);
     const dot = (sample, i) => sampleDot(sample, toX(values[sample]), y + (((i * 0.618 + 0.5) % 1) - 0.5) * step * 0.55, rows.length > 15 ? 2.5 : 4, colorOf(second ?? first, sample), selected);
     picture.append(
       svg("text", { class: "level", x: left - 8, y: y + 4, "text-anchor": "end" }, label),
-      svg("path", { d: `M${toX(d3.median(rows, (sample) => values[sample]))} ${y - 0.4 * step}v${0.8 * step}`, stroke: INK, "stroke-width": 2 }),
-      svg("g", { class: "strip" }, ...thinned(rows, samples.length).map(dot)),
+      svg("g", { class: "strip" }, ...rows.map(dot)),
+      svg("path", { d: `M${toX(d3.median(rows, (sample) => values[sample]))} ${y - 0.4 * step}v${0.8 * step}`, stroke: INK, "stroke-width": 1.5, "pointer-events": "none" }),
     );
   });
   return [picture, `Points are samples, and bars are medians.${all.length > MAX_STRIPS ? ` The first ${MAX_STRIPS} of ${count(all.length)} groups are shown.` : ""}`];
@@ -85,7 +83,7 @@ function scatterPlot(gene, quantity, classes, selected, width) {
     ...bottomAxis(xLimits, toX, left, 6, bottom, width, quantity.title),
     ...d3.ticks(...yLimits, 5).map((y) => svg("text", { x: left - 5, y: toY(y) + 4, "text-anchor": "end", fill: MUTED }, cellText(y))),
     svg("text", { transform: `translate(13 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, geneTitle(gene)),
-    svg("g", { class: "scatter" }, ...thinned(samples, samples.length).map(dot)),
+    svg("g", { class: "scatter" }, ...samples.map(dot)),
     ...key,
   );
   return [picture, "Points are samples."];
@@ -128,6 +126,10 @@ function heatMap(genes, column, selected, width) {
   const [key, height] = classKey(classes, MEASURED, bottom + 70, Math.max(right, width));
   const picture = drawing(Math.max(right, width), height, "Heat map of the genes in each sample");
   picture.append(...parts, ...key, colorBar(BLUE_TO_RED, -2.5, 2.5, "SD from the gene's mean", left, bottom + 4));
-  const notes = [first.length && "The selected samples come first, in bold.", columns.some(({ mean }) => mean) && "A column with a number in brackets is the mean of so many samples."];
+  const notes = [
+    first.length && "The selected samples come first, in bold.",
+    columns.some(({ mean }) => mean) && "A column with a number in brackets is the mean of so many samples.",
+    genes.some((gene) => codesOf(gene).includes(NO_VALUE)) && "Grey values are missing.",
+  ];
   return [picture, notes.filter(Boolean).join(" ")];
 }

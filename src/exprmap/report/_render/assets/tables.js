@@ -3,19 +3,20 @@
 const FIRST_ROWS = 50;
 const MORE_ROWS = 1000;
 const LONG_TEXT = 45;
-const PRINTED_WIDTH = 105;
+const PRINTED_WIDTH = 130;
 const MAX_CLASSES = 200;
 const MIN_OF_GROUP = 5;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
-// Reads limits such as "3" or ">2 <=5".
+// Reads limits, such as ">2 <=5", which must all be met, or numbers, such as "1, 10", of which one must.
 function numberFilter(text) {
-  const limits = [...text.replace(/,(?=\d{3})/g, "").matchAll(/([<>]?=?)\s*(-?\d*\.?\d+(?:e[-+]?\d+)?)/gi)];
-  const meets = (value, [, sign, bound]) =>
-    (sign.includes("<") && value < +bound) ||
-    (sign.includes(">") && value > +bound) ||
-    (!["<", ">"].includes(sign) && (value === +bound || (sign.length < 2 && cellText(value) === bound)));
-  return (value) => value !== null && limits.every((limit) => meets(value, limit));
+  const terms = [...text.replace(/,(?=\d{3})/g, "").matchAll(/([<>]?)(=?)\s*(-?\d*\.?\d+(?:e[-+]?\d+)?)/gi)];
+  const [limits, numbers] = [true, false].map((isLimit) => terms.filter(([, sign]) => Boolean(sign) === isLimit));
+  const meets = (value, [, sign, equal, bound]) => (value === +bound ? Boolean(equal) : value < +bound === (sign === "<"));
+  const equals = (value, [, , , number]) => value === +number || cellText(value) === number;
+  // A sign alone is the start of a limit, and keeps all for now.
+  if (!terms.length) return () => /^[<>=\s.-]+$/.test(text);
+  return (value) => value !== null && limits.every((limit) => meets(value, limit)) && (!numbers.length || numbers.some((number) => equals(value, number)));
 }
 
 // Whole values are matched as such, so that "s1" does not keep "s10". Other text may be part of one.
@@ -62,7 +63,7 @@ class TableView {
     root.querySelector("thead").append(element("tr", {}, ...this.headings), filters);
     const genes = this.columns.findLast((column) => column.links === "var" && column.values.every(Boolean));
     root.querySelector(".actions").append(
-      select ? button("Select on the map", () => select(this.kept)) : "",
+      select ? button("Select in the explorer", () => select(this.kept)) : "",
       genes ? copyButton("Copy genes", () => [...new Set(this.kept.flatMap((row) => this.namesIn(genes, row)))].join("\n")) : "",
       button("Download", () => saveFile(`${fileName(root.dataset.table, ...this.filterWords())}.tsv`, this.file(), "text/tab-separated-values")),
     );
@@ -146,11 +147,13 @@ class TableView {
   // Paper cannot scroll, so the columns are dealt out over as many tables as they need.
   layOutForPrint() {
     const widthOf = ({ title, values }) => 3 + Math.min(LONG_TEXT, this.shown.reduce((most, row) => Math.max(most, cellText(values[row]).length), Math.min(12, title.length)));
-    const [first, ...others] = this.columns;
-    const blocks = [[first]];
-    for (const column of others) {
+    // Each table repeats the columns that tell the rows apart.
+    const isUnique = new Set(this.shown.map((row) => this.columns[0].values[row])).size === this.shown.length;
+    const keys = this.columns.slice(0, isUnique ? 1 : 2);
+    const blocks = [[...keys]];
+    for (const column of this.columns.slice(keys.length)) {
       const width = [...blocks.at(-1), column].reduce((sum, each) => sum + widthOf(each), 0);
-      if (width > PRINTED_WIDTH) blocks.push([first]);
+      if (width > PRINTED_WIDTH && blocks.at(-1).length > keys.length) blocks.push([...keys]);
       blocks.at(-1).push(column);
     }
     const heading = ({ title, isNumber }) => element("th", { className: isNumber ? "number" : "" }, title);
