@@ -93,8 +93,6 @@ def missing(adata: AnnData, color: str | None = None, *, layer: str | None = Non
     for rows, values in items.blocks():
         shares[rows] = np.isnan(values).mean(axis=1)
         sums, counts = sums + np.nansum(values, axis=0), counts + np.sum(~np.isnan(values), axis=0)
-    if not 0 < shares.mean() < 1:
-        raise ValueError("No value is missing. If a code stands for that, run pp.normalize first.")
 
     classes = items.labels(color) if color else pd.Categorical(np.zeros(len(items)))
     order, places = np.argsort(classes.codes, kind="stable"), np.arange(len(items))
@@ -103,14 +101,14 @@ def missing(adata: AnnData, color: str | None = None, *, layer: str | None = Non
     names = [short(name, 18) for name in items.names[order]]
     x = Scale(ticks=places, labels=names, angle=90, size=7)
     x = x if len(items) <= _MAX_SAMPLES_NAMED else Scale("Samples", ticks=())
-    y = Scale("Missing", format="percent")
+    y = Scale("Missing", None if shares.any() else (0, 1), format="percent")
 
     genes = pd.DataFrame({"level": sums, "share": 1 - counts / len(items)})[counts > 0]
     genes["level"] /= counts[counts > 0]
     bins = genes.groupby(np.ceil(20 * genes["level"].rank(pct=True))).mean()
     by_level = Points(bins["level"], bins["share"])
     panels = [
-        Panel([bars], x, y, "In each sample"),
+        Panel([bars], x, y, "In each sample" if shares.any() else "No value is missing"),
         Panel([by_level], Scale("Mean of the values present"), y, "In genes of each level"),
     ]
     return Grid(panels, 2, (3.8, 3.4))

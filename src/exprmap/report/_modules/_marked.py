@@ -26,13 +26,14 @@ def marker_keys(run: Run) -> dict[str, str]:
 def n_differential(run: Run, label: str) -> int | None:
     """Count the genes that differ between a label's groups, or else in any of its contrasts."""
     key = next((key for key, groupby in marker_keys(run).items() if groupby == label), None)
-    count = None if key is None else run[key].get("n_differential")
-    if count or not (names := contrasts_of(run, label)):
+    markers = run[key] if key and not run[key]["p_value_note"] else {}
+    count, table = markers.get("n_differential"), markers.get("table")
+    if not count and (names := contrasts_of(run, label)):
+        table = run[CONTRASTS]["table"][run[CONTRASTS]["table"]["contrast"].isin(names)]
+    elif count is not None or table is None:
         return count
-    table = run[CONTRASTS]["table"]
-    return int(
-        table["gene"][table["contrast"].isin(names) & (table["p_adjusted"] <= ALPHA)].nunique()
-    )
+    # Earlier releases stored no count with the markers.
+    return int(table["gene"][table["p_adjusted"] <= ALPHA].nunique())
 
 
 def contrasts_of(run: Run, label: str) -> list[str]:
