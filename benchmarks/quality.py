@@ -135,6 +135,8 @@ def normalization():
 def thinned(name, rng):
     adata, row = load(name).copy(), rng.integers(load(name).n_obs)
     adata.X[row] = rng.binomial(adata.X[row].astype(int), 0.01)
+    # Without the sample, the sheet might suggest another design.
+    em.tl.design(adata, LABELS[name])
     table = checked(adata, name)
     others = adata[np.arange(adata.n_obs) != row].copy()
     scores = others.obs["qc_score"].to_numpy()

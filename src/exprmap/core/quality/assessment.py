@@ -205,6 +205,8 @@ def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, 
         relative(distances[:, 0], design.classes, near), relative(shared, larger, near)
     )
     predicted = np.where(np.isnan(fit.misfit), np.nan, 1)
+    # Where the design predicts nothing, the nearest sample stands in.
+    isolation = np.where(predicted > 0, isolation, relative(distances[:, 0]))
     with_label = np.where(design.label >= 0, predicted, np.nan)
     return {
         "replicate_correlation": with_label * correlation(logs, logs - errors),
@@ -212,8 +214,8 @@ def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, 
         "nearest_distance": distances[:, 0],
         "nearest_correlation": correlation(logs, logs[near[:, 0]]),
         "misfit": fit.misfit,
-        "isolation": np.where(predicted > 0, isolation, relative(distances[:, 0])),
-        "score": robust_z(np.log(fit.misfit) / 2),
+        "isolation": isolation,
+        "score": robust_z(np.log(np.where(predicted > 0, np.sqrt(fit.misfit), isolation))),
     }
 
 
