@@ -18,13 +18,13 @@ from exprmap.core.quality.residuals import LeftOut
 _MIN_SHARE = 0.1
 _MAX_MARKERS, _MIN_MARKERS, _MIN_LOG2_FOLD = 30, 5, 1.5
 # Between groups that lie closer than this, in units of their scatter, all is natural variation.
-_MIN_SEPARATION = 1.75
+_MIN_SEPARATION = 1.5
 # The squared error that a mixture may leave, as a share of what each rival leaves: no mixture, on
 # the other group's markers; the best gradient, on all markers; any one group, on all genes.
-_MAX_ERRORS = (0.5, 1.5, 0.9)
+_MAX_ERRORS = (0.5, 2.0, 0.9)
 # Tumours, for one, differ in purity as a matter of course. A share must be this many times theirs.
 _TIMES_USUAL = 2
-_MAX_TRIED, _MAX_PARTNERS = 200, 4
+_MAX_TRIED, _MAX_PARTNERS, _MAX_REPLICATES = 500, 4, 50
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,22 @@ def blend(folds: np.ndarray, share: float) -> np.ndarray:
 
 def find_mixtures(logs: np.ndarray, fit: LeftOut, codes: np.ndarray) -> Iterator[Mixture]:
     """Try the worst misfits as mixtures with each of the groups toward which they lean."""
-    groups, errors = members(codes), _centered(np.nan_to_num(fit.errors))
+    groups = {
+        code: rows[:: 1 + len(rows) // _MAX_REPLICATES] for code, rows in members(codes).items()
+    }
+    errors = _centered(np.nan_to_num(fit.errors))
+    distances = errors.std(axis=1)
     partners = np.array(list(groups), int)
-    centers = np.array([medians(logs[rows[:_MAX_TRIED]], axis=0) for rows in groups.values()])
+    centers = np.array([medians(logs[rows], axis=0) for rows in groups.values()])
     tried = np.flatnonzero((codes >= 0) & (fit.misfit > 0))
     for row in np.sort(tried[np.argsort(-fit.misfit[tried])[:_MAX_TRIED]]):
-        replicates = np.setdiff1d(groups[codes[row]][:_MAX_TRIED], row)
+        replicates = np.setdiff1d(groups[codes[row]], row)
         if not len(replicates):
             continue
         folds = _centered(centers - medians(logs[replicates], axis=0))
         # A sample that is wholly of another group is mislabelled, and no mixture.
         as_pure = min(errors[row].var(), (errors[row] - folds).var(axis=1).min())
-        scatter = np.median(errors[replicates].std(axis=1))
+        scatter = np.median(distances[replicates])
         # Foreign RNA shows in the genes that the sample's own group lacks.
         gains = np.maximum(folds, 0)
         leaning = gains @ errors[row] / (np.linalg.norm(gains, axis=1) + 1e-12)
