@@ -53,7 +53,7 @@ def _values_behind(items: Items) -> Any:
     gone = items.adata.X is None and not (items.layer or items.use_rep)
     if gone or not stored_params(items.adata, result_behind(items.adata, "obs", items.source)):
         return None
-    return items.matrix(keep_sparse=True, copy=False)
+    return items.matrix(keep_sparse=True, copy=False, compact=True)
 
 
 def _identical(x: Any, own: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.design import class_codes
-from exprmap.core.stats.linear import Model, class_means, regressors
+from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
 from exprmap.core.stats.variance import LabelTest, explained_squares, label_test, squares_of
 from exprmap.tl._common.map_input import DEFAULT_N_PCS, map_input
 
@@ -101,7 +101,11 @@ def variance_explained(
     rows, components, confounding = [], [], []
     for term in terms:
         name, comparison = ":".join(term), design.comparison(term, originals=originals)
-        replicates, means = comparison.replicates, comparison.means(x)
+        replicates = comparison.replicates
+        # A copy of many samples' values would take gigabytes.
+        means = (
+            x if np.array_equal(replicates.units, np.arange(len(items))) else comparison.means(x)
+        )
         confounders = design.confounders(name, replicates) if len(term) == 1 else []
         test, is_planned = LabelTest(), columns is not None or term in design.terms
         if choice := next(filter(None, (circular_choice(items, one) for one in term)), None):
@@ -126,7 +130,7 @@ def variance_explained(
                 "p_adjusted": np.nan,
                 "test": test.method or "none",
                 "unit": replicates.unit or "sample",
-                "n_units": len(means),
+                "n_units": means.shape[0],
                 "blocks": ", ".join(replicates.blocks),
                 "compared": shuffle_note(replicates),
                 "confounded_with": ", ".join(one.column.name for one in confounders),
@@ -202,13 +206,14 @@ def _terms(
 
 def _total(x: Any, squares: np.ndarray, rows: np.ndarray) -> float:
     """Return the sum of squares of some rows about their mean; infinite if there is none."""
-    total = squares[rows].sum() - np.sum(np.square(rows.astype(float) @ x)) / rows.sum()
+    sums = sum(rows[part].astype(float) @ values for part, values in in_blocks(x))
+    total = squares[rows].sum() - np.sum(np.square(sums)) / rows.sum()
     return float(total) if total > 0 else np.inf
 
 
 def _shares(
     term: Term,
-    means: np.ndarray,
+    means: Any,
     comparison: Comparison,
     confounders: list[Confounder],
     total: float,

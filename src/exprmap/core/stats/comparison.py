@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from exprmap._utils.arrays import dense
+from exprmap._utils.blocks import Blocks
 from exprmap.core.stats.design import Design
 from exprmap.core.stats.linear import (
     Fit,
     Model,
     SampleBlocks,
+    Sums,
     basis,
     class_means,
     in_blocks,
@@ -65,12 +68,19 @@ class Comparison:
 
     def fit(self, parts: SampleBlocks) -> Fit:
         """Fit the annotation to what the rest leaves of the units' means."""
-        model, units = self.model, unit_means(parts, self.replicates.units)
-        return Fit.of(model.sums(*part) for part in units).given(self.nuisance.shape[1])
+        model, units = self.model, self.replicates.units
+        sums: Iterable[Sums]
+        if isinstance(parts, Blocks) and self.unit_sizes.max() == 1:
+            # No unit spans blocks, so they can be summed in parallel, or on a cluster.
+            work = partial(_unit_sums, model, units[units >= 0])
+            sums = [parts.part(units >= 0).sum(work, "Fitting the genes")]
+        else:
+            sums = (model.sums(*part) for part in unit_means(parts, units))
+        return Fit.of(sums).given(self.nuisance.shape[1])
 
     def means(self, values: Any) -> np.ndarray:
         """Return the units x genes means of the samples' values."""
-        means = np.empty((len(self.values), values.shape[1]))
+        means = np.empty((len(self.values), values.shape[1]), np.result_type(values.dtype, "f4"))
         for units, part in unit_means(in_blocks(values), self.replicates.units):
             means[units] = dense(part)
         return means
@@ -87,3 +97,7 @@ class SplitComparison(Comparison):
         """The annotation's columns in the first class, then those in the second, and so on."""
         own = regressors(self.values)
         return np.hstack([own * inside[:, None] for inside in regressors(self.by).T])
+
+
+def _unit_sums(model: Model, units: np.ndarray, rows: slice, values: Any) -> Sums:
+    return model.sums(units[rows], values)

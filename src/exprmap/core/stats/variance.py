@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import gammaln
 from scipy.stats import rankdata
 
+from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.crosstab import crosstab
@@ -44,11 +45,13 @@ class LabelTest:
 def squares_of(x: Any) -> np.ndarray:
     """Return each row's sum of squares."""
     return (
-        np.ravel(x.multiply(x).sum(axis=1)) if sparse.issparse(x) else np.einsum("ij,ij->i", x, x)
+        np.ravel(x.multiply(x).sum(axis=1))
+        if sparse.issparse(x)
+        else np.einsum("ij,ij->i", x, x, dtype=float)
     )
 
 
-def explained_squares(means: np.ndarray, comparison: Comparison) -> tuple[float, float]:
+def explained_squares(means: Any, comparison: Comparison) -> tuple[float, float]:
     """Return the sum of squares that an annotation adds to its baseline, and what chance adds.
 
     ``means`` are the units' complete values, and each counts for all its samples.
@@ -59,7 +62,7 @@ def explained_squares(means: np.ndarray, comparison: Comparison) -> tuple[float,
 
 
 def label_test(
-    means: np.ndarray,
+    means: Any,
     comparison: Comparison,
     *,
     n_trials: int,
@@ -85,7 +88,7 @@ def label_test(
     if tested.shape[1] > _MAX_CONTRASTS:
         tested = basis(tested @ rng.standard_normal((tested.shape[1], _MAX_CONTRASTS)))
 
-    residuals = _centred(means[rows], strata)
+    residuals = _centred(dense(means[rows]).astype(float), strata)
     residuals -= nuisance @ (nuisance.T @ residuals)
     # No trial changes a gene's total, so genes may be chosen and moderated by it.
     totals = np.einsum("ij,ij->j", residuals, residuals)
