@@ -515,11 +515,11 @@ getMarkers <- function(x, key = NULL, groups = NULL, n_top = NULL) {
 #' @return A row for each sample: `name`, its given `label`, the `suggested`
 #'   one, the `evidence` in words, the flags `outlier` and `off_cluster`, the
 #'   `verdict`, the `score`, the `separation` of its class from the likeliest
-#'   other in standard deviations, the sample that it was `swapped_with`, its
-#'   `cluster` and the `cluster_label`. Flagged samples also have their
-#'   neighbours' `votes` for the suggestion and their `own_votes`, and the
-#'   distance to the nearest sample of either label (`distance_own`,
-#'   `distance_suggested`).
+#'   other in standard deviations, a `p_value` that allows for all samples
+#'   having been tried, the sample that it was `swapped_with`, its `cluster` and
+#'   the `cluster_label`. Flagged samples also have their neighbours' `votes`
+#'   for the suggestion and their `own_votes`, and the distance to the nearest
+#'   sample of either label (`distance_own`, `distance_suggested`).
 #' @seealso [runOutliers()], [plotOutliers()]
 #' @examples
 #' x <- datasetTissues()

@@ -1234,10 +1234,10 @@ calculateNeighborMap <- function(x, groupby = NULL, perplexity = NULL,
 
 #' @title Flag samples whose label disagrees with their expression, and name
 #'   those that were swapped
-#' @description Each label is predicted by a model that has not seen it. A
-#'   sample is flagged if it clearly belongs to another class, and not if it
-#'   only lies between two classes that blend. Swaps are found from three
-#'   replicates up. [getOutliers()] gives the evidence.
+#' @description Each label is predicted from markers that were chosen without
+#'   the sample or other suspects. A sample is flagged if it clearly belongs to
+#'   another class, and not if it only lies between two that blend. Swaps are
+#'   found from three replicates up. [getOutliers()] gives the evidence.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.

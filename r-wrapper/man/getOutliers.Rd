@@ -22,11 +22,11 @@ the others in both.}
 A row for each sample: \code{name}, its given \code{label}, the \code{suggested}
 one, the \code{evidence} in words, the flags \code{outlier} and \code{off_cluster}, the
 \code{verdict}, the \code{score}, the \code{separation} of its class from the likeliest
-other in standard deviations, the sample that it was \code{swapped_with}, its
-\code{cluster} and the \code{cluster_label}. Flagged samples also have their
-neighbours' \code{votes} for the suggestion and their \code{own_votes}, and the
-distance to the nearest sample of either label (\code{distance_own},
-\code{distance_suggested}).
+other in standard deviations, a \code{p_value} that allows for all samples
+having been tried, the sample that it was \code{swapped_with}, its \code{cluster} and
+the \code{cluster_label}. Flagged samples also have their neighbours' \code{votes}
+for the suggestion and their \code{own_votes}, and the distance to the nearest
+sample of either label (\code{distance_own}, \code{distance_suggested}).
 }
 \description{
 Return the samples that \code{\link[=runOutliers]{runOutliers()}} flagged, most suspect

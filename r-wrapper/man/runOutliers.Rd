@@ -123,10 +123,10 @@ with the settings in \code{params}. \link{exprmap-package} tells where each clas
 keeps results.
 }
 \description{
-Each label is predicted by a model that has not seen it. A
-sample is flagged if it clearly belongs to another class, and not if it
-only lies between two classes that blend. Swaps are found from three
-replicates up. \code{\link[=getOutliers]{getOutliers()}} gives the evidence.
+Each label is predicted from markers that were chosen without
+the sample or other suspects. A sample is flagged if it clearly belongs to
+another class, and not if it only lies between two that blend. Swaps are
+found from three replicates up. \code{\link[=getOutliers]{getOutliers()}} gives the evidence.
 }
 \examples{
 x <- datasetTissues()

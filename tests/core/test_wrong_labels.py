@@ -1,43 +1,48 @@
 import numpy as np
 import pytest
+from scipy import stats
+from sklearn.feature_selection import f_classif
 from sklearn.linear_model import Ridge
 
-from exprmap.core.stats.ridge import block_basis, coordinates, fit_ridge, indicators
-from exprmap.core.stats.swaps import _exchange_gains, _p_value
+from exprmap.core.stats.linear import Model
+from exprmap.core.stats.ridge import coordinates, fit_ridge, indicators
+from exprmap.core.stats.wrong_labels import ANOTHER_CLASS, _marker_weights, _Trial, judge_labels
 
 
 @pytest.mark.parametrize("n_features", [5, 80])
-@pytest.mark.parametrize("group_size", [1, 3])
-def test_held_out_scores_equal_refitting(n_features, group_size):
-    rng, labels, groups = np.random.default_rng(0), np.arange(24) // 8, np.arange(24) // group_size
+def test_held_out_scores_equal_refitting(n_features):
+    rng, labels = np.random.default_rng(0), np.arange(24) // 8
     x, new = rng.normal(size=(24, n_features)) + labels[:, None], rng.normal(size=(4, n_features))
     z, new_z = coordinates(x, labels, new)
-    model, targets = fit_ridge(z, labels, groups), indicators(labels)
+    model, targets = fit_ridge(z, labels), indicators(labels)
     peer = Ridge(model.penalty * x.var(axis=0).sum())
     np.testing.assert_allclose(model.scores(new_z), peer.fit(x, targets).predict(new), atol=1e-8)
-    for out in indicators(groups).T > 0:
+    for out in np.eye(24, dtype=bool):
         expected = peer.fit(x[~out], targets[~out]).predict(x[out])
         np.testing.assert_allclose(model.held_out[out], expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("block_size", [2, 20])
-def test_centring_within_blocks_does_not_leak_the_label(block_size):
-    labels, blocks = np.arange(80) % 2, np.arange(80) // block_size
-    (z,) = coordinates(np.random.default_rng(0).normal(size=(80, 500)), labels)
-    scores = fit_ridge(z, labels, blocks, [blocks]).held_out
-    assert 0.3 < np.mean(scores.argmax(axis=1) == labels) < 0.7
+def test_the_p_value_is_a_t_test_times_the_choices():
+    truth, given = np.array([0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, 0, 1, 1])
+    score = truth + np.random.default_rng(0).normal(0, 0.1, 6)
+    trial = _Trial.of(np.c_[1 - score, score], given, np.arange(6), truth != given)
+    assert trial.chance[0, 1] == pytest.approx(15 * stats.ttest_ind(score[:3], score[3:]).pvalue)
 
 
-def test_the_p_value_equals_that_of_simulated_rotations():
-    rng, second = np.random.default_rng(0), np.arange(6) > 2
-    z = rng.normal(size=(6, 4)) + 1.5 * second[:, None]
-    directions = np.vstack([second, rng.normal(size=(200_000, 6))])
-    directions -= directions.mean(axis=1, keepdims=True)
-    variances = np.square(directions @ z).sum(axis=1) / np.square(directions).sum(axis=1)
-    assert _p_value(z, second, []) == pytest.approx(np.mean(variances >= variances[0]), rel=0.1)
+def test_the_search_keeps_its_false_alarm_rate():
+    """One strong gradient, unrelated to the labels, is the hardest null: any gap looks real."""
+    rng, labels, n_alarms = np.random.default_rng(0), np.arange(6) // 3, 0
+    for _ in range(60):
+        x = np.outer(rng.normal(size=6), rng.normal(size=20)) + rng.normal(0, 0.2, (6, 20))
+        n_alarms += ANOTHER_CLASS in judge_labels(x, labels, units=np.arange(6)).verdict
+    assert n_alarms <= 2
 
 
-def test_exchange_gains_equal_refitting():
-    z, basis = np.random.default_rng(0).normal(size=(6, 9)), block_basis([np.arange(6) % 3], 6)
-    gain = np.square(basis.T @ z[[4, 1, 2, 3, 0, 5]]).sum() - np.square(basis.T @ z).sum()
-    assert _exchange_gains(basis @ basis.T, z @ z.T)[0, 4] == pytest.approx(gain)
+def test_a_batch_that_goes_with_the_label_makes_no_markers():
+    rng, labels = np.random.default_rng(0), np.arange(40) // 20
+    batch = np.where(np.arange(40) % 5, labels, 1 - labels)
+    x = rng.normal(size=(40, 200)) + np.outer(batch, np.arange(200) < 100) * 5
+    assert f_classif(x, labels)[0][:100].min() > 5
+    others = Model(np.empty((40, 0)), batch)
+    weights = _marker_weights(x, indicators(labels), others, np.arange(40))
+    assert weights[:100].mean() == pytest.approx(weights[100:].mean(), rel=0.3)

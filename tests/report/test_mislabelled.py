@@ -42,3 +42,19 @@ def test_what_has_seen_the_label_does_not_hide_a_swap(verdicts, options):
     adata.obs.loc[["s1", "s8"], "group"] = "b", "a"
     names = verdicts(adata, "group", **options).loc["mislabelled", "samples"]
     assert sorted(names.split(", ")) == ["s1", "s8"]
+
+
+@pytest.mark.parametrize("label", ["status", "group"])
+def test_a_swap_is_found_in_a_block_or_behind_a_combined_label(verdicts, label):
+    truth, given, status = "a" * 6 + "b" * 6, "baaaaaabbbbb", "xxyyzz" * 2
+    group = [cell + state for cell, state in zip(given, status, strict=True)]
+    adata = experiment(group, (truth, 1.5), (status, 1), cell=given, status=status)
+    row = verdicts(adata, label).loc["mislabelled:cell"]
+    assert (row.status, sorted(row.samples.split(", "))) == ("problem", ["s0", "s6"])
+
+
+@pytest.mark.parametrize(("given", "status"), [("2h", "info"), ("8h", "problem")])
+def test_a_neighbouring_time_is_only_a_note(verdicts, given, status):
+    truth = np.repeat(["0h", "2h", "8h"], 6)
+    row = verdicts(experiment([given, *truth[1:]], (truth, 1)), "group").loc["mislabelled"]
+    assert (row.status, row.samples) == (status, "s0")

@@ -14,7 +14,7 @@ from exprmap.get._common.help import with_help
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_MODEL_COLUMNS = ("verdict", "score", "separation", "swapped_with")
+_MODEL_COLUMNS = ("verdict", "score", "separation", "p_value", "swapped_with")
 
 
 @with_help
@@ -36,7 +36,8 @@ def outliers(
         A row for each sample: ``name``, its given ``label``, the ``suggested`` one, the
         ``evidence`` in words, the flags ``outlier`` and ``off_cluster``, the ``verdict``, the
         ``score``, the ``separation`` of its class from the likeliest other in standard deviations,
-        the sample that it was ``swapped_with``, its ``cluster`` and the ``cluster_label``.
+        a ``p_value`` that allows for all samples having been tried, the sample that it was
+        ``swapped_with``, its ``cluster`` and the ``cluster_label``.
         Flagged samples also have their neighbours' ``votes`` for the suggestion
         and their ``own_votes``, and the distance to the nearest sample of either label
         (``distance_own``, ``distance_suggested``).
@@ -52,7 +53,7 @@ def outliers(
     table = entry["table"].iloc[ranks.to_numpy(int) - 1].reset_index(drop=True)
     renamed = dict(zip(table["name"], ranks.index, strict=True))
     table["name"] = pd.Series(ranks.index, dtype=object)
-    # Release 0.1.0 stored none of these.
+    # Release 0.1.0 stored none of these, and 0.2.0 no p-value.
     table = table.assign(**{name: None for name in _MODEL_COLUMNS if name not in table})
     table["swapped_with"] = (
         table["swapped_with"].astype(object).map(lambda old: renamed.get(old, old))

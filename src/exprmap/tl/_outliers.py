@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from exprmap._axis import Axis, Items, Mask, Results, circular_choice, select, tool
-from exprmap._design import Annotation, Block, StudyDesign
+from exprmap._design import Block, StudyDesign
 from exprmap._design.copies import copied_from
+from exprmap._design.sheet import Sheet
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
@@ -19,11 +20,12 @@ from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
+from exprmap.core.stats.crosstab import same_groups
 from exprmap.core.stats.design import combine
+from exprmap.core.stats.linear import Model
 from exprmap.core.stats.outliers import neighbor_evidence, neighbor_vote, off_cluster
 from exprmap.core.stats.ridge import MAX_EXACT, representatives
 from exprmap.core.stats.significance import ALPHA
-from exprmap.core.stats.swaps import Column
 from exprmap.core.stats.wrong_labels import (
     ANOTHER_CLASS,
     BETWEEN,
@@ -55,6 +57,7 @@ class _Flags:
     notes: list[str]
     blocks: tuple[str, ...] = ()
     separation: np.ndarray | float = np.nan
+    p_value: np.ndarray | float = np.nan
 
 
 @tool
@@ -81,9 +84,10 @@ def outliers(
 ) -> AnnData | None:
     """Flag samples whose label disagrees with their expression, and name those that were swapped.
 
-    Each label is predicted by a model that has not seen it. A sample is flagged if it clearly
-    belongs to another class, and not if it only lies between two classes that blend. Swaps are
-    found from three replicates up. :func:`exprmap.get.outliers` gives the evidence.
+    Each label is predicted from markers that were chosen without the sample or other suspects. A
+    sample is flagged if it clearly belongs to another class, and not if it only lies between two
+    that blend. Swaps are found from three replicates up. :func:`exprmap.get.outliers` gives the
+    evidence.
 
     Parameters
     ----------
@@ -178,6 +182,7 @@ def outliers(
             "verdict": pd.Categorical.from_codes(found.verdict, VERDICTS),
             "score": found.score,
             "separation": found.separation,
+            "p_value": found.p_value,
             "swapped_with": pd.Categorical(
                 items.names.take(found.partner).where(found.partner >= 0)
             ),
@@ -254,27 +259,26 @@ def _model(
         'Use `method="vote"`.',
     )
     study = StudyDesign(items, block)
-    design, sheet = study.comparison(label, codes).replicates, study.sheet
-    # A column that nearly equals the label may be the same fact, written down correctly.
-    names = tuple(name for name in design.blocks if _is_nuisance(study, label, name))
-    blocks = [_levels(sheet[name]) for name in names]
-    # A patient's other samples, and copies, would support a sample's label or speak against it.
-    groups = max(blocks, key=np.max, default=np.arange(len(codes)))
-    groups = _levels(sheet[design.unit]) if design.unit else groups
-    if len(codes) <= MAX_EXACT:
-        groups = groups[copied_from(items, x)]
-    others = [Column(n, sheet[n].codes, sheet[n].meaning) for n in sheet.names if n != label]
-    filled = x if sparse.issparse(x) else fill_missing(x)[0]
+    originals = copied_from(items, x) if len(codes) <= MAX_EXACT else None
+    comparison = study.comparison(label, codes, originals)
+    units, names = comparison.replicates.units, comparison.replicates.blocks
+    columns = [study.sheet[name] for name in names]
     found = judge_labels(
-        filled, codes, groups=groups, blocks=blocks, others=others, min_score=min_score
+        x if sparse.issparse(x) else fill_missing(x)[0],
+        codes,
+        others=Model(comparison.baseline[units], comparison.strata[units]),
+        units=units,
+        blocks=[column.codes for column in columns if column.kind == "classes"],
+        min_score=min_score,
     )
 
     flagged, judged, notes = found.verdict == ANOTHER_CLASS, found.judged[codes], []
-    if found.explained_by:
-        notes.append(
-            f"Some {items.noun}s follow {listed(dict.fromkeys(found.explained_by))} and not their "
-            "label, which was not taken for a swap."
-        )
+    for pair in {frozenset(pair) for pair in np.c_[codes, found.rival][flagged]}:
+        rows = np.isin(codes, list(pair))
+        if name := _explanation(study.sheet, codes, np.where(flagged, found.rival, codes), rows):
+            notes.append(f"Some {items.noun}s follow '{name}', which was not taken for a swap.")
+            rows &= flagged
+            flagged[rows], found.verdict[rows], found.partner[rows] = False, BETWEEN, -1
     if choice := circular_choice(replace(items, source=""), label):
         # A flag that survives such values stands, but the lack of one means nothing.
         notes.append(choice.caveat(f"which can hide wrong labels, so no {items.noun} is cleared"))
@@ -292,22 +296,19 @@ def _model(
         notes,
         names,
         found.apart,
+        found.p_value,
     )
 
 
-def _is_nuisance(study: StudyDesign, label: str, name: str) -> bool:
-    column = study.sheet[name]
-    overlap = Overlap.of(study.sheet[label].codes, column.codes)
-    is_tied = overlap is not None and overlap.p_value <= 0.05
-    return column.kind == "classes" and (
-        column.is_nuisance or study.block is not None or not is_tied
-    )
-
-
-def _levels(column: Annotation) -> np.ndarray:
-    """Return a column's codes. The items that share their level with no other form one level."""
-    codes = column.codes + 1
-    return combine(np.where(np.bincount(codes)[codes] > 1, codes, 0))
+def _explanation(sheet: Sheet, given: np.ndarray, mended: np.ndarray, rows: np.ndarray) -> str:
+    """Name a column that splits some rows as the mended labels do, for a reason of its own."""
+    for column in (sheet[name] for name in sheet.names):
+        if same_groups(column.codes[rows] + 1, mended[rows]):
+            # What follows the label too closely for chance is the same fact, written correctly.
+            overlap = Overlap.of(combine(given[rows]), combine(mended[rows]))
+            if column.meaning == "technical" or (overlap and overlap.p_value > ALPHA):
+                return column.name
+    return ""
 
 
 def _evidence(

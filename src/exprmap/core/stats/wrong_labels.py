@@ -1,30 +1,47 @@
-"""Judges each label by a model that has not seen it."""
+"""Judges each label on markers that were chosen without the item, and without other suspects.
+
+The linear model weighs the genes, and ridge regression on them scores the held-out items. Any two
+classes are then two groups of numbers on one line, where t tests apply.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import gammaln, stdtr
 
-from exprmap.core.stats.calibration import Calibration
+from exprmap._utils.arrays import dense, stored_rows
+from exprmap._utils.parallel import checkpoint
 from exprmap.core.stats.design import combine
-from exprmap.core.stats.ridge import MAX_EXACT, coordinates, held_out_scores, indicators
-from exprmap.core.stats.swaps import Column, Mending, mend_labels
-from exprmap.core.stats.unlike import unlike_all
+from exprmap.core.stats.linear import Model, class_means, regressors
+from exprmap.core.stats.ridge import representatives
 
 VERDICTS = ("fits", "another class", "between classes", "unlike any class")
 FITS, ANOTHER_CLASS, BETWEEN, UNLIKE = range(4)
+# The p-values that make an alarm, that make two classes distinct, and that keep a suspect out.
+FALSE_ALARMS, _DISTINCT, _STAYS_OUT = 0.01, 0.02, 0.1
+# The smallest effect worth a flag. Halfway between distinct classes is 0.3, and in the other 1.3.
 MIN_SCORE = 0.5
-MIN_CLASS_SIZE = 3
 # How much of its classmates' usual lead counts against an item. A class that is always predicted
 # well makes a narrow defeat suspect, and one that is often mistaken excuses it.
 _CLASSMATES_WEIGHT = 1 / 3
-# In standard deviations: between two classes, and between an item and its own class.
-_MIN_SEPARATION, _MIN_DEVIATION = 1.5, 2
-# Among fewer items than this, only the search for swaps can tell a wrong label from chance.
-_MIN_IN_TWO_CLASSES = 12
+# A class has at most one suspect among this many items, so a smaller one cannot be judged.
+MIN_CLASS_SIZE = 3
+# In standard deviations from an item's own class.
+_MIN_DEVIATION = 2
+# An item is unlike a class at this multiple of the usual squared distance from its centre.
+_FAR = 2.5
+# In units of an item's mean squared distance from the centre. The last fit only follows the
+# classes' means, so it cannot learn a wrong label by heart.
+_PENALTIES = (0.1, 1, 5)
+# No gene's ratio of signal to noise counts for more than this.
+_MAX_SIGNAL = 30
+# These only limit the work.
+_MAX_FITTED, _FOLDS, _FOLDS_OF_MANY = 500, 12, 4
 
 
 @dataclass(frozen=True)
@@ -35,109 +52,205 @@ class Judgement:
     score: np.ndarray
     rival: np.ndarray
     partner: np.ndarray
+    p_value: np.ndarray
     # The distance between the item's class and its rival, in standard deviations.
     apart: np.ndarray
     separation: np.ndarray
     too_small: np.ndarray
     judged: np.ndarray
-    explained_by: list[str]
 
 
 def judge_labels(
     x: Any,
     labels: np.ndarray,
     *,
-    groups: np.ndarray,
+    units: np.ndarray,
+    others: Model | None = None,
     blocks: Sequence[np.ndarray] = (),
-    others: Sequence[Column] = (),
     min_score: float = MIN_SCORE,
 ) -> Judgement:
     """Judge class codes, which run from 0 without a break, by the complete values ``x``.
 
-    ``groups`` are held out together, and ``others`` are columns that could explain a split.
+    The items of a unit count once. ``others`` holds the design's other terms, and ``blocks`` the
+    codes of those that are classes.
     """
-    (z,), each = coordinates(x, labels), np.arange(len(labels))
-    exact = len(z) <= MAX_EXACT
-    mending = mend_labels(z, labels, groups, blocks, others) if exact else Mending.unchanged(labels)
-    mended, moved = mending.labels, mending.labels != labels
-    scores = held_out_scores(z, mended, groups, blocks if exact else ())
+    sizes, blocks = np.bincount(labels), [combine(codes + 1) for codes in blocks]
+    # A donor's other samples would support a label or speak against it, so they are held out too.
+    pairings = [codes for codes in blocks if (codes.max() + 1) * len(sizes) >= len(codes)]
+    groups = max(pairings, key=np.max, default=units)
 
-    leads = scores - scores[each, labels, None]
-    rival = np.where(indicators(labels) > 0, -np.inf, leads).argmax(axis=1)
-    rival[moved] = mended[moved]
-    lead = np.where(moved, np.maximum(mending.lead, leads[each, rival]), leads[each, rival])
-    pairs = _Pairs.of(scores, mended)
-    usual, spread, apart = pairs.without(labels, rival, lead, ~moved)
-    score = lead + _CLASSMATES_WEIGHT * usual
+    trial = _search(_Scorer(x, groups, others), labels, units)
+    if pairings and trial.chance.min() > _DISTINCT and isinstance(x, np.ndarray):
+        # Donors can drown the label. This comes second, as a swap spoils two donors' means.
+        trial = _search(_Scorer(x - class_means(x, groups)[groups], groups, others), labels, units)
 
-    clear = (apart >= _MIN_SEPARATION * spread) & (lead + usual >= _MIN_DEVIATION * spread)
-    clear &= pairs.sizes[labels] + pairs.sizes[rival] >= _MIN_IN_TWO_CLASSES
+    rival, loses, distinct = trial.rival, trial.lead > 0, trial.chance <= _DISTINCT
+    clear = _suspects(trial.lead, labels) & distinct[labels, rival]
+    clear &= (trial.deviation >= _MIN_DEVIATION) & (trial.score >= min_score)
     for codes in blocks:
-        clear &= ~_as_in_its_block(lead > 0, combine(labels, codes), rival)
-    too_small = np.maximum(pairs.sizes, np.bincount(labels)) < MIN_CLASS_SIZE
-    clear = (moved | (clear & ~too_small[labels])) & (lead > 0) & (score >= min_score)
-
-    # Two items that fit each other's labels beyond chance are no strangers, however noisy.
-    unlike = unlike_all(x, mended, labels, rival, clear, groups) & (mending.partner < 0)
-    # A middle dose seldom has the highest score, however well it fits.
-    doubtful = (lead > 0) & (
-        Calibration.of(scores, mended).chances(scores).argmax(axis=1) != labels
-    )
-    verdict = np.select([unlike, clear, doubtful], [UNLIKE, ANOTHER_CLASS, BETWEEN], FITS)
-    flagged = verdict == ANOTHER_CLASS
-    separation = pairs.best_separation()
-    judged = ~too_small & (separation >= _MIN_SEPARATION)
-    judged[labels[flagged]] = True
-    partner = np.where(flagged & flagged[mending.partner], mending.partner, -1)
-    for within in (groups, np.zeros_like(groups)):
-        _pair_up(partner, np.flatnonzero(flagged & (partner < 0)), labels, rival, within)
+        clear &= ~_as_in_its_block(loses, combine(labels, codes), rival)
+    partner = np.full(len(labels), -1)
+    for within in (*blocks, np.zeros_like(labels)):
+        _pair_up(partner, np.flatnonzero(clear & (partner < 0)), labels, rival, within)
+    # Two items that fit each other's labels are no strangers, however noisy.
+    unlike = _unlike(x, trial.mended, labels, rival) & (partner < 0)
+    # A middle dose seldom has the highest score, so a defeat must also be unusual in its class.
+    doubtful = loses & (trial.deviation > 1)
+    too_small = np.maximum(sizes, np.bincount(trial.mended)) < MIN_CLASS_SIZE
     return Judgement(
-        verdict,
-        score,
+        np.select([unlike, clear, doubtful], [UNLIKE, ANOTHER_CLASS, BETWEEN], FITS),
+        trial.score,
         rival,
         partner,
-        apart / spread,
-        separation,
+        trial.p_value,
+        trial.separation[labels, rival],
+        trial.separation.max(axis=1),
         too_small,
-        judged,
-        mending.explained_by,
+        ~too_small & distinct.any(axis=1),
     )
+
+
+def _search(scorer: _Scorer, labels: np.ndarray, units: np.ndarray) -> _Trial:
+    """Leave out each class's worst item, and then those that this proves wrong.
+
+    One at first, since several that are alike may be a real subgroup. Blocks count only once it is
+    out, since a swapped item is in the wrong block too.
+    """
+    every = np.ones(len(labels), bool)
+    first = replace(scorer, others=None, penalties=_PENALTIES[-1:]).scores(labels, every)
+    out = np.isin(units, units[_suspects(_leads(first, labels)[1], labels, at_most=1)])
+    for _ in range(2):
+        scores = scorer.scores(labels, ~out)
+        rival, lead = _leads(scores, labels)
+        if (moved := out & (lead > 0)).any():
+            # The rest are scored with mended labels, so that all have as many items to learn from.
+            scores[~out] = scorer.scores(np.where(moved, rival, labels), every)[~out]
+        trial = _Trial.of(scores, labels, units, out)
+        # It takes less to stay out than to be flagged.
+        stays = trial.p_value <= _STAYS_OUT * labels.max()
+        before, out = out, stays & (trial.mended != labels)
+        if np.array_equal(before, out):
+            break
+    return trial
 
 
 @dataclass(frozen=True)
-class _Pairs:
-    """For the items of each class (rows), sums of each class's lead over their own (columns)."""
+class _Scorer:
+    """Scores items near 1 for their class and 0 for the rest, by the items of other groups."""
 
-    sizes: np.ndarray
-    sums: np.ndarray
-    squares: np.ndarray
+    x: Any
+    groups: np.ndarray
+    others: Model | None
+    penalties: tuple[float, ...] = _PENALTIES
+
+    def scores(self, labels: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+        """Score all items by the ``trusted`` ones, at the penalty that predicts those best."""
+        targets, rows = regressors(labels), np.flatnonzero(trusted)
+        most = max(_MAX_FITTED, MIN_CLASS_SIZE * targets.shape[1])
+        rows = rows[representatives(labels[rows], most)]
+        # Each class's groups are dealt to the folds in turn.
+        of_groups = labels[np.unique(self.groups, return_index=True)[1]]
+        folds = np.argsort(np.argsort(of_groups, kind="stable"))[self.groups]
+        folds %= _FOLDS if len(labels) <= _MAX_FITTED else _FOLDS_OF_MANY
+        values, scores = dense(self.x[rows]), np.zeros((len(self.penalties), *targets.shape))
+        for fold in np.unique(folds):
+            checkpoint()
+            kept, held = folds[rows] != fold, folds == fold
+            if not kept.any():
+                continue
+            known, classes = values[kept], targets[rows[kept]]
+            weights = _marker_weights(known, classes, self.others, rows[kept])
+            mean, shares = known.mean(axis=0), classes.mean(axis=0)
+            known, new = (known - mean) * weights, self.x[held]
+            gram = known @ known.T
+            ridge = np.eye(len(gram)) * (gram.diagonal().mean() or 1)
+            for own, penalty in zip(scores, self.penalties, strict=True):
+                slopes = known.T @ np.linalg.solve(gram + penalty * ridge, classes - shares)
+                slopes *= weights[:, None]
+                own[held] = new @ slopes - mean @ slopes + shares
+        return min(scores, key=lambda own: np.square(own - targets)[trusted].sum())
+
+
+def _marker_weights(
+    values: np.ndarray, classes: np.ndarray, others: Model | None, rows: np.ndarray
+) -> np.ndarray:
+    """Return the root of each gene's F statistic: within the blocks, if the classes meet there."""
+    fit = Model(classes, np.zeros(len(rows), int)).fit(values)
+    if others is not None and (others.matrix.size or others.strata.any()):
+        whole = Model(np.c_[others.matrix[rows], classes], others.strata[rows])
+        within = whole.fit(values).given(others.matrix.shape[1])
+        fit = within if within.rank.max() == fit.rank.max() else fit
+    # Neither a gene that is steady by chance, nor a few such as Y's, must take all the weight.
+    noise = fit.squares - fit.explained
+    noise = noise + np.median(noise) + fit.explained / _MAX_SIGNAL
+    return np.sqrt(fit.explained / np.where(noise > 0, noise, 1))
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What held-out scores say of each item, and of each two classes once they are mended."""
+
+    rival: np.ndarray
+    lead: np.ndarray
+    score: np.ndarray
+    mended: np.ndarray
+    # From the item's own class towards its rival, in standard deviations.
+    deviation: np.ndarray
+    p_value: np.ndarray
+    # Classes x classes: their distance in standard deviations, and its p-value.
+    separation: np.ndarray
+    chance: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: np.ndarray) -> _Pairs:
-        members, leads = indicators(labels).T, scores - scores[np.arange(len(labels)), labels, None]
-        return cls(members.sum(axis=1), members @ leads, members @ np.square(leads))
+    def of(
+        cls, scores: np.ndarray, labels: np.ndarray, units: np.ndarray, out: np.ndarray
+    ) -> _Trial:
+        rival, lead = _leads(scores, labels)
+        pair, suspect, sizes = (labels, rival), _suspects(lead, labels), np.bincount(labels)
+        usual = _usual_leads(scores, np.where(suspect & out, rival, labels))[0]
+        score = lead + _CLASSMATES_WEIGHT * usual[pair]
 
-    def without(
-        self, own: np.ndarray, rival: np.ndarray, lead: Any = 0, counted: Any = 0
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the own class's usual lead, the pooled spread, and the two classes' distance.
+        mended = np.where(suspect & (score >= MIN_SCORE), rival, labels)
+        usual, variance = _usual_leads(scores, mended)
+        n = np.bincount(mended[np.unique(combine(mended, units), return_index=True)[1]])
+        df, squares = np.maximum(np.add.outer(n, n) - 2, 1), variance * n[:, None]
+        spread = np.sqrt(np.maximum(squares + squares.T, 1e-12) / df)
+        separation = (usual + usual.T) / spread
+        # Any choice of as many items could have been moved, and the best was taken.
+        total, moved = np.add.outer(sizes, sizes), np.zeros(df.shape)
+        np.add.at(moved, pair, mended != labels)
+        moved = moved + moved.T
+        log_choices = gammaln(total + 1) - gammaln(moved + 1) - gammaln(total - moved + 1)
+        chance = 2 * stdtr(df, -separation / np.sqrt(np.add.outer(1 / n, 1 / n)))
+        with np.errstate(divide="ignore"):
+            chance = np.exp(np.minimum(np.log(chance) + log_choices, 0))
 
-        An item's ``lead`` is taken out of its class, if it was ``counted`` there.
-        """
-        n_own, n_rival = np.maximum(self.sizes[own] - counted, 1), self.sizes[rival]
-        ours, theirs = (
-            (counted * lead - self.sums[own, rival]) / n_own,
-            -self.sums[rival, own] / n_rival,
-        )
-        squares = self.squares[own, rival] - counted * lead**2 + self.squares[rival, own]
-        squares = np.maximum(squares - n_own * ours**2 - n_rival * theirs**2, 1e-12)
-        return ours, np.sqrt(squares / np.maximum(n_own + n_rival - 2, 1)), ours + theirs
+        # An item beyond the other class's centre is no surer to belong there.
+        deviation = np.minimum((lead + usual[pair]) / spread[pair], separation[pair])
+        n_tests = len(labels) * (len(sizes) - 1)
+        p_value = 2 * n_tests * stdtr(df[pair], -deviation / np.sqrt(1 + 1 / n[labels]))
+        p_value = np.clip(p_value, chance[pair], 1)
+        return cls(rival, lead, score, mended, deviation, p_value, separation, chance)
 
-    def best_separation(self) -> np.ndarray:
-        """Return each class's distance from the one that is best told from it, in deviations."""
-        classes = np.arange(len(self.sizes))
-        _, spread, apart = self.without(classes[:, None], classes)
-        return (apart / spread).max(axis=1)
+
+def _leads(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each item's best other class, and its lead over the item's own."""
+    own = regressors(labels) > 0
+    leads = np.where(own, -np.inf, scores - scores[own][:, None])
+    return leads.argmax(axis=1), leads.max(axis=1)
+
+
+def _usual_leads(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and variance of each class's (rows) lead over each other, in its items."""
+    leads = scores[np.arange(len(labels)), labels, None] - scores
+    usual = class_means(leads, labels)
+    return usual, class_means(np.square(leads - usual[labels]), labels)
+
+
+def _suspects(lead: np.ndarray, labels: np.ndarray, at_most: float = np.inf) -> np.ndarray:
+    """Mark the items that lose to another class, as far as their own keeps a clear majority."""
+    place = pd.Series(-lead).groupby(labels).rank(method="first").to_numpy()
+    return (lead > 0) & (place <= np.minimum(np.bincount(labels)[labels] / MIN_CLASS_SIZE, at_most))
 
 
 def _as_in_its_block(loses: np.ndarray, cells: np.ndarray, rival: np.ndarray) -> np.ndarray:
@@ -145,6 +258,23 @@ def _as_in_its_block(loses: np.ndarray, cells: np.ndarray, rival: np.ndarray) ->
     alike = combine(cells, rival)
     n_alike = np.bincount(alike, loses)[alike]
     return (n_alike > 1) & (2 * n_alike > np.bincount(cells)[cells])
+
+
+def _unlike(x: Any, classes: np.ndarray, own: np.ndarray, rival: np.ndarray) -> np.ndarray:
+    """Tell which items lie far, over all genes, from the line between two classes' centres."""
+    each, centres = np.arange(len(classes)), class_means(x, classes)
+    products, inner = x @ centres.T, centres @ centres.T
+    norms = np.array([row @ row for row in stored_rows(x)])
+    squares = norms - 2 * products[each, own] + inner[own, own]
+    length = inner[own, own] - 2 * inner[own, rival] + inner[rival, rival]
+    along = products[each, rival] - products[each, own] - inner[own, rival] + inner[own, own]
+    step = np.clip(along / np.where(length > 0, length, 1), 0, 1)
+    # A member has pulled its centre towards itself.
+    sizes = np.bincount(classes)[classes]
+    squares = (squares - step * (2 * along - step * length)) * sizes / np.maximum(sizes - 1, 1)
+    # A class that is tight by chance is allowed the distance that is usual in all.
+    usual = pd.Series(squares).groupby(classes).transform("median").to_numpy()
+    return squares > _FAR * np.maximum(usual, np.median(squares))
 
 
 def _pair_up(

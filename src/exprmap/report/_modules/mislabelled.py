@@ -2,88 +2,136 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, listed
+from exprmap.core.stats.wrong_labels import FALSE_ALARMS, MIN_CLASS_SIZE
 from exprmap.report._modules._wording import MAX_NAMED
+from exprmap.report._modules.design import with_role
 from exprmap.report._parts import ExplorerPart, Figure, Finding, Mark, Module, Section, Table
 from exprmap.report._run import Run
 
 # Classes this many standard deviations apart hardly overlap, so a sample in the other is no tail.
-_DISTINCT = 4
+_DISTINCT = 5
 _COLUMNS = ["name", "label", "suggested", "swapped_with", "score", "evidence"]
 _HEADINGS = {"name": "Sample", "label": "Labelled", "suggested": "Looks like"}
+_ADVICE = (
+    "Check your records. Then correct the sheet, or leave the sample out by `exclude`, and run "
+    "again: the other findings use the labels as given."
+)
 
 
 def _keys(run: Run) -> dict[str, str]:
-    """Name each label's result. Users' names may hold what a key cannot."""
-    return {
-        label: f"outlier_{k + 1}" if k else "outlier" for k, label in enumerate(run.state.labels)
-    }
+    """Name the result of each column that is checked. Users' names may hold what a key cannot."""
+    columns = list(run.state.labels)
+    for name in with_role(run, "factor", "block", "alias") if columns else ():
+        column = run.obs[name]
+        # An alias is checked if it is coarser, as the factors behind a combined label are.
+        is_new = name not in with_role(run, "alias") or all(
+            column.nunique() < run.obs[label].nunique() for label in run.state.labels
+        )
+        if is_new and 1 < column.nunique() <= column.count() / MIN_CLASS_SIZE:
+            columns.append(name)
+    return {name: f"outlier_{k + 1}" if k else "outlier" for k, name in enumerate(columns)}
 
 
 def _done(run: Run) -> dict[str, str]:
-    return {label: key for label, key in _keys(run).items() if key in run}
+    """Name the results to show: those of the labels, and of other columns if they raise alarm."""
+    return {
+        name: key
+        for name, key in _keys(run).items()
+        if key in run and (name in run.state.labels or _flagged(run, name, key)["sure"].any())
+    }
 
 
 def _steps(run: Run) -> None:
-    for label, key in _keys(run).items():
-        what = f"the search for wrong labels in '{label}'"
+    for name, key in _keys(run).items():
+        what = f"the search for wrong labels in '{name}'"
         added = None if key == "outlier" else key
-        run.attempt(key, tl.outliers, label, what=what, key_added=added, **run.where_unfitted)
+        run.attempt(key, tl.outliers, name, what=what, key_added=added, **run.where_unfitted)
 
 
-def _who(names: np.ndarray) -> str:
-    return f"'{names[0]}'" if len(names) == 1 else counted(len(names), "sample")
+def _flagged(run: Run, name: str, key: str) -> pd.DataFrame:
+    """Return the flagged samples, and whether each is ``sure`` enough for an alarm."""
+    table = get.outliers(run.adata, key)
+    # The columns share one false-alarm rate. Older results have no p-values.
+    sure = ~(table["p_value"].astype(float) > FALSE_ALARMS / len(_keys(run)))
+    sure &= ~(table["separation"].astype(float) < _DISTINCT)
+    if step := _steps_of_series(run.obs[name]):
+        apart = np.array([step[row.label] - step[row.suggested] for row in table.itertuples()])
+        sure &= (np.abs(apart) > 1) | table["swapped_with"].notna()
+    return table.assign(sure=sure)
 
 
-def _finding(run: Run, label: str, key: str) -> Finding:
+def _steps_of_series(column: pd.Series) -> dict[object, int]:
+    """Rank times or doses by their numbers. Numbers that only count from 1 make no series."""
+    levels = list(column.dropna().unique())
+    found = [re.findall(r"\d+(?:\.\d+)?", str(level)) or ["0"] for level in levels]
+    numbers = [float(each[-1]) for each in found]
+    ordered = sorted(set(numbers))
+    if len(ordered) < max(len(levels), 3) or ordered == list(range(1, len(levels) + 1)):
+        return {}
+    ranks = [ordered.index(number) for number in numbers]
+    return dict(zip([*levels, *map(str, levels)], ranks * 2, strict=True))
+
+
+def _who(table: pd.DataFrame) -> str:
+    return f"'{table['name'].iloc[0]}'" if len(table) == 1 else counted(len(table), "sample")
+
+
+def _cases(table: pd.DataFrame) -> str:
+    cases = [
+        f"'{row.name}' is labelled '{row.label}' and {_looks_like(row, 'looks')}"
+        for row in table.head(MAX_NAMED).itertuples()
+    ]
+    rest = ["the table has the rest"] if len(table) > MAX_NAMED else []
+    return "; ".join(cases + rest) + "."
+
+
+def _looks_like(row: Any, verb: str = "Looks") -> str:
+    swap = f", as if swapped with '{row.swapped_with}'" if pd.notna(row.swapped_with) else ""
+    return f"{verb} like '{row.suggested}'{swap}"
+
+
+def _finding(run: Run, label: str, key: str, which: str) -> Finding:
     name = "mislabelled" if key == "outlier" else f"mislabelled:{label}"
-    which = f" in '{label}'" * (len(run.state.labels) > 1)
     if key not in run or run.adata.obs[key].isna().all():
         reason = run[key]["note"] if key in run else run.skipped.get(key, "")
         return Finding(name, "info", f"Wrong labels{which} could not be looked for.", reason)
-    flagged = get.outliers(run.adata, key)
-    flagged = flagged.sort_values("separation", key=lambda s: s < _DISTINCT, kind="stable")
+    flagged = _flagged(run, label, key)
     if flagged.empty:
         headline = f"No sample looks mislabelled{which}"
         if n_unjudged := int(run.obs[key].isna().sum()):
             headline += f", though {n_unjudged:,} could not be judged"
         return Finding(name, "ok", f"{headline}.", run[key]["note"])
 
-    names, partners = flagged["name"].tolist(), flagged["swapped_with"].dropna().tolist()
-    cases = [
-        f"'{row.name}' is labelled '{row.label}' and looks like '{row.suggested}'"
-        + f", as if swapped with '{row.swapped_with}'" * (row.name in partners and len(names) > 2)
-        for row in flagged.head(MAX_NAMED).itertuples()
-    ]
-    detail = f"{'; '.join(cases)}{'; the table has the rest' * (len(names) > MAX_NAMED)}."
-    advice = (
-        "Check your records. Then correct the sheet, or leave the sample out by `exclude`, and run "
-        "again: the other findings use the labels as given."
-    )
-    clear, close = np.split(names, [(flagged["separation"] >= _DISTINCT).sum()])
-    like = f"{_who(close)} {'looks' if len(close) == 1 else 'look'} more like another class"
-    if len(names) == len(partners) == 2:
+    sure, mild = flagged[flagged["sure"]], flagged[~flagged["sure"]]
+    if sure.empty:
+        headline = f"{_who(mild)} {'is' if len(mild) == 1 else 'are'} nearer another class{which}."
+        detail = f"{_cases(mild)} That can be chance or biology, and no mistake."
+        return Finding(name, "info", headline, detail, samples=mild["name"].tolist())
+    names, detail = sure["name"].tolist(), _cases(sure)
+    headline = f"{_who(sure)} may be mislabelled{which}."
+    if len(names) == 2 and sure["swapped_with"].tolist() == names[::-1]:
         headline = f"2 samples look swapped{which}: '{names[0]}' and '{names[1]}'."
-    elif len(clear):
-        headline = f"{_who(clear)} may be mislabelled{which}."
-        if len(close):
-            headline = f"{headline[:-1]}, and {like}."
-            detail += " The latter lie in classes that overlap, so they can be biology."
-    else:
-        detail += " These classes overlap, so that can be biology and no mistake."
-        return Finding(name, "warning", f"{like}{which}.", detail, advice=advice, samples=names)
-    return Finding(name, "problem", headline, detail, advice=advice, samples=names)
+    if len(mild):
+        detail += f" The table also has milder doubts about {_who(mild)}."
+    return Finding(name, "problem", headline, detail, advice=_ADVICE, samples=names)
 
 
 def _findings(run: Run) -> Iterator[Finding]:
-    return (replace(_finding(run, label, key), leads=True) for label, key in _keys(run).items())
+    keys = {name: key for name, key in _keys(run).items() if name in run.state.labels} | _done(run)
+    for name, key in keys.items():
+        which = f" in '{name}'" if len(keys) > 1 else ""
+        yield replace(_finding(run, name, key, which), leads=True)
 
 
 def _sections(run: Run) -> Iterator[Section]:
@@ -120,16 +168,15 @@ def _sections(run: Run) -> Iterator[Section]:
 def _explorer(run: Run) -> Iterator[ExplorerPart]:
     for key in _done(run).values():
         for row in get.outliers(run.adata, key).itertuples():
-            swap = f", as if swapped with '{row.swapped_with}'" * isinstance(row.swapped_with, str)
-            yield Mark(row.name, f"Looks like '{row.suggested}'{swap}")
+            yield Mark(row.name, _looks_like(row))
 
 
 def _methods(run: Run) -> Iterator[str]:
-    if done := _done(run):
+    if done := [name for name, key in _keys(run).items() if key in run]:
         yield (
-            f"To find wrong labels, {listed(done)} was predicted for each sample by ridge "
-            "regression on the other samples. Between small classes every exchange of two labels "
-            "was tried too, and the best was judged by a rotation test, allowing for the search."
+            f"To find wrong labels in {listed(done)}, each sample was scored by ridge regression "
+            "on genes weighted by their F statistic, both without that sample and other suspects. "
+            "Its distance from its class was judged by a t test, allowing for the search."
         )
 
 
