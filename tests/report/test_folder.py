@@ -1,5 +1,7 @@
+import html
 import json
 import shutil
+import subprocess
 
 import anndata
 import matplotlib.pyplot as plt
@@ -20,7 +22,8 @@ def snapshot(folder):
 
 def test_the_folder_holds_results_tables_and_figures(analysed, saved):
     top = {"report.html", "findings.json", "result.h5ad", "samples.tsv", "genes.tsv"}
-    assert {path.name for path in saved.iterdir()} == top | {"tables", "figures", "exprmap.sha256"}
+    top |= {"exprmap_mqc.json", "tables", "figures", "exprmap.sha256"}
+    assert {path.name for path in saved.iterdir()} == top
     assert (saved / "figures" / "pca.png").read_bytes().startswith(b"\x89PNG")
     assert (saved / "figures" / "pca.pdf").read_bytes().startswith(b"%PDF")
     reloaded = anndata.read_h5ad(saved / "result.h5ad")
@@ -36,6 +39,20 @@ def test_pipelines_get_the_findings(analysed, saved):
     assert [each["headline"] for each in listed] == [*em.report.findings(analysed)["headline"]]
     assert all(each.keys() >= {"id", "status", "headline", "detail", "samples"} for each in listed)
     assert {each["id"]: each["samples"] for each in listed}["mislabelled"] == ["s0"]
+
+
+@pytest.mark.skipif(not shutil.which("multiqc"), reason="MultiQC is not installed")
+def test_multiqc_shows_every_verdict_with_names_as_text(tmp_path):
+    adata = three_tissues()[:18].copy()
+    adata.obs_names = ["<img src=x>Ä", *adata.obs_names[1:]]
+    analysed = em.report.analyze(adata, "tissue")
+    em.report.save(analysed, tmp_path / "out", figures=False)
+    subprocess.run(["multiqc", "--strict", "--no-version-check", "out"], cwd=tmp_path, check=True)
+    page = (tmp_path / "multiqc_report.html").read_text("utf-8")
+    for headline in em.report.findings(analysed)["headline"]:
+        assert html.escape(headline, quote=False) in page
+    assert "&lt;img src=x&gt;Ä" in page
+    assert "<img src=x>" not in page
 
 
 def test_annotations_with_the_names_of_results_are_kept_apart(tmp_path, no_figures):

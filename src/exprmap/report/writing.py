@@ -25,12 +25,20 @@ from exprmap.report._content import Content
 from exprmap.report._parts import Figure, Map, Table
 from exprmap.report._render.console import console_text
 from exprmap.report._render.figures import drawing
+from exprmap.report._render.multiqc import multiqc_section
 from exprmap.report._render.page import render_page
 from exprmap.report._render.tables import item_table
 from exprmap.report._run import Run
 from exprmap.report._shareable import shareable
 
-_ALWAYS_WRITTEN = ("report.html", "findings.json", "result.h5ad", "samples.tsv", "genes.tsv")
+_ALWAYS_WRITTEN = (
+    "report.html",
+    "findings.json",
+    "result.h5ad",
+    "samples.tsv",
+    "genes.tsv",
+    "exprmap_mqc.json",
+)
 
 
 def check_folder(folder: Path, *, force: bool, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -90,8 +98,10 @@ def write_folder(
     ):
         with stopwatch("tables"):
             _write_results(run, content, draft)
-        findings = json.dumps(content.finding_records(), indent=2, ensure_ascii=False)
-        (draft / "findings.json").write_bytes(f"{findings}\n".encode())
+        verdicts = {"findings": content.finding_records(), "exprmap_mqc": multiqc_section(content)}
+        for name, records in verdicts.items():
+            text = json.dumps(records, indent=2, ensure_ascii=False)
+            (draft / f"{name}.json").write_bytes(f"{text}\n".encode())
         pictures = drawn()
         with stopwatch("page"):
             (draft / "report.html").write_bytes(render_page(content, pictures, notes).encode())
