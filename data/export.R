@@ -34,6 +34,13 @@ export_leukemia <- function(n_probes = 3000) {
     )
     write_tsv(round(values[sort(most_variable), ], 3), "probe", file.path(bundled, "leukemia.tsv.gz"))
     write_tsv(samples, "sample", file.path(bundled, "leukemia_samples.tsv"))
+    day <- function(column) as.Date(patients[[column]], "%m/%d/%Y")
+    follow_up <- data.frame(
+        months = round(as.numeric(day("date last seen") - day("date.cr")) / 30.44, 1),
+        relapse = as.integer(patients$relapse),
+        row.names = colnames(values)
+    )
+    write_tsv(follow_up, "sample", file.path("data", "leukemia_follow_up.tsv"))
 }
 
 export_tissues <- function() {
