@@ -10,7 +10,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from anndata import AnnData
 
-
 import exprmap as em
 
 HERE = Path(__file__).parent
