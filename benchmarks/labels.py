@@ -177,27 +177,22 @@ def easy_rows():
 
 def swap_results(adata, label):
     """Return how often exactly the planted pair, or single wrong label, is named."""
-    truth, names = adata.obs[label].to_numpy(str), adata.obs_names
+    truth = adata.obs[label].to_numpy(str)
     # What is flagged as given is neither planted nor counted.
     clean = ~judged(adata, label)["outlier"].to_numpy()
     pairs = [
         p for p in itertools.combinations(np.flatnonzero(clean), 2) if truth[p[0]] != truth[p[1]]
     ]
-    labels, tubes, singles = [], [], []
-    for i, j in pairs[:: 1 + len(pairs) // 125 * 3]:
-        rows = np.arange(len(truth))
-        rows[[i, j]] = j, i
-        for results, change in ((labels, {"labels": truth[rows]}), (tubes, {"rows": rows})):
-            obs = judged(adata, label, **change)[clean]
-            partners = obs.loc[obs["outlier"], "outlier_swapped_with"].astype(object).to_dict()
-            results.append(partners == {names[i]: names[j], names[j]: names[i]})
-    for i in np.flatnonzero(clean):
-        wrong = truth.copy()
-        wrong[i] = np.setdiff1d(truth, truth[i])[0]
-        singles.append(
-            np.flatnonzero(judged(adata, label, wrong)["outlier"] & clean).tolist() == [i]
-        )
-    return [f"{sum(results)} of {len(results)}" for results in (labels, tubes, singles)]
+    pairs = [pairs[k] for k in np.random.default_rng(0).permutation(len(pairs))[:16]]
+    found = np.zeros(3, int)
+    for i, j in pairs:
+        rows, wrong = np.arange(len(truth)), truth.copy()
+        rows[[i, j]], wrong[i] = (j, i), truth[j]
+        changes = [{"labels": truth[rows]}, {"rows": rows}, {"labels": wrong}]
+        for k, (change, wanted) in enumerate(zip(changes, ([i, j], [i, j], [i]), strict=True)):
+            flags = judged(adata, label, **change)["outlier"] & clean
+            found[k] += np.flatnonzero(flags).tolist() == wanted
+    return [f"{n} of {len(pairs)}" for n in found]
 
 
 def swap_rows():
@@ -218,7 +213,7 @@ def swap_rows():
         yield name, label, judged(values, label)["outlier"].sum(), *swap_results(values, label)
 
 
-def null_rows(n_draws=100):
+def null_rows(n_draws=200):
     yeast, leukemia = read("experiments/yeast_snf2"), em.datasets.leukemia()
     strains = [np.flatnonzero(yeast.obs["strain"] == strain) for strain in ("WT", "Snf2")]
     patients = [np.flatnonzero(leukemia.obs["lineage"] == "B")]
