@@ -55,7 +55,8 @@
     if (!is.null(argument) && is.null(arguments[[argument]]) && is(x, "DESeqDataSet")) {
         columns <- if (is(own <- DESeq2::design(x), "formula")) all.vars(own)
         if (length(columns) && all(unlist(arguments[c("label", "block", "batch")]) %in% columns)) {
-            arguments[[argument]] <- own
+            # Such a formula cannot say which samples are one patient's.
+            arguments[c(argument, "unit")] <- list(own, arguments[["unit"]] %||% "auto")
         }
     }
     arguments

@@ -435,7 +435,7 @@ calculateDBSCAN <- function(x, basis = "tsne", eps = NULL, min_samples = 5,
 #'   is then inferred. Put backticks around a name with spaces, and `factor()`
 #'   around numbers that are classes.
 #' @param unit The column whose samples are no independent replicates, such as
-#'   the patient.
+#'   the patient. With a `formula`, `"auto"` takes it from the sheet.
 #' @param block The columns to allow for, in place of those that would be found;
 #'   `"none"` for none.
 #' @param batch Columns that record processing, to allow for beside the blocks.

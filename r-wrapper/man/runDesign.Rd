@@ -50,7 +50,7 @@ is then inferred. Put backticks around a name with spaces, and \code{factor()}
 around numbers that are classes.}
 
 \item{unit}{The column whose samples are no independent replicates, such as
-the patient.}
+the patient. With a \code{formula}, \code{"auto"} takes it from the sheet.}
 
 \item{block}{The columns to allow for, in place of those that would be found;
 \code{"none"} for none.}

@@ -85,6 +85,7 @@ def test_repeated_samples_are_no_finding(verdicts):
         ({"zz": np.where(K < 12, "A", "B")}, "info", "ok"),
         ({"library_type": np.where(K < 12, "polyA", "RiboZero")}, "problem", "warning"),
         ({"sample_type": np.where(K < 12, "FFPE", "frozen")}, "problem", "warning"),
+        ({"sex": np.where(K < 12, "F", "M")}, "warning", "warning"),
         ({"patient": K // 12}, "problem", "warning"),
         ({"batch": (K + 1) % 24 // 12}, "problem", "warning"),
         ({"zz": np.where(MOSTLY_ARM, "A", "B")}, "info", "ok"),
@@ -153,3 +154,15 @@ def test_a_label_with_fractions_is_reported():
     dose = np.repeat([0, 0.22, 0.67, 2, 6], 4)
     analysed = em.report.analyze(cohort("dose", dose=dose), "dose", n_restarts=1)
     assert em.report.findings(analysed).set_index("id").loc["label:dose", "status"] == "ok"
+
+
+def test_a_library_for_each_donor_is_no_batch(verdicts):
+    found = verdicts(cohort("arm", arm=ARM, donor=K // 3, library_prep=K // 3 + 10))
+    assert not found["status"].isin(["warning", "problem"]).any()
+
+
+@pytest.mark.usefixtures("verdicts")
+def test_the_report_keeps_a_design_that_was_settled_before():
+    adata = cohort(arm=ARM, zone=K % 5 // 3, sex=K % 2)
+    em.tl.design(adata, "arm", batch="zone")
+    assert em.report.analyze(adata).uns["design"]["formula"] == "~ zone + sex + arm"

@@ -38,6 +38,11 @@ def named(prefix, codes):
         ("plate", (K + 2) % 24 // 12, "block"),
         ("zz", (K + 2) % 24 // 12, "block"),
         ("time", np.array([6, 9])[K % 2], "factor"),
+        ("time", np.where(K % 12 < 2, 0, 6 * (K % 2 + 1)) * (K < 22), "factor"),
+        ("sex", np.where((K + 2) % 24 < 12, "F", "M"), "block"),
+        ("sex", np.where(K < 12, "F", "M"), "unused"),
+        ("channel", named("tmt", K // 12 * 4 + K % 4), "unused"),
+        ("Experiment", named("SRX", K // 2), "unit"),
         ("Day", K // 12 * 7, "alias"),
         ("zz", np.where(K < 12, "A", "B"), "alias"),
         ("arm_run", np.char.add(ARM, named("_", K % 12 // 8)), "alias"),
@@ -73,7 +78,8 @@ def test_two_labels_interact_where_there_is_room(n, formula):
 
 def test_a_formula_ends_all_guessing():
     adata = noise(arm=ARM, sex=K // 3 % 2, patient=K // 3, age=K**2 / 7, **{"a b": K % 3})
-    found = roles(adata, None, formula="~ `a b` + age + sex * arm")
+    with pytest.warns(em.ExprmapWarning, match="'patient' count as replicates"):
+        found = roles(adata, None, formula="~ `a b` + age + sex * arm")
     expected = {"sex": "label", "arm": "label", "a b": "factor", "age": "covariate"}
     assert found.to_dict() == expected | {"patient": "unused"}
     em.tl.variance_explained(adata, n_permutations=9)
@@ -146,3 +152,28 @@ def test_any_sheet_gives_shuffles_that_keep_units_whole_and_in_their_strata(seed
     assert all(is_nested(design.units, codes) for codes in (label, shuffled, design.strata))
     strata, before, after = (codes[design.first_rows] for codes in (design.strata, label, shuffled))
     assert sorted(zip(strata, before, strict=True)) == sorted(zip(strata, after, strict=True))
+
+
+@pytest.mark.parametrize("name", ["replicate", "clone", "litter"])
+def test_replicates_that_are_numbered_anew_in_each_arm_count_once(name):
+    adata = noise(arm=ARM, lane=K % 4 + 1, **{name: K % 12 // 4 + 1})
+    em.tl.variance_explained(adata, "arm", n_permutations=9)
+    assert em.get.variance_explained(adata).loc[0, "n_units"] == 6
+
+
+@pytest.mark.parametrize(("formula", "patient"), [("~ arm", K // 3), ("~ patient + arm", K % 4)])
+def test_a_formula_without_a_unit_names_the_patients_that_repeat(formula, patient):
+    adata = noise(arm=ARM, patient=patient)
+    with pytest.warns(em.ExprmapWarning, match="one 'patient' count as replicates"):
+        em.tl.design(adata, formula=formula)
+    em.tl.design(adata, formula=formula, unit="auto")
+    em.tl.variance_explained(adata, "arm", n_permutations=9)
+    assert em.get.variance_explained(adata).loc[0, "n_units"] == 8
+
+
+def test_a_design_is_read_again_for_samples_that_it_did_not_see():
+    adata = noise(arm=ARM, patient=K // 2)
+    em.tl.design(adata, "arm", mask_obs=K % 2 == 0)
+    with pytest.warns(em.ExprmapWarning, match="read again"):
+        em.tl.variance_explained(adata, "arm", n_permutations=9)
+    assert em.get.variance_explained(adata).loc[0, "n_units"] == 12

@@ -13,8 +13,8 @@ from exprmap._axis import Items
 from exprmap._design.formula import model_matrix
 from exprmap._design.inference import Plan, Term, infer
 from exprmap._design.sheet import Annotation, Sheet
-from exprmap._provenance import stored_params
-from exprmap._utils.messages import listed
+from exprmap._provenance import mask_of, stored_params
+from exprmap._utils.messages import listed, warn
 from exprmap.core.groups import members
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.confounding import (
@@ -60,6 +60,9 @@ class StudyDesign:
         self._stored = self._load() if self._params else Plan()
         self._matrix = cache(partial(model_matrix, sheet=self.sheet))
         self._plans: dict[str, Plan] = {}
+        if self.labels and not self._params["stated"] and self._has_outgrown():
+            warn("The design was read from fewer samples or columns, so it is read again here.")
+            self._stored = self._inferred(self.labels[0])
 
     @property
     def labels(self) -> list[str]:
@@ -93,6 +96,13 @@ class StudyDesign:
                 raise ValueError(f"The design needs the column '{name}'. Run tl.design again.")
             self.sheet.declare(name, **table.loc[name, ["kind", "meaning"]])
         return plan
+
+    def _has_outgrown(self) -> bool:
+        """Tell whether there are samples, batches or subjects that ``tl.design`` did not see."""
+        seen = mask_of(self.items.adata, KEY, "obs")
+        new = (self.sheet[name] for name in self.sheet.names if name not in self._stored.roles)
+        is_wider = seen is not None and not seen[self.items.rows].all()
+        return is_wider or any(column.is_nuisance and column.repeated for column in new)
 
     def _inferred(self, name: str) -> Plan:
         sheet, labels = self.sheet, self.labels if name in self.labels else [name]
@@ -185,11 +195,7 @@ class StudyDesign:
             column
             for column in groupings
             if column.name == plan.unit
-            or (
-                self._is_inferred
-                and column.meaning == "subject"
-                and len(column.levels) >= _MIN_SUBJECTS
-            )
+            or (self._finds_unit and column.is_individual and len(column.levels) >= _MIN_SUBJECTS)
         ]
         if not (holding or subjects):
             return Design.free(codes >= 0)
@@ -209,8 +215,8 @@ class StudyDesign:
         )
 
     @property
-    def _is_inferred(self) -> bool:
-        return not self._params.get("stated") or self.block is not None
+    def _finds_unit(self) -> bool:
+        return self._params.get("finds_unit", True) or self.block is not None
 
     def _blocked(self, design: Design, names: list[str], codes: np.ndarray) -> Design:
         """Name the terms, and keep shuffles within them as far as that leaves any."""
@@ -243,22 +249,32 @@ class StudyDesign:
             if overlap is None or not (technical or overlap.p_value <= ALPHA or overlap.share == 1):
                 continue
             in_unit = replicates.unit and is_nested(column.codes, replicates.units)
-            if not technical and (column.name == replicates.unit or in_unit):
+            # What only numbers the patients' own libraries is no batch.
+            by_subject = replicates.unit and self.sheet[replicates.unit].meaning != "technical"
+            if in_unit and (by_subject or not technical):
+                continue
+            if column.name == replicates.unit and not technical:
                 continue
             numeric, p_value = label.values.dtype.kind == "f", (counted or overlap).p_value
             separable = (
                 overlap.relation != "same" if numeric else is_separable(label.codes, column.codes)
             )
-            strong = overlap.strength >= _MIN_PREDICTED.get(column.meaning, 0.5)
+            meaning = "unknown" if column.is_sex else column.meaning
+            strong = overlap.strength >= _MIN_PREDICTED.get(meaning, 0.5)
             evident = technical or overlap.relation == "same" or p_value <= ALPHA
             if (strong and p_value <= ALPHA / 5) or (evident and not separable):
                 found.append(Confounder(column, overlap, separable))
         return sorted(found, key=lambda confounder: -confounder.overlap.strength)
 
 
+def column_names(given: Block) -> list[str]:
+    """Read an argument that names no column, one or several."""
+    return list(dict.fromkeys(np.atleast_1d([] if given is None else given).tolist()))
+
+
 def block_names(items: Items, block: Block) -> list[str] | None:
     """Read a ``block`` argument: ``None`` to infer the blocks, and no names for ``"none"``."""
-    names = None if block is None else list(dict.fromkeys(np.atleast_1d(block).tolist()))
+    names = None if block is None else column_names(block)
     return [] if names == ["none"] and "none" not in items.frame else names
 
 

@@ -21,14 +21,15 @@ _EXAMPLE = "Write it like '~ batch + genotype * treatment', with `backticks` aro
 
 
 def stated_plan(formula: str, sheet: Sheet, labels: Sequence[str]) -> Plan:
-    """Take the terms from the user's formula. Without labels, its last term has them."""
+    """Take a formula's terms. Without labels, the last term that is no block is tested."""
     terms = _parsed(formula, sheet)
     names = list(dict.fromkeys(name for term in terms for name in term))
     if absent := [label for label in labels if label not in names]:
         raise ValueError(f"The formula must hold every label, and lacks {listed(absent)}.")
     _require_fit(terms, sheet)
+    tested = next((term for term in terms[::-1] if not sheet[term[0]].is_nuisance), terms[-1])
     roles: dict[str, tuple[Role, str]] = dict.fromkeys(
-        labels or terms[-1],
+        labels or tested,
         ("label", "It was named as a label." if labels else "It is last in the formula."),
     )
     for column in (sheet[name] for name in names if name not in roles):
@@ -40,11 +41,12 @@ def stated_plan(formula: str, sheet: Sheet, labels: Sequence[str]) -> Plan:
     return Plan(terms, roles=roles)
 
 
-def formula_text(terms: Iterable[Term]) -> str:
+def formula_text(terms: Iterable[Term], as_classes: Sequence[str] = ()) -> str:
     """Write terms as R and formulaic read them."""
 
     def quoted(name: str) -> str:
-        return name if re.fullmatch(r"[A-Za-z][\w.]*", name) else f"`{name}`"
+        text = name if re.fullmatch(r"[A-Za-z][\w.]*", name) else f"`{name}`"
+        return f"factor({text})" if name in as_classes else text
 
     return "~ " + (" + ".join(":".join(map(quoted, term)) for term in terms) or "1")
 
@@ -75,7 +77,8 @@ def _parsed(formula: str, sheet: Sheet) -> list[Term]:
     try:
         parsed = formulaic.Formula(formula, _ordering="none")
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise ValueError(f"The formula '{formula}' cannot be read. {_EXAMPLE}") from error
+        remedy = "Pass a random effect as `unit`." if "|" in formula else _EXAMPLE
+        raise ValueError(f"The formula '{formula}' cannot be read. {remedy}") from error
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise ValueError(f"The formula '{formula}' must have a right side only. {_EXAMPLE}")
     terms = []

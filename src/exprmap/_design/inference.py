@@ -114,7 +114,12 @@ class _Reader:
                 self.settle(column, "unused", f"It {what}.")
             elif fixing := self._fixed_by(column):
                 # One cell line for each label is what the label means, and one patient is not.
-                if column.meaning in ("technical", "subject") or column.name in self.given:
+                is_rival = column.is_sex and not any(label.is_sex for label in self.labels)
+                if (
+                    is_rival
+                    or column.meaning in ("technical", "subject")
+                    or column.name in self.given
+                ):
                     self.settle(column, "unused", f"It is confounded with {listed(fixing)}.")
                 else:
                     self.settle(column, "alias", f"It follows from {listed(fixing)}.")
@@ -187,7 +192,7 @@ class _Reader:
         if self.is_nuisance(column):
             # A batch that holds several labels allows a comparison within it.
             return overlap.relation != "crossed"
-        if column.meaning == "biological":
+        if column.meaning == "biological" or column.is_position:
             return False
         table = crosstab(column.codes, label.codes)
         unmixed = (np.bincount(table.rows) == 1)[table.rows]
@@ -207,7 +212,7 @@ class _Reader:
 
     def _expected(self, column: Annotation, chance: float) -> float:
         """Return how many of the sheet's columns would show a pattern of this chance unplanned."""
-        return chance * max(np.sum(self.n_levels >= len(column.levels)), 1)
+        return chance * max(int(np.sum(self.n_levels >= len(column.levels))), 1)
 
     def find_terms(self, find_blocks: bool) -> None:
         """Add the columns that are crossed with the labels, as long as the model has room."""
@@ -246,15 +251,23 @@ class _Reader:
                 found.append(
                     (column, "block", f"It records {what}, so labels are compared within it.")
                 )
-        columns = [column for column in columns if not column.is_nuisance]
+        columns = [column for column in columns if not (column.is_nuisance or column.is_position)]
         # The finest first, as it may hold the others: donors hold their sex.
         for column in sorted(columns, key=lambda column: -len(column.levels)):
             if any(self._is_balanced(column, *pair) for pair in self.overlaps[column.name]):
                 role: Role = "factor" if column.meaning == "biological" else "block"
                 found.append((column, role, "Each label is spread evenly over its levels."))
+            elif (
+                column.is_controlled
+                and column.kind == "classes"
+                and self._association(column) <= _MOST
+            ):
+                found.append((column, "factor", "It is set by the experimenter."))
         tied = [column for column in columns if self._may_be_batch(column, len(columns))]
-        reason = "It goes with the label beyond chance, as a batch may."
-        return found + [(column, "block", reason) for column in tied[:1]]
+        taken = {column.name for column, _, _ in found}
+        tied = [column for column in tied if column.name not in taken]
+        reason = "It goes with the label beyond chance, so could pass for its effect."
+        return found + [(one, "block", reason) for one in tied if one is tied[0] or one.is_sex]
 
     def _association(self, column: Annotation) -> float:
         return max((overlap.strength for _, overlap in self.overlaps[column.name]), default=0)
@@ -277,19 +290,19 @@ class _Reader:
         expected = self._expected(column, chdtr(overlap.df, overlap.unevenness))
         if in_doubt or is_swapped:
             return not in_doubt and expected <= 1
-        bound = _UNLIKELY if column.meaning == "biological" else _RARE
-        return overlap.unmixed < _MOST and expected <= bound
+        return overlap.unmixed < _MOST and expected <= ALPHA
 
     def _may_be_batch(self, column: Annotation, n_tried: int) -> bool:
-        """Tell whether a column of unknown meaning goes with a label, yet does not stand for it.
+        """Tell whether sex, or a column of unknown meaning, goes with a label yet differs from it.
 
         To compare within such a column is fair whatever it is, and costs at most half of the
         evidence.
         """
-        if column.meaning != "unknown" or column.is_measured or column.name not in self.open:
+        if not column.is_sex and (column.meaning != "unknown" or column.is_measured):
             return False
         return any(
-            overlap.p_value <= ALPHA / n_tried and overlap.strength <= _MOST
+            overlap.p_value <= ALPHA / (1 if column.is_sex else n_tried)
+            and overlap.strength <= _MOST
             for _, overlap in self.overlaps[column.name]
         )
 

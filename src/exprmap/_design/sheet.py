@@ -44,6 +44,13 @@ _OUTCOME = re.compile(
     r"surviv|censor|\b(os|pfs|dfs|rfs|dmfs|efs|dss|death|vital|relapse|recurrence|follow ?up|"
     r"event|outcome|response)\b"
 )
+# What an experimenter sets, as opposed to what may follow from the label.
+_CONTROLLED = re.compile(
+    r"\b(condition|treatment|genotype|strain|diet|tissue|region|cell type|dose|time(point)?|hour|"
+    r"minute|day|week)$"
+)
+# SRA's accessions of one sample, or of one library.
+_ACCESSION = re.compile(r"[SED]R[SX]\d+|SAM[NED]A?\d+")
 _NUMBERING = re.compile(r"( ?id| (no|nr|identifier|name|number|num|code|barcode|ch))+$")
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}")
 _PERSONAL = re.compile(r"birth|born|dob|death|diagnos")
@@ -84,6 +91,30 @@ class Annotation:
     def is_nuisance(self) -> bool:
         """Whether it says where a sample came from or how it was handled."""
         return self.meaning in ("subject", "source", "technical")
+
+    @property
+    def is_individual(self) -> bool:
+        """Whether its repeated samples in one condition are no replicates, as a cell line's are."""
+        return self.meaning in ("subject", "source") and not heading_words(self.name).endswith(
+            "line"
+        )
+
+    @property
+    def is_controlled(self) -> bool:
+        """Whether the experimenter has set it."""
+        return self.meaning != "technical" and bool(_CONTROLLED.search(heading_words(self.name)))
+
+    @property
+    def is_sex(self) -> bool:
+        """Whether it records sex, which follows from no label."""
+        words = {level.casefold() for level in self.levels[:3]}
+        by_values = words in ({"f", "m"}, {"female", "male"})
+        return by_values or heading_words(self.name).endswith(("sex", "gender"))
+
+    @property
+    def is_position(self) -> bool:
+        """Whether it is a place that each batch has, such as a TMT channel."""
+        return heading_words(self.name).endswith(("channel", "tmt", "well", "position"))
 
     @cached_property
     def is_measured(self) -> bool:
@@ -171,6 +202,8 @@ def column_meaning(name: str, column: pd.Series) -> Meaning:
         is_numbering = _meaning_of(words.rpartition(" ")[2]) == meaning and (first % 1 == 0).all()
         return meaning if is_numbering or meaning == "outcome" else "unknown"
     values = set(map(str, first))
+    if words == "library" or (values and all(map(_ACCESSION.fullmatch, values))):
+        return "source"
     if meaning == "technical" or (
         meaning == "unknown" and values and all(map(_DATE.match, values))
     ):

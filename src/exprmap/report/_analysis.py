@@ -186,7 +186,7 @@ def _with_real_columns(adata: AnnData, options: Options) -> Options:
 
     named: dict[str, Any] = {name: getattr(options, name) for name in _COLUMN_OPTIONS}
     for name, value in named.items():
-        if value is not None and (name, value) != ("block", "none"):
+        if value is not None and (name, value) not in [("block", "none"), ("unit", "auto")]:
             several = isinstance(value, tuple)
             named[name] = tuple(map(real, _unjoined(value, adata.obs))) if several else real(value)
     # The two names may hold commas themselves.

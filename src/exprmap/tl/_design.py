@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from exprmap._axis import Mask, Results, select, tool
-from exprmap._design import Block, Sheet
-from exprmap._design.design import KEY, block_names
+from exprmap._design import Annotation, Block, Sheet
+from exprmap._design.design import KEY, block_names, column_names
 from exprmap._design.formula import formula_text, stated_plan
 from exprmap._design.inference import Plan, infer
 from exprmap._design.outcomes import follow_up, survival_pairs
-from exprmap._utils.messages import inform, listed
+from exprmap._utils.messages import inform, listed, warn
+from exprmap.core.stats.design import combine, mostly_repeats
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -47,7 +47,8 @@ def design(
         The model, such as ``"~ batch + genotype * treatment"``. Nothing is then inferred. Put
         backticks around a name with spaces, and ``factor()`` around numbers that are classes.
     unit
-        The column whose samples are no independent replicates, such as the patient.
+        The column whose samples are no independent replicates, such as the patient. With a
+        ``formula``, ``"auto"`` takes it from the sheet.
     block
         The columns to allow for, in place of those that would be found; ``"none"`` for none.
     batch
@@ -66,27 +67,39 @@ def design(
     """
     items = select(adata, mask_obs=mask_obs)
     sheet, blocks = Sheet(items), block_names(items, block)
-    labels, batches = (_names(given) for given in (label, batch))
+    labels, batches = (column_names(given) for given in (label, batch))
     for name in batches:
         sheet.declare(name, meaning="technical")
-    if len(outcomes := _names(survival)) not in (0, 2):
+    if len(outcomes := column_names(survival)) not in (0, 2):
         raise ValueError("`survival` must name two columns: the time, and then the event.")
     if outcomes:
         follow_up(sheet, *outcomes)
     for name in {*outcomes, *chain(*survival_pairs(sheet))}:
         sheet.declare(name, meaning="outcome")
     named = [*(blocks or ()), *batches]
+    finds_unit = formula is None or (unit == "auto" and unit not in items.frame)
+    unit = None if unit == "auto" and unit not in items.frame else unit
     if unit is not None and not sheet[unit].repeated:
         inform(f"No two samples share a '{unit}', so each is a unit of its own.")
     if twice := [name for name in labels if name in (*batches, unit)]:
         raise ValueError(f"{listed(twice)} is both a `label` and the `batch` or `unit`. Drop one.")
 
+    repeats = ""
     if formula is not None:
         plan = stated_plan(formula, sheet, labels)
         if absent := [name for name in named if name not in plan.roles]:
             raise ValueError(f"The formula is the whole model, so add {listed(absent)} to it.")
         if unit is not None:
             plan.unit, plan.roles[unit] = unit, ("unit", "It was named as the unit.")
+        else:
+            conditions = [sheet[name] for name in plan.named("label", "factor")]
+            others = [sheet[name] for name in sheet.names if name not in plan.named("label")]
+            repeats = _repeats(conditions, others)
+        if repeats and finds_unit:
+            plan.unit, repeats = repeats, ""
+            plan.roles.setdefault(plan.unit, ("unit", "It has several samples in one condition."))
+        elif repeats:
+            warn(f"The samples of one '{repeats}' count as replicates. Name it as `unit` if not.")
     else:
         plan = infer(
             [sheet[name] for name in labels],
@@ -100,7 +113,7 @@ def design(
     for name in plan.named("label", "factor", "block", "covariate", "unit"):
         items.column(name)
 
-    used = {"formula": formula_text(plan.terms), "unit": plan.unit}
+    used = {"formula": formula_text(plan.terms, _numbered(plan, sheet)), "unit": plan.unit}
     inform(f"The design is {used['formula']}" + (f", by '{plan.unit}'." if plan.unit else "."))
     results = Results(
         items,
@@ -108,6 +121,7 @@ def design(
         "design",
         label=plan.named("label"),
         stated=formula is not None,
+        finds_unit=finds_unit,
         block=blocks,
         batch=batches,
         survival=outcomes,
@@ -115,6 +129,7 @@ def design(
     )
     terms = [(number, name) for number, term in enumerate(plan.terms) for name in term]
     results.summary(
+        repeats=repeats,
         table=_table(plan, sheet),
         terms=pd.DataFrame(terms, columns=["term", "column"]).astype({"term": int}),
         **used,
@@ -122,8 +137,27 @@ def design(
     return results.commit(copy)
 
 
-def _names(given: str | Sequence[str] | None) -> list[str]:
-    return list(dict.fromkeys(np.atleast_1d([] if given is None else given).tolist()))
+def _repeats(labels: list[Annotation], others: list[Annotation]) -> str:
+    """Name the subjects or sources that have several samples with the same labels, if any."""
+    cells = combine(*(label.codes for label in labels))
+    individuals = [column for column in others if column.is_individual and len(column.levels) > 2]
+    plan = infer(labels, individuals)
+    repeating = (
+        column.name
+        for column in individuals
+        if column.name in plan.named("block") and mostly_repeats(combine(column.codes, cells))
+    )
+    return plan.unit or next(repeating, "")
+
+
+def _numbered(plan: Plan, sheet: Sheet) -> list[str]:
+    """Name the classes that R would take for quantities."""
+    columns = (sheet[name] for term in plan.terms for name in term)
+    return [
+        c.name
+        for c in columns
+        if c.kind == "classes" and c.numbers is not None and c.levels.size > 2
+    ]
 
 
 def _table(plan: Plan, sheet: Sheet) -> pd.DataFrame:

@@ -261,7 +261,7 @@ def _confounding_row(design: StudyDesign, name: str, one: Confounder) -> tuple[A
     return (
         name,
         column.name,
-        "alias" if is_alias else column.meaning,
+        "alias" if is_alias else "sex" if column.is_sex else column.meaning,
         overlap.relation,
         overlap.strength,
         one.separable,

@@ -48,6 +48,8 @@ def _status(run: Run, row: Any, table: pd.DataFrame) -> Status:
         return "problem"
     # Subtypes, broader classes and other names are how biology is written down. A column of unknown
     # meaning may be a mere echo of the label, but not if it explains more.
+    if row.role == "sex" and not _is_allowed_for(row, table):
+        return "warning"
     if (row.role, row.relation) == ("unknown", "crossed") and not _is_allowed_for(row, table):
         excess = table["share"] - table["share_by_chance"]
         left = label["share_given_others"] - label["share_by_chance"]
@@ -66,7 +68,7 @@ def rivals_of(run: Run, label: str) -> list[str]:
         row.column
         for row in _confounders(run).itertuples()
         if row.annotation == label and row.column != table.loc[label, "unit"]
-        if row.status == "problem" or (row.status == "warning" and row.role == "unknown")
+        if row.status == "problem" or (row.status == "warning" and row.role != "technical")
         if row.strength > _MOST or not _is_allowed_for(row, table)
     ]
 

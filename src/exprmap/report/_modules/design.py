@@ -25,9 +25,10 @@ def _steps(run: Run) -> None:
     # A design that the user has settled before stands, unless the options give another.
     if (earlier := stored_params(run.adata, _KEY)) and not (options.design or options.block):
         labels, columns = options.label or tuple(earlier["label"]), run[_KEY]["terms"]["column"]
-        if set(labels) <= set(columns):
-            formula = earlier["formula"] if earlier["stated"] else None
-            unit = options.unit or earlier["unit"] or None
+        if labels and {*labels, *filter(None, [options.batch])} <= set(columns):
+            is_given = earlier["stated"] or "block" in earlier or len(earlier["batch"])
+            formula = earlier["formula"] if is_given and len(columns) else None
+            unit = options.unit or earlier["unit"] or ("auto" if earlier["finds_unit"] else None)
             options = replace(options, label=tuple(map(str, labels)), design=formula, unit=unit)
     if not run.annotations("obs") and not (options.design or options.unit):
         return
@@ -70,7 +71,14 @@ def _design_finding(run: Run) -> Finding:
     explained = table[table["role"].isin([*_IN_MODEL, "unit", "alias"])]
     sentences = [f"The model is {run[_KEY]['formula']}."]
     if not run.options.design:
-        sentences += [f"'{row.column}'{row.reason[2:]}" for row in explained[:4].itertuples()]
+        sentences += [
+            f"'{row.column}': {row.reason[0].lower()}{row.reason[1:]}"
+            for row in explained[:4].itertuples()
+        ]
+    if repeats := run[_KEY]["repeats"]:
+        headline = f"The stated design counts the samples of one '{repeats}' as replicates."
+        advice = f"Unless they are independent, name '{repeats}' as `unit`."
+        return Finding("design", "warning", headline, " ".join(sentences), advice=advice)
     advice = "" if run.options.design else _HOW_TO_CHANGE
     return Finding("design", "info", f"{headline}.", " ".join(sentences), advice=advice)
 

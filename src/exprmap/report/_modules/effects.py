@@ -13,7 +13,7 @@ from exprmap._axis import column_kind
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._modules import batch
-from exprmap.report._modules._marked import n_differential
+from exprmap.report._modules._marked import n_differential, shows
 from exprmap.report._modules._wording import named, p_text, percent
 from exprmap.report._modules.confounding import rivals_of
 from exprmap.report._modules.design import with_role
@@ -93,7 +93,7 @@ def _label_finding(run: Run, label: str) -> Finding:
     detail, rivals, n_genes = _evidence(run, row), rivals_of(run, label), n_differential(run, label)
     # The labels are the planned tests, and give up nothing to the report's searches.
     level = ALPHA / len(run.options.label)
-    if row.p_value > level:
+    if not shows(run, label):
         among = "" if row.unit == "sample" else f", counting each '{row.unit}' once"
         headline = f"'{label}' shows no more effect than chance{among}."
         if rivals:
@@ -132,7 +132,7 @@ def _interaction_findings(run: Run) -> Iterator[Finding]:
     for first, *others in (term for term in terms if ":".join(term) in tested.index):
         row = next(tested.loc[[":".join([first, *others])]].itertuples())
         name, detail = f"interaction:{row.annotation}", _evidence(run, row, "Their interaction")
-        if row.p_value <= ALPHA / len(tested):
+        if shows(run, first, *others):
             headline = f"The effect of {named(others)} depends on '{first}'."
             advice = "Compare the levels of each within those of the other."
             yield Finding(name, "ok", headline, detail, advice=advice)
@@ -162,7 +162,7 @@ def _other_findings(run: Run) -> Iterator[Finding]:
         first = next(others.itertuples())
         also = "also " if set(labels) & set(run.state.effects) else ""
         headline, advice = f"Expression {also}differs by {named(others.index, 3)}", ""
-        if first.excess > 2 * max(own["excess"].max(), 0) and first.p_value <= ALPHA:
+        if first.excess > max(2 * own["excess"].max(), _LARGE_SHARE) and first.p_value <= ALPHA:
             which = "which" if len(others) == 1 else f"and '{first.annotation}'"
             headline += f", {which} matters far more than {named(own.index)}"
             if first.annotation in with_role(run, "unused"):

@@ -43,11 +43,8 @@ def _steps(run: Run) -> None:
     if workflow != "taskesen2016" or "dbscan" not in run:
         return
     if label and run["dbscan"]["n_clusters"] > 1:
-        for key, tool, columns in [
-            ("patch_labels", tl.enrichment, ("dbscan", label)),
-            ("off_cluster", tl.outliers, (label, "dbscan")),
-        ]:
-            run.attempt(key, tool, *columns, key_added=key)
+        run.attempt("patch_labels", tl.enrichment, "dbscan", label, key_added="patch_labels")
+        run.attempt("off_cluster", tl.outliers, label, "dbscan", key_added="off_cluster")
     if run.n_samples <= _MAX_COMPARED:
         run.attempt("hierarchical", tl.hierarchical, what="the trees", **run.where)
         run.attempt("clusterings", tl.compare_clusterings, label, key_added="clusterings")
@@ -75,8 +72,8 @@ def _parts(run: Run) -> Iterator[Figure | Table]:
         yield Figure("tanglegram", "The genes' tree against the map's", draw, caption)
     if "clusterings" in run:
         caption = "Four ways to cluster, each on the genes and on the map."
-        draw = partial(pl.clusterings, adata, "clusterings")
-        yield Figure("clusterings", "Clusterings compared", draw, caption)
+        compare = partial(pl.clusterings, adata, "clusterings")
+        yield Figure("clusterings", "Clusterings compared", compare, caption)
     if run.options.workflow == "seltag" and "gene_som" in run:
         table = get.gene_clusters(adata, "gene_som", annotations=run.highlighted())
         caption = "Each cell's most typical genes, and the annotation that its profile follows."
