@@ -129,6 +129,8 @@ def chunk_edges(values: Any) -> list[int]:
 
 def read(values: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
     """Return some columns of rows that lie close together, as an array or CSR matrix."""
+    if not len(columns) and not is_sparse(values):
+        return np.empty((len(rows), 0), values.dtype)
     if is_dask(values):
         # Dask would compute all the columns of a chunk.
         values = getattr(values.dask.layers[values.name], "exprmap_origin", values)

@@ -16,7 +16,7 @@ from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.core.groups import UNASSIGNED
-from exprmap.core.neighbors.distances import parse_metric
+from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
@@ -226,9 +226,11 @@ def outliers(
 
 
 def _model_input(items: Items, metric: str) -> tuple[Items, Any]:
-    """Return the items that can be judged, and their values. Many stay sparse."""
+    """Return the items that can be judged, and their values. Many stay as they are stored."""
     if len(items) > MAX_EXACT:
-        x = items.matrix(keep_sparse=True)
+        x = items.matrix(keep_sparse=True, compact=True)
+        if not sparse.issparse(x) and comparable(x, metric).all():
+            return items, x
         if sparse.issparse(x) and not np.isnan(x.data).any():
             x.eliminate_zeros()
             usable = np.diff(x.indptr) > 0
@@ -323,7 +325,12 @@ def _evidence(
         rows = np.flatnonzero(suspect)[: None if exact else MAX_EXACT]
         pool[rows] = True
         votes[rows], nearest[rows] = neighbor_evidence(
-            dense(x[pool]), wanted[pool, 0], np.cumsum(pool)[rows] - 1, wanted[rows], k, metric
+            dense(x[pool]).astype(float),
+            wanted[pool, 0],
+            np.cumsum(pool)[rows] - 1,
+            wanted[rows],
+            k,
+            metric,
         )
     return votes, nearest
 

@@ -226,7 +226,12 @@ def membership(codes: np.ndarray, n_classes: int | None = None) -> sparse.csc_ar
 
 def class_means(values: Any, codes: np.ndarray) -> np.ndarray:
     """Return the mean row of each class, for complete values and codes without a break."""
-    return dense(membership(codes) @ values) / np.bincount(codes[codes >= 0])[:, None]
+    sizes = np.bincount(codes[codes >= 0])
+    if values.dtype != np.float32:
+        return dense(membership(codes) @ values) / sizes[:, None]
+    # One product would copy all the values to double precision.
+    sums = (membership(codes[rows], len(sizes)) @ part for rows, part in in_blocks(values))
+    return dense(sum(sums)) / sizes[:, None]
 
 
 def regressors(values: np.ndarray) -> np.ndarray:

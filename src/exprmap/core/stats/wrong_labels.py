@@ -17,7 +17,7 @@ from scipy.special import gammaln, stdtr
 from exprmap._utils.arrays import dense, stored_rows
 from exprmap._utils.parallel import checkpoint
 from exprmap.core.stats.design import combine
-from exprmap.core.stats.linear import Model, class_means, regressors
+from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
 from exprmap.core.stats.ridge import representatives
 
 VERDICTS = ("fits", "another class", "between classes", "unlike any class")
@@ -152,7 +152,10 @@ class _Scorer:
         of_groups = labels[np.unique(self.groups, return_index=True)[1]]
         folds = np.argsort(np.argsort(of_groups, kind="stable"))[self.groups]
         folds %= _FOLDS if len(labels) <= _MAX_FITTED else _FOLDS_OF_MANY
-        values, scores = dense(self.x[rows]), np.zeros((len(self.penalties), *targets.shape))
+        values, scores = (
+            dense(self.x[rows]).astype(float),
+            np.zeros((len(self.penalties), *targets.shape)),
+        )
         for fold in np.unique(folds):
             checkpoint()
             kept, held = folds[rows] != fold, folds == fold
@@ -167,7 +170,7 @@ class _Scorer:
             for own, penalty in zip(scores, self.penalties, strict=True):
                 slopes = known.T @ np.linalg.solve(gram + penalty * ridge, classes - shares)
                 slopes *= weights[:, None]
-                own[held] = new @ slopes - mean @ slopes + shares
+                own[held] = _product(new, slopes) - mean @ slopes + shares
         return min(scores, key=lambda own: np.square(own - targets)[trusted].sum())
 
 
@@ -260,11 +263,16 @@ def _as_in_its_block(loses: np.ndarray, cells: np.ndarray, rival: np.ndarray) ->
     return (n_alike > 1) & (2 * n_alike > np.bincount(cells)[cells])
 
 
+def _product(x: Any, matrix: np.ndarray) -> np.ndarray:
+    """Multiply in blocks, as single-precision values would be copied whole."""
+    return np.vstack([part @ matrix for _, part in in_blocks(x)])
+
+
 def _unlike(x: Any, classes: np.ndarray, own: np.ndarray, rival: np.ndarray) -> np.ndarray:
     """Tell which items lie far, over all genes, from the line between two classes' centres."""
     each, centres = np.arange(len(classes)), class_means(x, classes)
-    products, inner = x @ centres.T, centres @ centres.T
-    norms = np.array([row @ row for row in stored_rows(x)])
+    products, inner = _product(x, centres.T), centres @ centres.T
+    norms = np.array([np.square(row, dtype=float).sum() for row in stored_rows(x)])
     squares = norms - 2 * products[each, own] + inner[own, own]
     length = inner[own, own] - 2 * inner[own, rival] + inner[rival, rival]
     along = products[each, rival] - products[each, own] - inner[own, rival] + inner[own, own]
