@@ -48,6 +48,33 @@ def corpus(prepare=prepared):
         yield name, prepare(_read("corpus", name), "label")
 
 
+def modern(has_groups=True):
+    """Cohorts of RNA-seq, single cells and proteins; or those without groups."""
+    for one in pd.read_table(_folder("modern") / "index.tsv").itertuples():
+        if (one.truth == "groups") == has_groups:
+            yield one.name, prepared(_read("modern", one.name), "label")
+
+
+def rare_types():
+    """Cohorts with one class, labelled "True", cut down to 1 to 3% of the samples but 5 or more."""
+    rng, gtex = np.random.default_rng(0), _read("cohorts", "gtex")
+    gtex.obs["label"] = gtex.obs["tissue"]
+    for adata in (
+        _read("modern", "mix5cl"),
+        _read("modern", "xin"),
+        _read("modern", "lopit"),
+        gtex,
+    ):
+        labels = adata.obs["label"]
+        for name in labels.value_counts().index[:5]:
+            inside = (labels == name).to_numpy()
+            n_kept = max(5, round(rng.uniform(0.01, 0.03) * (~inside).sum()))
+            rows = np.r_[np.flatnonzero(~inside), rng.permutation(np.flatnonzero(inside))[:n_kept]]
+            part = adata[np.sort(rows)].copy()
+            part.obs["label"] = part.obs["label"] == name
+            yield name, prepared(part, "label")
+
+
 def clear_cohorts():
     """Cohorts whose classes lie well apart."""
     yield "Lung", prepared(_read("cohorts", "lung"), "tissue")

@@ -96,6 +96,39 @@ def corpus():
     print_table(["Check", "Result"], rows)
 
 
+def modern():
+    compare(((name, clustered(adata)) for name, adata in _cohorts.modern()), [*PEERS][:1])
+
+
+def gaps():
+    def is_separated(x):
+        return consensus(x).uns["consensus"]["separated"]
+
+    with_groups = [*_cohorts.modern(), *_cohorts.clear_cohorts()]
+    named = [*with_groups, *_cohorts.modern(has_groups=False)]
+    rows = [(name, f"{is_separated(adata.X)}") for name, adata in named]
+    single = [
+        is_separated(adata.X[inside])
+        for _, adata in (*with_groups, *_cohorts.corpus())
+        for inside in (codes(adata.obs["label"]) == k for k in np.unique(codes(adata.obs["label"])))
+        if inside.sum() >= 30
+    ]
+    rows.append(("Single classes of 30 or more", f"{sum(single)} of {len(single)}"))
+    print_table(["Data", "Separated"], rows)
+
+
+def rare():
+    rows = []
+    for name, adata in _cohorts.rare_types():
+        inside, found = (
+            codes(adata.obs["label"]) == 1,
+            codes(consensus(adata.X, n_null=0).obs["consensus"]),
+        )
+        jaccard = max((inside & (found == k)).sum() / (inside | (found == k)).sum() for k in found)
+        rows.append((name, f"{inside.sum()} of {len(inside)}", f"{jaccard:.2f}"))
+    print_table(["Type", "Samples", "Jaccard index with the best cluster"], rows)
+
+
 def gaussian_like(x, rng):
     """Draw a new cohort from one Gaussian with the covariance of ``x``."""
     return rng.standard_normal((len(x), len(x))) @ (x - x.mean(axis=0)) / np.sqrt(len(x) - 1)
@@ -222,7 +255,20 @@ def labels():
     print_table(["Check", "Result"], corpus_rows())
 
 
-PARTS = corpus, chance, steadiness, tuning, clear, replicates, other, speed, labels
+PARTS = (
+    corpus,
+    modern,
+    gaps,
+    rare,
+    chance,
+    steadiness,
+    tuning,
+    clear,
+    replicates,
+    other,
+    speed,
+    labels,
+)
 
 if __name__ == "__main__":
     print(machine(), end="\n\n")

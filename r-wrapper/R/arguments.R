@@ -67,6 +67,14 @@
         if (argument == "x" && name == "io.write") {
             return(list(whole = .fromR(value)))
         }
+        if (argument == "tables") {
+            if (!is.list(value) || .isFrame(value)) .fail("`tables` must be a list of data sets.")
+            tables <- lapply(value, function(x) {
+                .encodeArguments(name, list(x = .asContainer(x, "tables")))$x
+            })
+            areNamed <- length(value) > 1 && rlang::is_dictionaryish(value)
+            return(list(tables = unname(tables), names = .encode(if (areNamed) names(value))))
+        }
         if (argument %in% .dataArguments(arguments)) {
             main <- if (argument == "x") .mainAssayFor(name, arguments) else .mainAssay(value)
             named <- unlist(arguments[c("assay.type", "size_factors")])

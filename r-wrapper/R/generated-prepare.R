@@ -135,6 +135,31 @@ calculateCollapseProbes <- function(x, by = "symbol", method = "max_mean",
 .makeGeneric("runCollapseProbes")
 .makeGeneric("calculateCollapseProbes")
 
+#' @title Join the tables of several studies on the genes that all of them have
+#' @description Each table is normalised by itself, as by [runNormalize()], so
+#'   counts can be joined to arrays. Genes are matched by their ids, or by their
+#'   approved symbols where that finds more, as between Ensembl ids and Entrez
+#'   ids. Of several rows for one gene, the most variable is taken. The
+#'   differences between the studies are still there: [runRemoveBatch()] removes
+#'   them, and [runAnalysis()] does so unasked.
+#' @param tables A list of two or more data sets. Its names are those of the
+#'   studies.
+#' @param key The column that names each sample's study.
+#' @param as `"SingleCellExperiment"`, `"SummarizedExperiment"` or
+#'   `"ExpressionSet"`.
+#' @return All samples x the shared genes, on a log scale, with every table's
+#'   sample annotation. If names of samples recur, each starts with its study.
+#'   `metadata(x)$combine$table` tells each study's size and transform.
+#' @seealso [runNormalize()], [runRemoveBatch()], [runAnalysis()]
+#' @examples
+#' x <- datasetLeukemia()
+#' both <- combineStudies(list(first = x[1:300, 1:60], second = x[101:400, 61:128]))
+#' table(both$study)
+#' @export
+combineStudies <- function(tables, key = "study", as = "SingleCellExperiment") {
+    .read("pp.combine", environment())
+}
+
 #' @title Take `log2(x + pseudocount)`. NA stays NA, and sparse data stays
 #'   sparse if 0 stays 0
 #' @description Take `log2(x + pseudocount)`. NA stays NA, and sparse data stays
@@ -256,7 +281,8 @@ calculateNormalize <- function(x, kind = "auto", size_factors = NULL,
 #'   A batch that cannot be told from them is refused.
 #' @param method `"linear"` shifts each gene as limma's `removeBatchEffect`
 #'   does. `"combat"` also evens out its spread, and borrows strength across
-#'   genes, as sva's `ComBat` does.
+#'   genes, as sva's `ComBat` does. `"auto"` takes ComBat if the spread of most
+#'   genes differs between the batches, and the values are in memory.
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
 #'   `"exprs"` or the first.

@@ -39,7 +39,11 @@ getFindings <- function(x) {
 #'   control.
 #' @param within The annotation at each of whose levels the contrasts are taken,
 #'   with their differences.
-#' @param batch The annotation whose effect is removed from the values.
+#' @param batch The annotation whose effect is removed from the values. Of
+#'   several tables, their study.
+#' @param batch_method How it is removed: linear shifts each gene, combat also
+#'   evens out its spread, and auto takes combat where the batches differ in
+#'   spread.
 #' @param time The annotation with each sample's time, for a time course.
 #' @param survival The annotations with each patient's time and event, in that
 #'   order. By default they are recognised by their headings.
@@ -93,12 +97,13 @@ getFindings <- function(x) {
 #' @export
 runAnalysis <- function(x, label = character(), workflow = NULL, design = NULL,
     unit = NULL, block = NULL, contrast = character(), within = NULL,
-    batch = NULL, time = NULL, survival = character(), exclude = character(),
-    keep_failed = FALSE, organism = "auto", gene_sets = NULL,
-    show = character(), assay.type = NULL, kind = "auto", transform = "auto",
-    size_factors = NULL, select = "variable", n_genes = NULL, max_p = NULL,
-    center = FALSE, metric = "pearson", perplexity = NULL, n_restarts = NULL,
-    n_gene_clusters = NULL, grid = NULL, seed = NULL, num.threads = NULL) {
+    batch = NULL, batch_method = "auto", time = NULL, survival = character(),
+    exclude = character(), keep_failed = FALSE, organism = "auto",
+    gene_sets = NULL, show = character(), assay.type = NULL, kind = "auto",
+    transform = "auto", size_factors = NULL, select = "variable",
+    n_genes = NULL, max_p = NULL, center = FALSE, metric = "pearson",
+    perplexity = NULL, n_restarts = NULL, n_gene_clusters = NULL, grid = NULL,
+    seed = NULL, num.threads = NULL) {
     .run("report.analyze", environment())
 }
 .makeGeneric("runAnalysis")

@@ -217,8 +217,10 @@ calculateCompareScalings <- function(x, label = NULL, n_clusters = NULL,
 #'   whether they are real
 #' @description Spectral, Louvain and Ward clustering each vote, on several
 #'   views of the values and on subsamples of the items. The votes make a tree,
-#'   and the level that matches them best is taken. Only the p-value depends on
-#'   `seed`.
+#'   and the level that matches them best is taken. Each cluster of samples is
+#'   then cut at any gaps of its own, which finds rare types. Close samples of
+#'   one unit of the design, such as a patient, count once. Only the p-value
+#'   depends on `seed`.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -254,10 +256,13 @@ calculateCompareScalings <- function(x, label = NULL, n_clusters = NULL,
 #'   is a tie. `metadata(x)$<name>` holds `n_clusters`, the tables `levels` and
 #'   `tree`, and the `p_value` against Gaussian noise with the data's
 #'   covariance. Where no fair test exists, that is NA and `p_value_note` says
-#'   why. `runConsensus()` returns `x` with these results; a matrix comes back
-#'   as a `SingleCellExperiment`. `calculateConsensus()` returns the groups
-#'   alone, as a factor named by the items. [exprmap-package] tells where each
-#'   class keeps results.
+#'   why. `separated` tells whether the clusters have gaps between them, and are
+#'   not cuts through a gradient. In the table `gaps`, clusters without a gap
+#'   between them share a `group`, which is 0 for a cluster of one or two, which
+#'   is too small to tell. `runConsensus()` returns `x` with these results; a
+#'   matrix comes back as a `SingleCellExperiment`. `calculateConsensus()`
+#'   returns the groups alone, as a factor named by the items. [exprmap-package]
+#'   tells where each class keeps results.
 #' @seealso [getConsensus()], [getConsensusLevels()], [getConsensusMatrix()],
 #'   [getConsensusTree()], [plotConsensus()]
 #' @references Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus

@@ -19,6 +19,7 @@ runAnalysis(
   contrast = character(),
   within = NULL,
   batch = NULL,
+  batch_method = "auto",
   time = NULL,
   survival = character(),
   exclude = character(),
@@ -70,7 +71,12 @@ control.}
 \item{within}{The annotation at each of whose levels the contrasts are taken,
 with their differences.}
 
-\item{batch}{The annotation whose effect is removed from the values.}
+\item{batch}{The annotation whose effect is removed from the values. Of
+several tables, their study.}
+
+\item{batch_method}{How it is removed: linear shifts each gene, combat also
+evens out its spread, and auto takes combat where the batches differ in
+spread.}
 
 \item{time}{The annotation with each sample's time, for a time course.}
 

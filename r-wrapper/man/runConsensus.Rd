@@ -100,16 +100,21 @@ the share of votes for an item's cluster against its closest rival, so 0.5
 is a tie. \verb{metadata(x)$<name>} holds \code{n_clusters}, the tables \code{levels} and
 \code{tree}, and the \code{p_value} against Gaussian noise with the data's
 covariance. Where no fair test exists, that is NA and \code{p_value_note} says
-why. \code{runConsensus()} returns \code{x} with these results; a matrix comes back
-as a \code{SingleCellExperiment}. \code{calculateConsensus()} returns the groups
-alone, as a factor named by the items. \link{exprmap-package} tells where each
-class keeps results.
+why. \code{separated} tells whether the clusters have gaps between them, and are
+not cuts through a gradient. In the table \code{gaps}, clusters without a gap
+between them share a \code{group}, which is 0 for a cluster of one or two, which
+is too small to tell. \code{runConsensus()} returns \code{x} with these results; a
+matrix comes back as a \code{SingleCellExperiment}. \code{calculateConsensus()}
+returns the groups alone, as a factor named by the items. \link{exprmap-package}
+tells where each class keeps results.
 }
 \description{
 Spectral, Louvain and Ward clustering each vote, on several
 views of the values and on subsamples of the items. The votes make a tree,
-and the level that matches them best is taken. Only the p-value depends on
-\code{seed}.
+and the level that matches them best is taken. Each cluster of samples is
+then cut at any gaps of its own, which finds rare types. Close samples of
+one unit of the design, such as a patient, count once. Only the p-value
+depends on \code{seed}.
 }
 \examples{
 x <- runConsensus(datasetTissues(), n_null = 0)

@@ -122,7 +122,7 @@ def page(name: str) -> tuple[str, list[str]]:
     r_name, own = functions()[name], HELP["functions"].get(name)
     if own is None:
         raise SystemExit(f'Add an example under [functions."{name}"] to tools/help.toml.')
-    is_tool = name.startswith(("pp.", "tl."))
+    is_tool = name.startswith(("pp.", "tl.")) and "worker" not in own
     is_plot = name.startswith("pl.")
     workers = {r_name: own.get("worker", ".run" if is_tool else ".plot" if is_plot else ".value")}
     if is_tool:

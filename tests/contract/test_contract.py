@@ -22,7 +22,7 @@ CASES = [
     for case in import_module(f"tests.contract.{path.stem}").CASES
 ]
 # These exist to change the matrix, and have tests of their own.
-TRANSFORMS = {"log2", "center", "collapse_probes", "normalize", "remove_batch"}
+TRANSFORMS = {"log2", "center", "collapse_probes", "combine", "normalize", "remove_batch"}
 # These read no values, so those never make them stale. They have tests of their own too.
 READ_NAMES_ONLY = {"annotate_genes", "design"}
 # What these record is tested by its effects.

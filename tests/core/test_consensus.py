@@ -99,7 +99,7 @@ def test_a_long_cloud_is_cut_stably_but_only_a_real_split_counts(is_split):
         x[:40, 1] = 6 * (np.sign(x[:40, 1]) if is_split else x[:40, 1])
         found = replace(find_consensus(x, are_genes=False, max_points=600, n_rounds=2), best=2)
         n_stable += found.weakest(3) > STABLE
-        n_finer += finest_real_level(x, found, zscore=False, seed=0) > 2
+        n_finer += finest_real_level(x, found.landmarks.own, found, zscore=False, seed=0) > 2
     assert n_stable >= 6
     assert n_finer == 8 if is_split else n_finer <= 2
 

@@ -3,6 +3,8 @@ import pandas as pd
 from anndata import AnnData
 
 import exprmap as em
+from exprmap.report import _analysis
+from tests.helpers import modules_up_to
 from tests.report.conftest import finding, three_tissues
 
 
@@ -70,3 +72,14 @@ def test_noise_has_no_clusters_for_later_steps_to_use():
         finding(analysed, "clusters")["headline"] == "The samples form no clusters beyond chance."
     )
     assert not [key for key in analysed.uns if key.startswith("markers")]
+
+
+def test_a_gradient_is_no_good_news_and_its_cause_is_named(monkeypatch):
+    monkeypatch.setattr(_analysis, "modules", lambda: modules_up_to("annotations"))
+    rng, purity = np.random.default_rng(0), np.linspace(0, 1, 60)
+    x = rng.normal(8, 1, (60, 80)) + np.outer(purity, rng.normal(0, 3, 80))
+    analysed = em.report.analyze(AnnData(x, obs={"purity": purity}), n_restarts=1)
+    found = finding(analysed, "clusters")
+    assert found["status"] == "info"
+    assert found["headline"].startswith("The samples vary without gaps")
+    assert " in 'purity'" in found["headline"]

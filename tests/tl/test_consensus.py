@@ -198,3 +198,44 @@ def test_finds_the_classes_of_real_cohorts(data, label, minimum):
     adata = getattr(em.datasets, data)()
     em.tl.consensus(adata, n_null=0)
     assert ari(adata, label) >= minimum
+
+
+def profiles(scores, seed=0, n_genes=120):
+    rng = np.random.default_rng(seed)
+    x = scores @ rng.normal(size=(scores.shape[1], n_genes))
+    return AnnData(x + rng.normal(size=x.shape))
+
+
+def test_groups_are_separated_and_a_gradient_is_not():
+    groups, line = profiles(np.eye(3)[np.arange(90) % 3]), profiles(np.linspace(0, 3, 90)[:, None])
+    for adata in (groups, line):
+        em.tl.consensus(adata, n_rounds=1, n_null=19)
+        assert adata.uns["consensus"]["p_value"] == 0.05
+    assert groups.uns["consensus"]["separated"] is True
+    assert groups.uns["consensus"]["gaps"]["group"].tolist() == [1, 2, 3]
+    assert line.uns["consensus"]["separated"] is False
+    assert set(line.uns["consensus"]["gaps"]["group"]) == {1}
+
+
+def test_a_type_of_five_beside_a_dominant_split_is_a_cluster():
+    types = np.repeat([0, 1, 2], [120, 115, 5])
+    adata = profiles(np.c_[3 * (types > 0), 0.8 * (types == 2)])
+    em.tl.consensus(adata, n_rounds=1, n_null=0)
+    assert adjusted_rand_score(types, adata.obs["consensus"]) == 1
+    em.tl.consensus(adata, 2, n_rounds=1, n_null=0)
+    assert adjusted_rand_score(types > 0, adata.obs["consensus"]) == 1
+
+
+def test_a_patients_samples_count_once_but_two_tissues_stay_apart():
+    patients = np.repeat(np.arange(24), [10, 6] + [2] * 22)
+    adata = profiles(np.eye(24)[patients])
+    em.tl.consensus(adata, n_rounds=1, n_null=19)
+    assert adata.uns["consensus"]["p_value"] == 0.05
+    adata.obs["patient"] = patients.astype(str)
+    em.tl.consensus(adata, n_rounds=1, n_null=19)
+    assert adata.uns["consensus"]["n_tested"] == len(adata.uns["consensus"]["matrix"]) == 24
+    assert adata.uns["consensus"]["p_value"] > 0.05
+    tissues = np.arange(len(patients)) % 2
+    adata.X += 3 * np.outer(tissues, np.resize([1, -1], adata.n_vars))
+    em.tl.consensus(adata, n_rounds=1, n_null=19)
+    assert adjusted_rand_score(tissues, adata.obs["consensus"]) == 1

@@ -74,6 +74,11 @@ class StudyDesign:
         """The terms of the stored design."""
         return self._stored.terms
 
+    @property
+    def batches(self) -> list[str]:
+        """The columns that the stored design was given as batches."""
+        return list(self._params.get("batch", ()))
+
     def plan(self, name: str) -> Plan:
         """Return the terms, the unit and the roles under which an annotation is tested."""
         if self.labels and self.block is None:
@@ -81,6 +86,20 @@ class StudyDesign:
         if name not in self._plans:
             self._plans[name] = self._inferred(name)
         return self._plans[name]
+
+    def units(self) -> tuple[str, np.ndarray]:
+        """Name the unit, if any, and give one code to a unit's samples that share all labels.
+
+        Where an inferred design has none, as without a label, the finest column of subjects serves.
+        """
+        sheet, codes = self.sheet, np.arange(len(self.items))
+        is_open = self._is_inferred and self.items.axis == "obs"
+        columns = (sheet[name] for name in sheet.names if is_open and name not in self.labels)
+        subjects = {c.name: len(c.levels) for c in columns if c.meaning == "subject" and c.repeated}
+        if name := self._stored.unit or max(subjects, key=subjects.__getitem__, default=""):
+            unit, *labels = (sheet.recorded(one).codes for one in (name, *self.labels))
+            codes = combine(np.where(unit >= 0, unit, len(unit) + codes), *(c + 1 for c in labels))
+        return name, codes
 
     def _load(self) -> Plan:
         entry = self.items.adata.uns[KEY]

@@ -10,8 +10,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 _OPTIONS: dict[str, tuple[type, str, str]] = {
-    "samples": (str, "SHEET", "A table of sample annotation, or a CLS file."),
-    "genes": (str, "SHEET", "A table of gene annotation, a GTF or GFF3 file, or a GEO platform."),
+    "samples": (list[str], "SHEET", "A table of sample annotation, or a CLS file."),
+    "genes": (
+        list[str],
+        "SHEET",
+        "A table of gene annotation, a GTF or GFF3 file, or a GEO platform.",
+    ),
     "tx2gene": (str, "FILE", "A table, GTF or GFF3 file that gives each transcript's gene."),
     "length_correction": (
         bool,
@@ -35,7 +39,7 @@ _DATA = Annotated[
     Argument(
         metavar="DATA",
         help="An expression file, a folder or list with one file for each sample, "
-        "or a GEO accession such as GDS3257.",
+        "or a GEO accession such as GDS3257. Several whole tables are run as studies.",
     ),
 ]
 
@@ -58,6 +62,11 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
             given["sep"] = "\t"
         reading = {name: value for name, value in given.items() if value not in (None, [])}
         paths = arguments.pop("data")
+        for name in {"samples", "genes"} & {*reading}:
+            if len(reading[name]) == 1:
+                reading[name] = reading[name][0]
+            elif len(reading[name]) != len(paths) or command.__name__ != "run":
+                raise ValueError(f"Give one `{called[name]}` sheet, or one for each study.")
         command(**arguments, data=paths[0] if len(paths) == 1 else paths, reading=reading)
 
     own = {name: p for name, p in signature.parameters.items() if name != "reading"}

@@ -20,6 +20,8 @@ from exprmap.report.options import Options, call_text, flags
 if TYPE_CHECKING:
     from anndata import AnnData
 
+_MAX_MEASURES = 5
+
 _Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 _Force = Annotated[bool, Option("--force", help="Replace an earlier result in that folder.")]
 _Jobs = Annotated[int | None, Option("--jobs", help="Number of threads; all cores by default.")]
@@ -66,9 +68,8 @@ def run(
     **options: Any,
 ) -> None:
     """Analyse an expression table, and write a report with its tables and figures."""
-    from exprmap import datasets, report
+    from exprmap import report
     from exprmap._utils.distributed import dask_scheduler
-    from exprmap._utils.matrices import is_dask
     from exprmap._utils.parallel import default_jobs
     from exprmap._utils.sharing import values_unchanged
     from exprmap.cli._som_options import grid_shape
@@ -81,10 +82,42 @@ def run(
     with values_unchanged(), default_jobs(options["n_jobs"]):
         # The figures are drawn in forks, which could not share a client.
         with dask_scheduler(scheduler) if scheduler else nullcontext():
-            analysed = report.analyze(datasets.load(data, **reading, lazy=True), **options)
-        reading |= {"lazy": True} if is_dask(analysed.X) else {}
-        analysed.uns["report"]["loading"] = _loading(data, reading)
+            adata, loading = _joined(data, reading) or _loaded(data, reading)
+            analysed = report.analyze(adata, **options)
+            # The result has its own copy, and the figures need the memory.
+            del adata
+        analysed.uns["report"]["loading"] = loading
         _finish(analysed, output, force, options["n_jobs"], inputs=inputs, figures=figures)
+
+
+def _loaded(data: str | list[str], reading: dict[str, Any]) -> tuple[AnnData, str]:
+    """Return the data, and the code that reads it."""
+    from exprmap import datasets
+    from exprmap._utils.matrices import is_dask
+
+    adata = datasets.load(data, **reading, lazy=True)
+    return adata, _loading(data, reading | ({"lazy": True} if is_dask(adata.X) else {}))
+
+
+def _joined(data: str | list[str], reading: dict[str, Any]) -> tuple[AnnData, str] | None:
+    """Do the same for several whole tables. Return nothing for one, or for samples' own files."""
+    from exprmap import datasets, pp
+    from exprmap.datasets.internal import is_accession
+    from exprmap.io.internal import holds_several_samples
+
+    if isinstance(data, str):
+        return None
+    sheets = [key for key in ("samples", "genes") if isinstance(reading.get(key), list)]
+    are_whole = (is_accession(path) or holds_several_samples(path) for path in data)
+    if not sheets and ("value_columns" in reading or not all(are_whole)):
+        return None
+    own = [reading | {key: reading[key][k] for key in sheets} for k in range(len(data))]
+    tables = [datasets.load(path, **options) for path, options in zip(data, own, strict=True)]
+    # A few headings that every file repeats, such as count and TPM, are one sample's measures.
+    headings = {tuple(table.obs_names) for table in tables}
+    if not sheets and len(headings) == 1 and tables[0].n_obs <= _MAX_MEASURES:
+        return None
+    return pp.combine(tables), f"em.pp.combine([{', '.join(map(_loading, data, own))}])"
 
 
 def demo(

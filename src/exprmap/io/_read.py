@@ -185,6 +185,15 @@ def read(
     return adata
 
 
+def holds_several_samples(path: PathLike) -> bool:
+    """Tell a whole table from one sample's file, and from a folder of such files."""
+    source = Source(existing_path(path))
+    if source.path.is_dir():
+        return binary_format(source) != PER_SAMPLE
+    kind, text = _recognise(source)
+    return not (text and kind == "table" and layout_of(text))
+
+
 def _read_values(
     source: Source,
     paths: list[Path],

@@ -2,7 +2,7 @@
 
 from exprmap.io._formats.gmt import read_gene_sets
 from exprmap.io._formats.selection import OtherFileError
-from exprmap.io._read import annotate
+from exprmap.io._read import annotate, holds_several_samples
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.source import (
     FileError,
@@ -21,6 +21,7 @@ __all__ = [
     "Source",
     "TextFile",
     "annotate",
+    "holds_several_samples",
     "kept_warnings",
     "output_format",
     "read_gene_sets",

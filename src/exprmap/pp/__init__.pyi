@@ -2,6 +2,7 @@
 from ._annotate_genes import annotate_genes as annotate_genes
 from ._center import center as center
 from ._collapse_probes import collapse_probes as collapse_probes
+from ._combine import combine as combine
 from ._log2 import log2 as log2
 from ._normalize import normalize as normalize
 from ._remove_batch import remove_batch as remove_batch

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,15 @@ from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._design import Annotation, Sheet
 from exprmap._design.design import inseparable_levels
+from exprmap._provenance.fingerprints import values_in
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
+from exprmap._utils.matrices import stays_in_store
 from exprmap._utils.messages import counted, inform, listed, warn
-from exprmap.core.stats.batch import combat, model_columns, remove_linear
+from exprmap.core.stats.batch import combat, model_columns, spreads_differ
 from exprmap.core.stats.confounding import Overlap, is_separable
 from exprmap.core.stats.design import class_codes
-from exprmap.core.stats.linear import overlap_df
+from exprmap.core.stats.linear import Fit, Model, overlap_df
 from exprmap.core.stats.significance import ALPHA
 
 if TYPE_CHECKING:
@@ -55,6 +58,8 @@ def remove_batch(
     method
         ``"linear"`` shifts each gene as limma's ``removeBatchEffect`` does. ``"combat"`` also
         evens out its spread, and borrows strength across genes, as sva's ``ComBat`` does.
+        ``"auto"`` takes ComBat if the spread of most genes differs between the batches, and the
+        values are in memory.
     {layer}
     mask_obs
         The samples to correct. The others take no part, and stay as they are.
@@ -67,7 +72,7 @@ def remove_batch(
     AnnData or None
         Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``. Missing values stay so.
     """
-    one_of("method", method, ("linear", "combat"))
+    one_of("method", method, ("linear", "combat", "auto"))
     items = select(adata, layer=layer, mask_obs=mask_obs)
     target = target_layer(items, key_added, copy)
     sheet = Sheet(items)
@@ -80,7 +85,8 @@ def remove_batch(
     if not batches:
         raise ValueError("`batch` must name a column.")
     first = next(iter(batches.values()))
-    if method == "combat" and (len(batches) > 1 or first.dtype.kind == "f"):
+    suits_combat = len(batches) == 1 and first.dtype.kind != "f"
+    if method == "combat" and not suits_combat:
         raise ValueError('ComBat takes one column of classes as `batch`. Use method="linear".')
     _require_separable(batch_columns, kept_columns)
     batch_model, kept_model = (
@@ -88,30 +94,54 @@ def remove_batch(
         for columns in (batches, kept)
     )
 
-    x = items.matrix()
-    kind = judgement_of(items, x)
+    kind = judgement_of(items, items.blocks(keep_sparse=True))
     if kind.is_linear and kind.is_plain:
         raise UnsuitableDataError(
             f"The values look like {kind.name}, and batch effects are removed on the log scale. "
             "Run pp.normalize first."
         )
-    if method == "linear":
-        x = remove_linear(x, batch_model, kept_model)
-    else:
-        x, adjusted = combat(x, first, kept_model)
-        if not adjusted.any():
-            raise UnsuitableDataError('Too few genes vary within every batch. Use method="linear".')
-        if np.bincount(first).min() == 1:
-            inform("A batch has a single sample, so ComBat adjusts only the means.")
-        if not adjusted.all():
-            inform(f"Left {counted(np.sum(~adjusted), 'gene')} as they were: constant in a batch.")
+    if method == "auto":
+        is_open = suits_combat and not stays_in_store(values_in(adata, items.layer))
+        differ = is_open and spreads_differ(items.matrix(), first, kept_model)
+        method = "combat" if differ else "linear"
+    x = (
+        _linear(items, batch_model, kept_model)
+        if method == "linear"
+        else _combat(items, first, kept_model)
+    )
     if not kept:
         _warn_of_losses(sheet, batches)
-    if len(items) < adata.n_obs:
-        x, corrected = items.unmasked().matrix(), x
-        x[items.rows] = corrected
     params: dict[str, Any] = {"batch": list(batches), "keep": list(kept) or None, "method": method}
     return store_values(items, x, target, "remove_batch", copy, saw=list(kept), **params)
+
+
+def _linear(items: Items, batch: np.ndarray, kept: np.ndarray) -> Any:
+    """Fit both model matrices to each gene, and subtract the batch's part as values are read."""
+    # The kept columns come first, so what both explain stays.
+    model = Model(np.c_[kept, batch], np.zeros(len(items), int))
+    fit = Fit.of(model.sums(*part) for part in items.blocks(keep_sparse=True))
+    of_all = np.zeros((items.adata.n_obs, batch.shape[1]))
+    of_all[items.rows] = batch
+    shift = partial(_shifted, of_all, fit.coefficients.T[kept.shape[1] :])
+    return items.unmasked().blocks().derived(shift, keep_sparse=False)
+
+
+def _shifted(
+    batch: np.ndarray, effects: np.ndarray, rows: np.ndarray, genes: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    return x - batch[rows] @ effects[:, genes]
+
+
+def _combat(items: Items, batches: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    x = items.unmasked().matrix()
+    x[items.rows], adjusted = combat(x[items.rows], batches, kept)
+    if not adjusted.any():
+        raise UnsuitableDataError('Too few genes vary within every batch. Use method="linear".')
+    if np.bincount(batches).min() == 1:
+        inform("A batch has a single sample, so ComBat adjusts only the means.")
+    if not adjusted.all():
+        inform(f"Left {counted(np.sum(~adjusted), 'gene')} as they were: constant in a batch.")
+    return x
 
 
 def _batch_values(items: Items, column: Annotation) -> np.ndarray:

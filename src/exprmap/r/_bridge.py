@@ -149,6 +149,9 @@ def _call(name: str, nodes: Mapping[str, Any], update: bool) -> dict[str, Any]:
 def _argument(node: Mapping[str, Any]) -> Any:
     if "whole" in node:
         return without_code(from_nodes(*node["whole"]))
+    if "tables" in node:
+        tables, names = [*map(_argument, node["tables"])], decode(node["names"])
+        return tables if names is None else dict(zip(names, tables, strict=True))
     if "parts" in node:
         adata = put_together(decode(node["parts"]))
         for axis, columns in decode(node["dates"]).items():

@@ -31,6 +31,7 @@ _STEMS = {
 _OTHERS = {
     "io.read": "readExpression",
     "io.write": "writeExpression",
+    "pp.combine": "combineStudies",
     "io.read_gmt": "readGMT",
     "io.read_selection": "readSelection",
     "io.write_selection": "writeSelection",

@@ -106,6 +106,7 @@ def analyze(adata: AnnData, options: Options) -> AnnData:
 
     _check_memory(adata, source, options)
     run = Run(_sharing_values(adata), options, State(source=source, layer=source))
+    run.options = _with_batch(run)
     _record.clear(run.adata, source)
     _refuse_results_as_labels(run)
     given_layers = set(run.adata.layers)
@@ -196,6 +197,16 @@ def _with_real_columns(adata: AnnData, options: Options) -> Options:
         raise ValueError("`survival` must name two columns: the time, and then the event.")
     pair = max(pairs, key=lambda names: sum(name in adata.obs for name in names), default=())
     return replace(options, **named, survival=tuple(map(real, pair)))
+
+
+def _with_batch(run: Run) -> Options:
+    """Take the studies as the batch, unless they are compared, or a formula leaves them out."""
+    options, study = run.options, run.study
+    if study and study not in options.label and study in (options.design or study):
+        options = replace(options, batch=options.batch or study)
+    if options.batch_method != "auto" and not options.batch:
+        raise ValueError("`batch_method` applies only where `batch` names a column to remove.")
+    return options
 
 
 def _refuse_results_as_labels(run: Run) -> None:

@@ -62,6 +62,8 @@ class State:
     # The layer from before a batch was removed, and whether that removal has seen the labels.
     uncorrected: str | None = None
     label_kept: bool = False
+    # After it, the share of nearest neighbours that are of a sample's batch, and that by chance.
+    batch_neighbors: list[float] = field(default_factory=list)
     # The sentence that says how the genes were chosen.
     selection: str = ""
 
@@ -147,6 +149,12 @@ class Run:
     def label(self) -> str | None:
         """The first label that sorts the samples into classes."""
         return next(iter(self.state.labels), None)
+
+    @property
+    def study(self) -> str:
+        """The column of the studies that ``pp.combine`` has joined; empty for a single one."""
+        key = self.adata.uns.get("combine", {}).get("key", "")
+        return key if key in self.adata.obs and self.adata.obs[key].nunique() > 1 else ""
 
     @property
     def is_small(self) -> bool:
@@ -256,6 +264,14 @@ class Run:
         mask = (~names.isin(unused)).view(_Computed)
         mask.code = f"~adata.obs_names.isin({unused!r})"
         return mask
+
+    def having(self, column: str, value: str) -> np.ndarray:
+        """Return a ``mask_obs`` for the samples in use that have this value."""
+        obs, mask = self.adata.obs, self.state.samples
+        chosen = ((obs[column] == value) & (obs[mask] if mask else True)).to_numpy().view(_Computed)
+        chosen.code = f"(adata.obs[{column!r}] == {value!r})"
+        chosen.code += f" & adata.obs[{mask!r}]" if mask else ""
+        return chosen
 
     def make_names_unique(self) -> None:
         """Add -1, -2, ... to repeated names, as findings and tables go by name."""

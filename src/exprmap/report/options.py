@@ -148,7 +148,15 @@ class Options:
         metavar="COLUMN",
     )
     batch: str | None = _option(
-        None, "The annotation whose effect is removed from the values.", metavar="COLUMN"
+        None,
+        "The annotation whose effect is removed from the values. Of several tables, their study.",
+        metavar="COLUMN",
+    )
+    batch_method: str = _option(
+        "auto",
+        "How it is removed: linear shifts each gene, combat also evens out its spread, and auto "
+        "takes combat where the batches differ in spread.",
+        choices=("auto", "linear", "combat"),
     )
     time: str | None = _option(
         None, "The annotation with each sample's time, for a time course.", metavar="COLUMN"

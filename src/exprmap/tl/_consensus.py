@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, Mask, Results, Rng, seed_from, select, tool
+from exprmap._design import StudyDesign
 from exprmap._utils.checks import one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform
@@ -18,6 +19,9 @@ from exprmap.core.cluster.consensus import (
 )
 from exprmap.core.cluster.regrouping import Params
 from exprmap.core.preprocess.scaling import fill_missing
+from exprmap.core.stats.design import combine
+from exprmap.core.stats.linear import class_means
+from exprmap.core.stats.significance import ALPHA
 from exprmap.tl._common.map_input import MIN_ITEMS, MapInput, map_input
 from exprmap.tl._common.noise_test import against_noise, unproven_source, untested, why_no_test
 
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 _MAX_POINTS = {"obs": 600, "var": 200}
 
 
-def _find(x: Any, params: Params, n_jobs: int | None) -> Consensus:
+def _find(x: Any, params: Params, n_jobs: int | None, units: np.ndarray | None = None) -> Consensus:
     return find_consensus(
         x,
         are_genes=params["axis"] == "obs" and not params.get("use_rep"),
@@ -36,7 +40,9 @@ def _find(x: Any, params: Params, n_jobs: int | None) -> Consensus:
         # The bootstrap repeats the whole vote many times, so one round of each view will do.
         n_rounds=1 if params.get("is_resample") else params.get("n_rounds"),
         min_levels=max(int(params.get("n_clusters") or 2), 2),
+        units=units,
         fine=params["axis"] == "var",
+        refine=params["axis"] == "obs",
         n_jobs=n_jobs,
     )
 
@@ -69,7 +75,9 @@ def consensus(
 
     Spectral, Louvain and Ward clustering each vote, on several views of the values and on
     subsamples of the items. The votes make a tree, and the level that matches them best is taken.
-    Only the p-value depends on ``rng``.
+    Each cluster of samples is then cut at any gaps of its own, which finds rare types. Close
+    samples of one unit of the design, such as a patient, count once. Only the p-value
+    depends on ``rng``.
 
     Parameters
     ----------
@@ -105,6 +113,9 @@ def consensus(
         against its closest rival, so 0.5 is a tie. ``uns[key]`` holds ``n_clusters``, the tables
         ``levels`` and ``tree``, and the ``p_value`` against Gaussian noise with the data's
         covariance. Where no fair test exists, that is NaN and ``p_value_note`` says why.
+        ``separated`` tells whether the clusters have gaps between them, and are not cuts through
+        a gradient. In the table ``gaps``, clusters without a gap between them share a ``group``,
+        which is 0 for a cluster of one or two, which is too small to tell.
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var
@@ -131,10 +142,13 @@ def consensus(
     values = map_input(items, scale)
     items = values.items
 
-    found = _find(values.x, {"axis": items.axis, "use_rep": use_rep, **params}, n_jobs)
+    unit, units = StudyDesign(items).units()
+    how = {"axis": items.axis, "use_rep": use_rep, **params}
+    found = _find(values.x, how, n_jobs, units if unit else None)
     chosen = params["n_clusters"] or found.best
     cut_from = unproven_source(items)
-    test, finest = _test(values, found, params, cut_from, n_jobs)
+    test, finest = _test(values, found, units, params, cut_from, n_jobs)
+    gaps = _gaps(found, chosen)
     levels = _levels(found, chosen, finest)
     if test["p_value_note"] and n_null:
         inform(test["p_value_note"])
@@ -145,12 +159,14 @@ def consensus(
         )
 
     results = Results(items, key, "consensus", **params)
-    results.note(n_rounds=found.n_rounds, cut_from=cut_from)
+    results.note(n_rounds=found.n_rounds, cut_from=cut_from, unit=unit or None)
     results.groups(key, found.codes(chosen))
     results.column(f"{key}_confidence", found.confidence(chosen))
     results.keep_array("leaf", found.landmarks.own[:, None])
     results.summary(
         n_clusters=chosen,
+        separated=_are_separated(gaps) and not test["p_value"] > max(ALPHA, 1 / (n_null + 1)),
+        gaps=gaps,
         levels=levels,
         tree=_tree(found, sorted({chosen, *levels["n_clusters"][levels["holds"]]})),
         matrix=found.matrix.astype(np.float32),
@@ -167,7 +183,12 @@ def _optional(name: str, value: int | None, minimum: int) -> int | None:
 
 
 def _test(
-    values: MapInput, found: Consensus, params: Params, cut_from: str | None, n_jobs: int | None
+    values: MapInput,
+    found: Consensus,
+    units: np.ndarray,
+    params: Params,
+    cut_from: str | None,
+    n_jobs: int | None,
 ) -> tuple[dict[str, Any], int]:
     """Return the entries of the test, and the finest level that passes it."""
     items, n_null = values.items, params["n_null"]
@@ -175,8 +196,28 @@ def _test(
         return untested(reason), found.best
     how = {"zscore": params["scale"] == "zscore", "seed": params["seed"], "n_jobs": n_jobs}
     x = fill_missing(items.matrix())[0] if how["zscore"] else found.landmarks.points
-    test = against_noise(items, x, n_null, **how)
-    return test, 1 if test["p_value_note"] else finest_real_level(x, found, **how)
+    replicates = combine(units, found.landmarks.own)
+    first = np.unique(replicates, return_index=True)[1]
+    test = against_noise(items, x[first], n_null, **how)
+    if len(first) < len(x):
+        # One of the replicates brings its own oddities, and their mean varies less than a lone
+        # sample. Either can pass for clusters, so both must beat noise.
+        of_means = against_noise(items, class_means(x, replicates), n_null, **how)
+        test = max(test, of_means, key=lambda each: each["p_value"])
+    leaves = found.landmarks.own[first]
+    return test, 1 if test["p_value_note"] else finest_real_level(x[first], leaves, found, **how)
+
+
+def _gaps(found: Consensus, level: int) -> pd.DataFrame:
+    names, sizes = np.arange(1, level + 1).astype(str), np.bincount(found.codes(level))
+    return pd.DataFrame({"cluster": names, "size": sizes, "group": found.separate_sets(level) + 1})
+
+
+def _are_separated(gaps: pd.DataFrame) -> bool:
+    """Tell whether there are gaps, and no run of clusters without any holds most of the items."""
+    groups = gaps[gaps["group"] > 0].groupby("group")["size"]
+    is_blend = (groups.count() > 1) & (groups.sum() > gaps["size"].sum() / 2)
+    return groups.ngroups > 1 and not is_blend.any()
 
 
 def _levels(found: Consensus, chosen: int, finest: int) -> pd.DataFrame:

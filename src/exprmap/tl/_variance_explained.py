@@ -114,10 +114,14 @@ def variance_explained(
             options: Any = {"n_trials": n_permutations, "seed": seed, "n_jobs": n_jobs}
             test = label_test(means, comparison, stop_early=not is_planned, **options)
             note = "" if test.method else "The design leaves no replicates to compare."
-        total, numeric = (
-            _total(x, squares, replicates.units >= 0),
-            comparison.values.dtype.kind == "f",
-        )
+        known, numeric = replicates.units >= 0, comparison.values.dtype.kind == "f"
+        total = within = _total(x, squares, known)
+        # A batch that is removed, such as the study, may dwarf everything else.
+        for batch in design.batches[:1]:
+            if batch in replicates.blocks and (column := design.sheet[batch]).kind == "classes":
+                levels = [known & (column.codes == k) for k in np.unique(column.codes[known])]
+                parts = np.array([_total(x, squares, level) for level in levels])
+                within = parts[np.isfinite(parts)].sum() or np.inf
         rows.append(
             {
                 "annotation": name,
@@ -125,7 +129,7 @@ def variance_explained(
                 "role": "" if term[1:] else design.sheet[name].meaning,
                 "n": int(np.sum(replicates.units >= 0)),
                 "n_classes": 0 if numeric else comparison.tested.shape[1],
-                **_shares(term, means, comparison, confounders, total),
+                **_shares(term, means, comparison, confounders, total, within),
                 "p_value": test.p_value,
                 "p_adjusted": np.nan,
                 "test": test.method or "none",
@@ -217,6 +221,7 @@ def _shares(
     comparison: Comparison,
     confounders: list[Confounder],
     total: float,
+    within: float,
 ) -> dict[str, float]:
     explained, by_chance = explained_squares(means, comparison)
     alone = given_others = explained
@@ -239,10 +244,10 @@ def _shares(
     squares = {
         "share": explained,
         "share_by_chance": by_chance,
-        "share_alone": alone,
+        "share_alone": alone * within / total if np.isfinite(within) else 0,
         "share_given_others": given_others,
     }
-    return {name: min(value / total, 1) for name, value in squares.items()}
+    return {name: min(value / within, 1) for name, value in squares.items()}
 
 
 def _component_rows(

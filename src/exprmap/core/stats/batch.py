@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
 
 from exprmap.core.groups import members
 from exprmap.core.stats.linear import Model, regressors
+from exprmap.core.stats.significance import ALPHA
 
 _MIN_VARIANCE = 1e-9
 _CONVERGED = 1e-6
@@ -23,10 +26,17 @@ def model_columns(values: np.ndarray) -> np.ndarray:
     return indicators[:, :-1] - indicators[:, -1:]
 
 
-def remove_linear(x: np.ndarray, batch: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Fit both model matrices to each gene, and subtract the batch's part in place."""
-    x -= batch @ _fit(x, kept, batch)[1]
-    return x
+def spreads_differ(x: np.ndarray, batches: np.ndarray, kept: np.ndarray) -> bool:
+    """Tell whether most genes vary more in some batches than in others, by Bartlett's test."""
+    batch = model_columns(batches)
+    for_kept, for_batch = _fit(x, kept, batch)
+    left = pd.DataFrame(x - np.c_[np.ones(len(x)), kept] @ for_kept - batch @ for_batch)
+    variances, df = left.groupby(batches).var(), left.groupby(batches).count() - 1
+    usable = (variances > _MIN_VARIANCE).all()
+    variances, df = variances.loc[:, usable], df.loc[:, usable]
+    excess = df.sum() * np.log((df * variances).sum() / df.sum()) - (df * np.log(variances)).sum()
+    correction = 1 + ((1 / df).sum() - 1 / df.sum()) / (3 * len(df) - 3)
+    return bool((chdtrc(len(df) - 1, excess / correction) <= ALPHA).mean() > 0.5)
 
 
 def combat(x: np.ndarray, batches: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

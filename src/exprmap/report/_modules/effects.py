@@ -65,10 +65,11 @@ def _is_significant(run: Run, table: Any) -> Any:
 
 def _evidence(run: Run, row: Any, subject: str = "") -> str:
     p_value = p_text(row.p_value, run[_KEY]["params"]["n_permutations"])
+    within = f" within '{run.options.batch}'" if run.options.batch in row.blocks.split(", ") else ""
     return (
-        f"{subject or named([row.annotation])} explains {percent(row.share)} of the variance, "
-        f"where chance gives {percent(row.share_by_chance)}. It was compared {row.compared} "
-        f"({p_value})."
+        f"{subject or named([row.annotation])} explains {percent(row.share)} of the "
+        f"variance{within}, where chance gives {percent(row.share_by_chance)}. It was "
+        f"compared {row.compared} ({p_value})."
     )
 
 

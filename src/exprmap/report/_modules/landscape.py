@@ -30,7 +30,8 @@ def _has_clusters(run: Run) -> bool:
 
 
 def _sections(run: Run) -> Iterator[Section]:
-    if not _has_clusters(run):
+    # Unasked, a second number of clusters would contradict the verdict.
+    if not _has_clusters(run) or run.options.workflow != "taskesen2016":
         return
     result = run["dbscan"]
     text = (
@@ -61,8 +62,8 @@ def _sections(run: Run) -> Iterator[Section]:
             "much closer samples lie to their own cluster than to the next.",
         ),
     ]
-    title, shown = "Dense patches of the map (DBSCAN)", figures if run.draws("taskesen2016") else []
-    yield Section("landscape", title, text, shown, folded=True, map="tsne", color="dbscan")
+    title = "Dense patches of the map (DBSCAN)"
+    yield Section("landscape", title, text, figures, map="tsne", color="dbscan")
 
 
 def _explorer(run: Run) -> Iterator[ExplorerPart]:

@@ -70,6 +70,9 @@ _HEADINGS = {
 
 def _steps(run: Run) -> None:
     inform("Checking the samples.")
+    # Several studies are checked one by one, in studies.py.
+    if run.study:
+        return
     where = run.where | {"layer": run.state.source}
     if run.attempt("qc", tl.sample_qc, run.label, what="quality control", **where):
         failed = _flags(run).query("failed")["name"].unique().tolist()

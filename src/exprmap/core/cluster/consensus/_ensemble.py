@@ -10,10 +10,17 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist, squareform
 
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap._utils.parallel import run_tasks
-from exprmap.core.cluster.consensus._views import Landmarks, find_landmarks, make_views
+from exprmap._utils.parallel import checkpoint, run_tasks
+from exprmap.core.cluster.consensus._gaps import MIN_GROUP, separate_sets, widest_gap
+from exprmap.core.cluster.consensus._views import (
+    N_COMPONENTS,
+    Landmarks,
+    find_landmarks,
+    gene_set_scores,
+    pool_replicates,
+)
 from exprmap.core.cluster.consensus._voters import Votes, max_levels, vote
-from exprmap.core.cluster.noise import noise_test, rows_used
+from exprmap.core.cluster.noise import noise_test
 from exprmap.core.cluster.tree_cuts import branches, top_cuts
 from exprmap.core.groups import UNASSIGNED, largest_first
 from exprmap.core.stats.significance import ALPHA
@@ -40,6 +47,8 @@ class Consensus:
     """The matrix and tree of the landmarks. Row ``k - 1`` of ``cuts`` is the level of ``k``."""
 
     landmarks: Landmarks
+    # Their principal components in each set of genes.
+    scores: list[np.ndarray]
     # Votes x landmarks, with -1 for those left out of a round.
     votes: np.ndarray
     weights: np.ndarray
@@ -57,6 +66,11 @@ class Consensus:
     def codes(self, n_clusters: int) -> np.ndarray:
         """Return the items' clusters at a level, largest first."""
         return largest_first(self.cuts[n_clusters - 1, self.landmarks.own])
+
+    def separate_sets(self, n_clusters: int) -> np.ndarray:
+        """Return a code for each cluster, the same for those without a gap; -1 for tiny ones."""
+        first = np.unique(self.landmarks.own, return_index=True)[1]
+        return separate_sets(self.scores, self.codes(n_clusters)[first])
 
     def weakest(self, n_clusters: int) -> float:
         """Return the least stability among a level's clusters that the best level lacks."""
@@ -93,29 +107,37 @@ def find_consensus(
     are_genes: bool,
     max_points: int,
     n_rounds: int | None,
+    units: np.ndarray | None = None,
     min_levels: int = 2,
     fine: bool = False,
+    refine: bool = True,
     n_jobs: int | None = None,
 ) -> Consensus:
     """Cluster the rows of ``x``, which is finite, and dense or sparse.
 
     ``are_genes`` tells whether the columns are, ``n_rounds`` is for each view, and ``fine`` is as
-    for ``vote``. No step draws random numbers, so the data alone decides.
+    for ``vote``. Close rows with one code in ``units`` count once. ``refine`` cuts the voted
+    clusters at their gaps. No step takes a seed, so the data alone decides.
     """
     landmarks = find_landmarks(x, max_points, n_jobs)
+    # A landmark stands for several neighbours. Still smaller neighbourhoods would cut up clusters.
+    reach = max(np.sqrt(len(landmarks.values) / x.shape[0]), _MIN_REACH)
+    needed = max(MIN_POINTS, min_levels)
+    if units is not None and len(landmarks.values) > needed:
+        pooled = pool_replicates(landmarks, units)
+        landmarks = pooled if len(pooled.values) >= needed else landmarks
     n = len(landmarks.values)
-    views = make_views(landmarks.values, are_genes, n_jobs) if n >= MIN_POINTS else []
-    if n < max(MIN_POINTS, min_levels) or not views:
+    scores = gene_set_scores(landmarks.values, are_genes, n_jobs) if n >= needed else []
+    if not scores:
         raise UnsuitableDataError(
-            f"Finding {min_levels:,} clusters takes at least {max(MIN_POINTS, min_levels):,} "
-            "different profiles, and these are nearly all copies of each other."
+            f"Finding {min_levels:,} clusters takes at least {needed:,} different profiles, and "
+            "these are nearly all copies of each other."
         )
+    views = [table[:, :n_pcs] for n_pcs in N_COMPONENTS for table in scores]
     in_all = _N_ROUNDS if n <= _MAX_CHEAP_POINTS else _N_COSTLY_ROUNDS
     n_rounds = n_rounds or (min(in_all // len(views), N_FOLDS) if n >= N_FOLDS else 1)
     # Steps of 3 take a view through all ten folds.
     tasks = [(k, (k + 3 * step) % N_FOLDS) for step in range(n_rounds) for k in range(len(views))]
-    # A landmark stands for several neighbours. Still smaller neighbourhoods would cut up clusters.
-    reach = max(np.sqrt(n / x.shape[0]), _MIN_REACH)
     rounds = list(
         run_tasks(
             _round, (views, reach, fine), tasks, n_jobs=n_jobs, description="Votes", distribute=True
@@ -124,33 +146,77 @@ def find_consensus(
     votes = np.vstack([each.codes for each in rounds])
     weights = np.concatenate([each.weights for each in rounds])
     matrix = _consensus_matrix(votes, weights)
-    tree = _tree(matrix, max(views, key=lambda view: view.shape[1]))
-    cuts = top_cuts(tree, max(max_levels(n), min_levels))
-    nodes, members = branches(cuts)
-    levels = np.array([np.isin(nodes, cut) for cut in cuts])
-    agreement = _agreement(levels, members, votes, weights)
-    jaccards = np.mean([_best_jaccards(members, each) for each in rounds], axis=0)
-    stability = np.full(2 * n - 1, np.nan)
-    stability[nodes] = jaccards[0]
-    best = _best_level(cuts[: max_levels(n)], agreement, stability)
+    tree = _tree(1 - matrix, scores[0])
+    cuts = top_cuts(tree, max_levels(n))
+    agreement, jaccards = _score(cuts, rounds)
+    best = _best_level(cuts, agreement, jaccards[0])
+    if refine:
+        voted = cuts[best - 1]
+        refined = _refined(landmarks.values, voted, branches(cuts)[1], are_genes, n_jobs)
+        # Pairs that a clustering parts are joined last, which makes it a level of the tree.
+        parted = sum(codes != codes[:, None] for codes in (voted, refined))
+        tree, best = _tree(1 - matrix + parted, scores[0]), len(np.unique(refined))
+    cuts = top_cuts(tree, max(max_levels(n), min_levels, best))
+    agreement, jaccards = _score(cuts, rounds)
     # A tree splits anything, so its branches support only clusters down to the best level.
-    stability[nodes] = np.where(np.isin(nodes, cuts[:best]), jaccards.max(axis=0), jaccards[0])
+    stability = np.where(np.isin(np.arange(2 * n - 1), cuts[:best]), jaccards.max(0), jaccards[0])
     return Consensus(
-        landmarks, votes, weights, matrix, tree, cuts, agreement, stability, best, n_rounds
+        landmarks, scores, votes, weights, matrix, tree, cuts, agreement, stability, best, n_rounds
     )
 
 
-def _tree(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _refined(
+    x: np.ndarray, voted: np.ndarray, candidates: np.ndarray, are_genes: bool, n_jobs: int | None
+) -> np.ndarray:
+    """Cut each cluster at its gaps, as seen in its own genes and components.
+
+    Rare types and groups under a dominant split hardly move the votes on all the rows.
+    """
+
+    def pieces(rows: np.ndarray) -> list[np.ndarray]:
+        checkpoint()
+        scores = gene_set_scores(x[rows], are_genes, n_jobs) if len(rows) >= 2 * MIN_GROUP else []
+        side = widest_gap(scores, candidates[:, rows]) if scores else None
+        return [rows] if side is None else pieces(rows[side]) + pieces(rows[~side])
+
+    codes = np.empty(len(x), int)
+    for cluster in np.unique(voted):
+        *others, rest = sorted(pieces(np.flatnonzero(voted == cluster)), key=len)
+        for rows in (*others, rest):
+            codes[rows] = rows[0]
+        # Where most of a cluster was cut away, the vote was blind to it, and is held on the rest.
+        if sum(map(len, others)) > len(rest) >= 2 * MIN_GROUP and _beats_noise(x[rest], seed=0):
+            again = find_consensus(
+                x[rest],
+                are_genes=are_genes,
+                max_points=len(rest),
+                n_rounds=1,
+                refine=False,
+                n_jobs=n_jobs,
+            )
+            codes[rest] = rest[again.codes(again.best)]
+    return codes
+
+
+def _tree(disagreement: np.ndarray, points: np.ndarray) -> np.ndarray:
     distances = pdist(points)
     distances /= distances.max()
-    apart = squareform(1 - matrix, checks=False) + _DISTANCE_WEIGHT * distances
+    apart = squareform(disagreement, checks=False) + _DISTANCE_WEIGHT * distances
     # Tied ranks separate identical profiles at random, so the votes on them do not count.
     return linkage(np.where(distances < _COPIES, 0, apart), "average")
 
 
+def _score(cuts: np.ndarray, rounds: list[Votes]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each level's agreement with the votes, and each node's two mean Jaccard indices."""
+    nodes, members = branches(cuts)
+    jaccards = np.full((2, 2 * cuts.shape[1] - 1), np.nan)
+    jaccards[:, nodes] = np.mean([_best_jaccards(members, each) for each in rounds], axis=0)
+    return _agreement(np.array([np.isin(nodes, cut) for cut in cuts]), members, rounds), jaccards
+
+
 def _best_level(cuts: np.ndarray, agreement: np.ndarray, stability: np.ndarray) -> int:
     """Take the most agreed level. Small clusters hardly move that score, so stability ends ties."""
-    scores = agreement[1 : len(cuts)]
+    scores = agreement[1:]
     tied = 1 + np.flatnonzero(scores >= scores.max() - _TIE)
     weakest = np.where(np.isin(cuts[tied], cuts[tied[0]]), 1, stability[cuts[tied]]).min(axis=1)
     return 1 + int(tied[weakest >= STABLE][-1])
@@ -194,11 +260,10 @@ def _pairs(counts: np.ndarray) -> np.ndarray:
     return counts * (counts - 1.0) / 2
 
 
-def _agreement(
-    levels: np.ndarray, members: np.ndarray, votes: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _agreement(levels: np.ndarray, members: np.ndarray, rounds: list[Votes]) -> np.ndarray:
     """Score levels, given as flags of their nodes. Squares favour a level that many votes match."""
-    flags = [*map(_flags, votes)]
+    flags = [_flags(codes) for each in rounds for codes in each.codes]
+    weights = np.concatenate([each.weights for each in rounds])
     starts = np.cumsum([0, *map(len, flags[:-1])])
     shared = (members.astype(np.float32) @ np.vstack(flags, dtype=np.float32).T).astype(float)
     # The root holds every item, so its row has the sizes of the votes' own clusters.
@@ -211,21 +276,29 @@ def _agreement(
 
 
 def finest_real_level(
-    x: np.ndarray, found: Consensus, *, zscore: bool, seed: int, n_jobs: int | None = None
+    x: np.ndarray,
+    leaves: np.ndarray,
+    found: Consensus,
+    *,
+    zscore: bool,
+    seed: int,
+    n_jobs: int | None = None,
 ) -> int:
     """Go down from the best level for as long as the cluster that is split beats its own noise.
 
-    Stability alone would not do: a long cloud is cut at the same place every time.
+    ``leaves`` gives each row's landmark. Stability alone would not do: a long cloud is cut at the
+    same place every time.
     """
     finer = range(found.best + 1, len(found.cuts) + 1)
     last = max((level for level in finer if found.weakest(level) >= STABLE), default=found.best)
     for level in range(found.best, last):
         is_split = found.cuts[level - 1] != found.cuts[level]
-        rows = np.flatnonzero(is_split[found.landmarks.own])
-        if len(rows) < _MIN_SPLIT:
-            return level
-        part = x[rows[rows_used(len(rows), _SPLIT_POINTS)]]
-        options = {"max_points": _SPLIT_POINTS, "n_null": _SPLIT_NULL, "seed": seed}
-        if noise_test(part, zscore=zscore, n_jobs=n_jobs, **options).p_value > ALPHA:
+        rows = np.flatnonzero(is_split[leaves])
+        if len(rows) < _MIN_SPLIT or not _beats_noise(x[rows], seed, zscore, n_jobs):
             return level
     return last
+
+
+def _beats_noise(x: np.ndarray, seed: int, zscore: bool = False, n_jobs: int | None = None) -> bool:
+    options = {"max_points": _SPLIT_POINTS, "n_null": _SPLIT_NULL, "seed": seed}
+    return noise_test(x, zscore=zscore, n_jobs=n_jobs, **options).p_value <= ALPHA

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import linkage
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import blocks, checkpoint, run_tasks
@@ -23,7 +24,7 @@ _N_NEAREST = 5
 _ROWS_PER_BLOCK = 2048
 
 # Few components find broad groups through the noise, and many keep small groups apart.
-_N_COMPONENTS = (10, 20, 50)
+N_COMPONENTS = (10, 20, 50)
 # Some groups differ a little in most genes, and others a lot in a few.
 _GENE_SHARES = (1, 4, 16)
 _MIN_GENES = 50
@@ -54,6 +55,26 @@ def find_landmarks(x: Any, count: int, n_jobs: int | None) -> Landmarks:
         own = own.ravel()
     nearest = _nearest(points, _means(points, own), min(_N_NEAREST, own.max() + 1), n_jobs)
     return Landmarks(_means(x, own).astype(float), own, nearest, scores)
+
+
+def pool_replicates(landmarks: Landmarks, units: np.ndarray) -> Landmarks:
+    """Join the landmarks of one unit that are closer to each other than to those of any other.
+
+    Samples of a patient that differ, such as of two tissues, or cells of two types, stay apart.
+    """
+    n, own = len(landmarks.values), landmarks.own
+    # The unit of each node of the tree, or -1 where it holds several.
+    unit_of = np.full(2 * n - 1, -1)
+    unit_of[own] = units
+    unit_of[own[unit_of[own] != units]] = -1
+    tree = linkage(_means(landmarks.points, own), "ward")
+    holder = np.arange(n)
+    for node, (one, other) in enumerate(tree[:, :2].astype(int), n):
+        if unit_of[one] == unit_of[other] >= 0:
+            unit_of[node], holder[np.isin(holder, (one, other))] = unit_of[one], node
+    codes = np.unique(holder, return_inverse=True)[1]
+    values = _means(landmarks.values, codes)
+    return Landmarks(values, codes[own], codes[landmarks.nearest], landmarks.points)
 
 
 def _means(x: Any, codes: np.ndarray) -> np.ndarray:
@@ -102,11 +123,11 @@ def _nearest(points: np.ndarray, centers: np.ndarray, k: int, n_jobs: int | None
     return np.vstack([part.copy() for part in parts])
 
 
-def make_views(x: np.ndarray, are_genes: bool, n_jobs: int | None) -> list[np.ndarray]:
-    """Return the principal component scores of each view. The columns may be genes."""
+def gene_set_scores(x: np.ndarray, are_genes: bool, n_jobs: int | None) -> list[np.ndarray]:
+    """Return the principal component scores in each set of genes, if the columns are genes."""
     tables = _gene_views(x) if are_genes and x.shape[1] > _MIN_GENES else [x]
-    scores = [principal_components(table, max(_N_COMPONENTS), n_jobs=n_jobs) for table in tables]
-    return [each[:, :n_pcs] for n_pcs in _N_COMPONENTS for each in scores if each.any()]
+    scores = [principal_components(table, max(N_COMPONENTS), n_jobs=n_jobs) for table in tables]
+    return [each for each in scores if each.any()]
 
 
 def _gene_views(x: np.ndarray) -> list[np.ndarray]:
