@@ -145,18 +145,22 @@ calculateCollapseProbes <- function(x, by = "symbol", method = "max_mean",
 #' @param tables A list of two or more data sets. Its names are those of the
 #'   studies.
 #' @param key The column that names each sample's study.
+#' @param kind What the values of all tables are, in place of judging each.
 #' @param as `"SingleCellExperiment"`, `"SummarizedExperiment"` or
 #'   `"ExpressionSet"`.
 #' @return All samples x the shared genes, on a log scale, with every table's
 #'   sample annotation. If names of samples recur, each starts with its study.
-#'   `metadata(x)$combine$table` tells each study's size and transform.
+#'   `assay(x, "as_read")` has the values as they were, for each study's quality
+#'   control, and `metadata(x)$combine$table` tells each study's size and
+#'   transform.
 #' @seealso [runNormalize()], [runRemoveBatch()], [runAnalysis()]
 #' @examples
 #' x <- datasetLeukemia()
 #' both <- combineStudies(list(first = x[1:300, 1:60], second = x[101:400, 61:128]))
 #' table(both$study)
 #' @export
-combineStudies <- function(tables, key = "study", as = "SingleCellExperiment") {
+combineStudies <- function(tables, key = "study", kind = "auto",
+    as = "SingleCellExperiment") {
     .read("pp.combine", environment())
 }
 

@@ -18,7 +18,9 @@ studies.}
 \value{
 All samples x the shared genes, on a log scale, with every table's
 sample annotation. If names of samples recur, each starts with its study.
-\code{metadata(x)$combine$table} tells each study's size and transform.
+\code{assay(x, "as_read")} has the values as they were, for each study's quality
+control, and \code{metadata(x)$combine$table} tells each study's size and
+transform.
 }
 \description{
 Each table is normalised by itself, as by \code{\link[=runNormalize]{runNormalize()}}, so

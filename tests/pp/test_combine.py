@@ -14,17 +14,22 @@ KINDS = np.arange(24) % 2
 
 @pytest.fixture(scope="module")
 def studies():
-    """Counts by Ensembl id, and logs of four times the spread by symbol, with 70 genes shared."""
+    """Counts by Ensembl id, and logs of a far wider spread by symbol, with 70 genes shared."""
     rng = np.random.default_rng(0)
     genes = pd.DataFrame({field: gene_column("human", field) for field in ("ensembl", "symbol")})
     genes = genes[genes["symbol"].str.fullmatch(r"SLC\d+A\d+") & (genes["ensembl"].str.len() == 15)]
     genes = genes.drop_duplicates("symbol")[:90]
-    logs = rng.normal(0, 0.3, (2, 24, 90)) + np.outer(KINDS, rng.normal(0, 0.6, 90))
+    effect = np.outer(KINDS, rng.normal(0, 0.6, 90))
+    logs = rng.normal(0, 0.3, (2, 24, 90)) + np.stack([effect, 2 * effect])
     counts = rng.poisson(2 ** (logs[0] + rng.normal(10, 1.5, 90))).astype(float)
     obs = pd.DataFrame({"kind": np.array(["a", "b"])[KINDS]}, [f"s{k}" for k in range(24)])
-    seq = AnnData(counts, obs.assign(grade=KINDS), pd.DataFrame(index=genes["ensembl"].tolist()))
+    seq = AnnData(
+        counts, obs.assign(grade=np.arange(24) % 3), pd.DataFrame(index=genes["ensembl"].tolist())
+    )
     array = AnnData(
-        4 * logs[1] + 8, obs.assign(grade="x"), pd.DataFrame(index=genes["symbol"].tolist())
+        4 * logs[1] + 8,
+        obs.assign(grade=list("012012012012012012012x12")),
+        pd.DataFrame(index=genes["symbol"].tolist()),
     )
     return {"seq": seq[:, :80].copy(), "array": array[:, 10:].copy()}
 
@@ -62,6 +67,10 @@ def test_combat_is_chosen_only_where_the_spreads_differ(studies):
     for batch, method in [("study", "combat"), ("half", "linear")]:
         corrected = em.pp.remove_batch(both, batch, method="auto", copy=True)
         assert corrected.uns["remove_batch"]["params"]["method"] == method
+    # A gene that one study never saw is beyond ComBat, and is shifted.
+    both.X[:24, 0] = 0
+    em.pp.remove_batch(both, "study", method="auto")
+    assert both.X[:24, 0].mean() == pytest.approx(both.X[24:, 0].mean())
 
 
 def test_the_report_tells_of_a_study_that_equal_means_do_not_remove(studies):

@@ -135,7 +135,7 @@ plain <- function(values) {
 
 test_that("the analysis below uses every tool", {
     tools <- grep("^(pp|tl|get)", reference$public_functions(), value = TRUE)
-    expect_setequal(c(names(steps("obs")), names(steps("var"))), tools)
+    expect_setequal(c(names(steps("obs")), names(steps("var")), "pp.combine"), tools)
 })
 
 for (n_genes in c(36, 42)) {

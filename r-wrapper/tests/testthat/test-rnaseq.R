@@ -230,3 +230,12 @@ test_that("a formula states the design, and a DESeqDataSet brings its own", {
     expect_equal(formulaOf(formula = ~ diet * arm), "~ diet + arm + diet:arm")
     expect_match(formulaOf("diet"), "diet$")
 })
+
+test_that("studies of different classes are joined on their genes", {
+    values <- matrix(8 + sin(1:240), 20, dimnames = list(paste0("g", 1:20), paste0("s", 1:12)))
+    second <- SummarizedExperiment::SummarizedExperiment(list(logcounts = values[6:20, 7:12]))
+    both <- quietly(combineStudies(list(a = values[1:15, 1:6], b = second)))
+    expect_equal(as.character(both$study), rep(c("a", "b"), each = 6))
+    expect_equal(SummarizedExperiment::assay(both), values[6:15, ])
+    expect_error(combineStudies(values), "must be a list")
+})

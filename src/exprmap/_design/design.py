@@ -93,7 +93,7 @@ class StudyDesign:
         Where an inferred design has none, as without a label, the finest column of subjects serves.
         """
         sheet, codes = self.sheet, np.arange(len(self.items))
-        is_open = self._is_inferred and self.items.axis == "obs"
+        is_open = not self._params.get("stated") and self.items.axis == "obs"
         columns = (sheet[name] for name in sheet.names if is_open and name not in self.labels)
         subjects = {c.name: len(c.levels) for c in columns if c.meaning == "subject" and c.repeated}
         if name := self._stored.unit or max(subjects, key=subjects.__getitem__, default=""):

@@ -82,7 +82,7 @@ def run(
     with values_unchanged(), default_jobs(options["n_jobs"]):
         # The figures are drawn in forks, which could not share a client.
         with dask_scheduler(scheduler) if scheduler else nullcontext():
-            adata, loading = _joined(data, reading) or _loaded(data, reading)
+            adata, loading = _joined(data, reading, options) or _loaded(data, reading)
             analysed = report.analyze(adata, **options)
             # The result has its own copy, and the figures need the memory.
             del adata
@@ -99,7 +99,9 @@ def _loaded(data: str | list[str], reading: dict[str, Any]) -> tuple[AnnData, st
     return adata, _loading(data, reading | ({"lazy": True} if is_dask(adata.X) else {}))
 
 
-def _joined(data: str | list[str], reading: dict[str, Any]) -> tuple[AnnData, str] | None:
+def _joined(
+    data: str | list[str], reading: dict[str, Any], options: dict[str, Any]
+) -> tuple[AnnData, str] | None:
     """Do the same for several whole tables. Return nothing for one, or for samples' own files."""
     from exprmap import datasets, pp
     from exprmap.datasets.internal import is_accession
@@ -112,12 +114,15 @@ def _joined(data: str | list[str], reading: dict[str, Any]) -> tuple[AnnData, st
     if not sheets and ("value_columns" in reading or not all(are_whole)):
         return None
     own = [reading | {key: reading[key][k] for key in sheets} for k in range(len(data))]
-    tables = [datasets.load(path, **options) for path, options in zip(data, own, strict=True)]
+    tables = [datasets.load(path, **given) for path, given in zip(data, own, strict=True)]
     # A few headings that every file repeats, such as count and TPM, are one sample's measures.
     headings = {tuple(table.obs_names) for table in tables}
     if not sheets and len(headings) == 1 and tables[0].n_obs <= _MAX_MEASURES:
         return None
-    return pp.combine(tables), f"em.pp.combine([{', '.join(map(_loading, data, own))}])"
+    # The kind is that of the tables as read, and the analysis gets logarithms.
+    kind, options["kind"] = options["kind"], "auto"
+    code = call_text("em.pp.combine", f"[{', '.join(map(_loading, data, own))}]", kind=kind)
+    return pp.combine(tables, kind=kind), code
 
 
 def demo(

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,12 @@ from exprmap.pp._normalize import normalize
 _MIN_SHARED = 3
 
 
-def combine(tables: Sequence[AnnData] | Mapping[str, AnnData], key: str = "study") -> AnnData:
+def combine(
+    tables: Sequence[AnnData] | Mapping[str, AnnData],
+    key: str = "study",
+    *,
+    kind: Literal["auto", "counts", "linear", "log", "cycles"] = "auto",
+) -> AnnData:
     """Join the tables of several studies on the genes that all of them have.
 
     Each table is normalised by itself, as by :func:`exprmap.pp.normalize`, so counts can be joined
@@ -34,6 +40,8 @@ def combine(tables: Sequence[AnnData] | Mapping[str, AnnData], key: str = "study
         mapping, or else from the files that were read.
     key
         The column that names each sample's study.
+    kind
+        What the values of all tables are, in place of judging each.
 
     Returns
     -------
@@ -58,7 +66,7 @@ def combine(tables: Sequence[AnnData] | Mapping[str, AnnData], key: str = "study
     for name, table in studies.items():
         inform(f"Normalising '{name}'.")
         logged = make_writable(table, copy=True)
-        normalize(logged)
+        normalize(logged, kind=kind)
         x = select(logged, layer="X").matrix()
         order = np.argsort(-pd.DataFrame(x).var().fillna(0).to_numpy(), kind="stable")
         column_of = pd.Series(order, ids[name][order]).loc[lambda each: ~each.index.duplicated()]

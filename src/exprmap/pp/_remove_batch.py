@@ -100,15 +100,16 @@ def remove_batch(
             f"The values look like {kind.name}, and batch effects are removed on the log scale. "
             "Run pp.normalize first."
         )
-    if method == "auto":
-        is_open = suits_combat and not stays_in_store(values_in(adata, items.layer))
-        differ = is_open and spreads_differ(items.matrix(), first, kept_model)
-        method = "combat" if differ else "linear"
-    x = (
-        _linear(items, batch_model, kept_model)
-        if method == "linear"
-        else _combat(items, first, kept_model)
-    )
+    is_open = suits_combat and not stays_in_store(values_in(adata, items.layer))
+    x: Any
+    if method == "combat":
+        x = _combat(items, first, kept_model)
+    elif method == "auto" and is_open and spreads_differ(items.matrix(), first, kept_model):
+        # The genes that ComBat leaves would otherwise keep the batch, and be the most variable.
+        shifted = _linear(items, batch_model, kept_model)[np.arange(adata.n_obs)]
+        x, method = _combat(items, first, kept_model, shifted), "combat"
+    else:
+        x, method = _linear(items, batch_model, kept_model), "linear"
     if not kept:
         _warn_of_losses(sheet, batches)
     params: dict[str, Any] = {"batch": list(batches), "keep": list(kept) or None, "method": method}
@@ -132,13 +133,17 @@ def _shifted(
     return x - batch[rows] @ effects[:, genes]
 
 
-def _combat(items: Items, batches: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def _combat(
+    items: Items, batches: np.ndarray, kept: np.ndarray, shifted: np.ndarray | None = None
+) -> np.ndarray:
     x = items.unmasked().matrix()
     x[items.rows], adjusted = combat(x[items.rows], batches, kept)
     if not adjusted.any():
         raise UnsuitableDataError('Too few genes vary within every batch. Use method="linear".')
     if np.bincount(batches).min() == 1:
         inform("A batch has a single sample, so ComBat adjusts only the means.")
+    if shifted is not None:
+        return np.where(adjusted, x, shifted)
     if not adjusted.all():
         inform(f"Left {counted(np.sum(~adjusted), 'gene')} as they were: constant in a batch.")
     return x

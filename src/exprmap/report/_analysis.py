@@ -204,6 +204,16 @@ def _with_batch(run: Run) -> Options:
     options, study = run.options, run.study
     if study and study not in options.label and study in (options.design or study):
         options = replace(options, batch=options.batch or study)
+    is_transformed = (
+        options.transform in ("log2", "cpm")
+        or options.size_factors
+        or options.kind not in ("auto", "log")
+    )
+    if study and is_transformed and not options.layer:
+        raise ValueError(
+            "Joined studies are normalised already, each by itself. Leave out `kind`, `transform` "
+            "and `size_factors`, and normalise the tables as you wish before joining them."
+        )
     if options.batch_method != "auto" and not options.batch:
         raise ValueError("`batch_method` applies only where `batch` names a column to remove.")
     return options

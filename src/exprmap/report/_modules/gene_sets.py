@@ -87,7 +87,11 @@ def _processes(run: Run) -> pd.DataFrame:
     """Return each contrast's significant sets, best first, with near-duplicates in one row."""
     table = get.enrichment(run.adata, _PROCESSES, significant=True).astype({"label": object})
     table = table.sort_values("group", kind="stable").astype({"group": object})
-    similar = table.groupby(["group", "folded_into"])["label"].agg("; ".join).rename("similar")
+    similar = (
+        table.groupby(["group", "folded_into"], observed=True)["label"]
+        .agg("; ".join)
+        .rename("similar")
+    )
     table = table[table["folded_into"] == ""].join(similar, on=["group", "label"])
     columns = [
         "group",

@@ -104,7 +104,7 @@ def _oddities(run: Run, name: str) -> str:
         for side, some in sides.items()
         if len(some)
     ]
-    for kind, fold in genes.groupby("class")["of_class"].first().items():
+    for kind, fold in genes.groupby("class", observed=True)["of_class"].first().items():
         if kind in _CLASSES and abs(fold) >= _MIN_CLASS_LOG2_FOLD:
             side = "high" if fold > 0 else "low"
             sentences.append(

@@ -54,7 +54,8 @@ def separate_sets(tables: list[np.ndarray], codes: np.ndarray) -> np.ndarray:
     tables = [table[:, :_N_COMPONENTS] for table in tables]
     points = np.hstack([table / np.linalg.norm(table) for table in tables])
     across, middle = links(points, _neighbors(pdist(points)), codes)
-    touch = across + across.T > MAX_NECK * middle
+    # Links may go mostly one way, from noisy points to others, and that way decides.
+    touch = 2 * np.maximum(across, across.T) > MAX_NECK * middle
     measured = np.bincount(codes) >= _MIN_MEASURED
     sets = np.full(len(measured), UNASSIGNED)
     sets[measured] = connected_components(touch[np.ix_(measured, measured)])[1]
