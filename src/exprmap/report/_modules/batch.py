@@ -69,7 +69,9 @@ def _own_neighbors(run: Run) -> list[float]:
     Equal means leave no variance to the batch, even where its samples still lie together.
     """
     mask = run.drawn(min(run.n_samples, _MAX_COMPARED))
-    items = select(run.adata, **run.where | {"mask_obs": np.asarray(mask)})
+    items = select(
+        run.adata, layer=run.state.layer, mask_obs=np.asarray(mask), mask_var=run.state.genes
+    )
     sheet, n = Sheet(items), len(items)
     scores = principal_components(fill_missing(items.matrix())[0], _N_COMPONENTS)
     neighbors = neighborhoods(scores, min(_N_NEIGHBORS, max(n // 10, 1))).indices

@@ -69,7 +69,7 @@ def widest_gap(tables: list[np.ndarray], candidates: np.ndarray) -> np.ndarray |
     """
     tables = [table[:, :_N_COMPONENTS] for table in tables]
     # As in the vote, both distances and angles count.
-    distances = sum(_locally_scaled(x) for table in tables for x in (table, unit_rows(table)))
+    distances = np.sum([_locally_scaled(x) for one in tables for x in (one, unit_rows(one))], 0)
     n, neighbors = len(tables[0]), _neighbors(distances)
     sides = np.vstack([branches(top_cuts(linkage(distances**0.5, "ward"), n // 2))[1], candidates])
     sides ^= sides.sum(axis=1, keepdims=True) > n / 2
