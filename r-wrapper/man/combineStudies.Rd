@@ -4,13 +4,20 @@
 \alias{combineStudies}
 \title{Join the tables of several studies on the genes that all of them have}
 \usage{
-combineStudies(tables, key = "study", as = "SingleCellExperiment")
+combineStudies(
+  tables,
+  key = "study",
+  kind = "auto",
+  as = "SingleCellExperiment"
+)
 }
 \arguments{
 \item{tables}{A list of two or more data sets. Its names are those of the
 studies.}
 
 \item{key}{The column that names each sample's study.}
+
+\item{kind}{What the values of all tables are, in place of judging each.}
 
 \item{as}{\code{"SingleCellExperiment"}, \code{"SummarizedExperiment"} or
 \code{"ExpressionSet"}.}
