@@ -300,7 +300,8 @@ class _Reader:
         """
         if not column.is_sex and (column.meaning != "unknown" or column.is_measured):
             return False
-        return any(
+        # A batch is known for every sample.
+        return (column.is_sex or column.codes.min() >= 0) and any(
             overlap.p_value <= ALPHA / (1 if column.is_sex else n_tried)
             and overlap.strength <= _MOST
             for _, overlap in self.overlaps[column.name]

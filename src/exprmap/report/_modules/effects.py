@@ -178,7 +178,9 @@ def _batch_finding(run: Run, batches: Any, of_labels: float) -> Finding:
     first = next(batches.itertuples())
     is_modelled = first.annotation in with_role(run, "block", "unit")
     is_sure = first.p_adjusted <= run.alpha
-    size = f"{percent(getattr(first, 'share_alone', first.share))} of the variance"
+    # Alone, it would also hold all that a removed batch explains.
+    share = first.share if batch.removed(run) else getattr(first, "share_alone", first.share)
+    size = f"{percent(share)} of the variance"
     headline = f"'{first.annotation}' holds {size}, and may be a batch effect"
     if first.p_value <= ALPHA:
         headline = f"There is a batch effect: '{first.annotation}' holds {size}"
