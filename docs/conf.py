@@ -1,13 +1,23 @@
 import os
+import sys
 from importlib.metadata import version as installed_version
 from importlib.util import find_spec
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent))
 
 project = "exprmap"
 author = "The exprmap developers"
 copyright = f"2026, {author}"
 release = installed_version("exprmap")
 
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.napoleon",
+    "examples",
+]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_title = "exprmap"

@@ -2,15 +2,18 @@
 
 #' @title Load a collection of gene sets from MSigDB 7.5.1, which is under CC BY
 #'   4.0
-#' @description The sets are human. For other organisms they hold the
-#'   orthologues on which at least three databases agree, from babelgene 22.9.
+#' @description Load a collection of gene sets from MSigDB 7.5.1, which is under
+#'   CC BY 4.0.
+#'
+#'   The sets are human. For other organisms they hold the orthologues on which
+#'   at least three databases agree, from babelgene 22.9.
 #' @param name `"hallmark"` (50 sets), `"reactome"` (1,615 pathways) or `"go"`
 #'   (7,658 biological processes of the Gene Ontology).
 #' @param organism `"human"`, `"mouse"`, `"rat"`, `"zebrafish"`, `"fly"`,
 #'   `"worm"` or `"yeast"`.
 #' @return A row for each member of a set: `source` is the set, and `target` the
 #'   gene's symbol.
-#' @seealso [readExpression()], [runAnalysis()]
+#' @seealso [runEnrichment()], [readGMT()]
 #' @examples
 #' head(datasetGeneSets("hallmark", "mouse"))
 #' @export
@@ -53,14 +56,17 @@ datasetGeo <- function(accession, platform = NULL, samples = NULL, genes = NULL,
 
 #' @title Load 128 acute lymphoblastic leukaemias, on their 3,000 most variable
 #'   probes
-#' @description The values are log2 intensities (RMA) from Affymetrix HG-U95Av2
-#'   arrays, published by Chiaretti et al. 2004, *Blood* 103(7). They come from
+#' @description Load 128 acute lymphoblastic leukaemias, on their 3,000 most
+#'   variable probes.
+#'
+#'   The values are log2 intensities (RMA) from Affymetrix HG-U95Av2 arrays,
+#'   published by Chiaretti et al. 2004, *Blood* 103(7). They come from
 #'   Bioconductor's `ALL` package, under the Artistic License 2.0.
 #' @param as `"SingleCellExperiment"`, `"SummarizedExperiment"` or
 #'   `"ExpressionSet"`.
 #' @return Probes x samples. `colData` holds the study's `lineage` (B or T),
 #'   `stage`, `subtype` (the molecular lesion), `sex`, `age` and `remission`.
-#' @seealso [readExpression()], [runAnalysis()]
+#' @seealso [datasetTissues()], [datasetGeo()]
 #' @examples
 #' table(datasetLeukemia()$lineage)
 #' @export
@@ -77,7 +83,7 @@ datasetLeukemia <- function(as = "SingleCellExperiment") {
 #' @param as `"SingleCellExperiment"`, `"SummarizedExperiment"` or
 #'   `"ExpressionSet"`.
 #' @return Genes x samples.
-#' @seealso [readExpression()], [runAnalysis()]
+#' @seealso [readExpression()], [datasetGeo()]
 #' @examples
 #' path <- tempfile(fileext = ".csv")
 #' writeLines(c("gene,a,b,c", "TP53,1.5,2,3", "EGFR,4,5,6"), path)
@@ -88,13 +94,15 @@ datasetLoad <- function(source, ..., as = "SingleCellExperiment") {
 }
 
 #' @title Load 189 samples of seven human tissues, on 500 genes
-#' @description The values are log2 microarray intensities. Four samples are
-#'   exact copies of others, as in the source: `tissue_gene_expression` in the R
-#'   package `dslabs`, by Irizarry and Gill, under the Artistic License 2.0.
+#' @description Load 189 samples of seven human tissues, on 500 genes.
+#'
+#'   The values are log2 microarray intensities. Four samples are exact copies
+#'   of others, as in the source: `tissue_gene_expression` in the R package
+#'   `dslabs`, by Irizarry and Gill, under the Artistic License 2.0.
 #' @param as `"SingleCellExperiment"`, `"SummarizedExperiment"` or
 #'   `"ExpressionSet"`.
 #' @return Genes x samples, with `colData(x)$tissue`. Genes are named by symbol.
-#' @seealso [readExpression()], [runAnalysis()]
+#' @seealso [datasetLeukemia()], [datasetGeo()]
 #' @examples
 #' datasetTissues(as = "ExpressionSet")
 #' @export
@@ -157,7 +165,7 @@ datasetTissues <- function(as = "SingleCellExperiment") {
 #'   numbered, with the originals in `original_id`. `metadata(x)$source` holds
 #'   the `file`'s name and its `format`; the `program` and the `kind` of values,
 #'   where known; and any `warnings`.
-#' @seealso [readGMT()], [readSelection()]
+#' @seealso [writeExpression()], [datasetGeo()], [runAnalysis()]
 #' @examples
 #' path <- tempfile(fileext = ".csv")
 #' writeLines(c("gene,a,b,c", "TP53,1.5,2,3", "EGFR,4,NA,6"), path)
@@ -174,9 +182,11 @@ readExpression <- function(path, samples = NULL, genes = NULL, tx2gene = NULL,
 
 #' @title Write expression data. If that fails or is interrupted, an older file
 #'   stays whole
-#' @description Only h5ad keeps everything. The text formats hold `assay(x)`
-#'   with the genes in rows, and as much of `colData` and `rowData` as they have
-#'   room for.
+#' @description Write expression data. If that fails or is interrupted, an older
+#'   file stays whole.
+#'
+#'   Only h5ad keeps everything. The text formats hold `assay(x)` with the genes
+#'   in rows, and as much of `colData` and `rowData` as they have room for.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -185,7 +195,7 @@ readExpression <- function(path, samples = NULL, genes = NULL, tx2gene = NULL,
 #'   written to `.txt` as SelTag. A further `.gz` or `.bz2` compresses text.
 #' @param format The format, whatever the suffix.
 #' @return `NULL`, invisibly.
-#' @seealso [writeSelection()], [writeResultTable()], [writeReport()]
+#' @seealso [readExpression()], [writeResultTable()]
 #' @aliases writeExpression,ANY-method writeExpression,matrix-method
 #'   writeExpression,SummarizedExperiment-method
 #'   writeExpression,SingleCellExperiment-method
@@ -209,7 +219,7 @@ writeExpression <- function(x, path, format = NULL) {
 #'   Windows-1252.
 #' @return One row for each gene of each set: `source` is the set and `target`
 #'   the gene.
-#' @seealso [readExpression()]
+#' @seealso [runEnrichment()], [datasetGeneSets()]
 #' @examples
 #' path <- tempfile(fileext = ".gmt")
 #' writeLines("cycle\tcell cycle\tCDK1\tCCNB1", path)
@@ -220,9 +230,11 @@ readGMT <- function(path, encoding = NULL) {
 }
 
 #' @title Apply a SelTag selection of genes or samples
-#' @description A selection lists positions in a data file, counted from 0. They
-#'   are looked up in the column `file_index`, so the result is right after
-#'   subsetting or reordering.
+#' @description Apply a SelTag selection of genes or samples.
+#'
+#'   A selection lists positions in a data file, counted from 0. They are looked
+#'   up in the column `file_index`, so the result is right after subsetting or
+#'   reordering.
 #' @param x Data from a SelTag file, or from any file read with `positions =
 #'   TRUE`.
 #' @param path The XML file.
@@ -235,7 +247,7 @@ readGMT <- function(path, encoding = NULL) {
 #'   name.
 #' @return `x`, with the selection as a logical column of `rowData(x)` or
 #'   `colData(x)`.
-#' @seealso [readExpression()]
+#' @seealso [writeSelection()], [readExpression()]
 #' @aliases readSelection,ANY-method readSelection,matrix-method
 #'   readSelection,SummarizedExperiment-method
 #'   readSelection,SingleCellExperiment-method
@@ -267,7 +279,7 @@ readSelection <- function(x, path, name = NULL, axis = NULL,
 #' @param comment Any text. By default, the comment that the selection was read
 #'   with.
 #' @return `NULL`, invisibly.
-#' @seealso [writeExpression()], [writeReport()]
+#' @seealso [readSelection()], [writeExpression()]
 #' @aliases writeSelection,ANY-method writeSelection,matrix-method
 #'   writeSelection,SummarizedExperiment-method
 #'   writeSelection,SingleCellExperiment-method
@@ -285,8 +297,10 @@ writeSelection <- function(x, path, mask, axis = NULL, name = NULL,
 .makeGeneric("writeSelection")
 
 #' @title Write a table that is safe to open in a spreadsheet
-#' @description Text that a spreadsheet would run as a formula, such as `=1+1`
-#'   or `@@SUM(A1)`, gets an apostrophe in front, which [readExpression()] takes
+#' @description Write a table that is safe to open in a spreadsheet.
+#'
+#'   Text that a spreadsheet would run as a formula, such as `=1+1` or
+#'   `@@SUM(A1)`, gets an apostrophe in front, which [readExpression()] takes
 #'   off again. Numbers stay numbers.
 #' @param frame A `data.frame` or `DataFrame`, such as `colData(x)`.
 #' @param path The file: comma-separated if it ends in `.csv`, and else
@@ -295,7 +309,7 @@ writeSelection <- function(x, path, mask, axis = NULL, name = NULL,
 #' @param index Whether to write the row names. By default they are, unless they
 #'   are just row numbers.
 #' @return `NULL`, invisibly.
-#' @seealso [writeExpression()], [writeReport()]
+#' @seealso [writeExpression()], [saveAnalysis()]
 #' @examples
 #' groups <- getGroups(runMinigroups(datasetTissues()))
 #' writeResultTable(groups, tempfile(fileext = ".csv"))

@@ -8,7 +8,7 @@
 #' @return A row for each finding: `id`, `status` (`problem`, `warning`, `ok` or
 #'   `info`), `headline`, `detail`, `samples` (their names, joined by commas),
 #'   `advice` and `question`.
-#' @seealso [runAnalysis()]
+#' @seealso [runAnalysis()], [writeReport()]
 #' @examples
 #' x <- runAnalysis(datasetTissues()[1:100, 1:60], "tissue", n_restarts = 1)
 #' getFindings(x)[c("status", "headline")]
@@ -87,7 +87,7 @@ getFindings <- function(x) {
 #' @param num.threads Number of threads; all cores by default.
 #' @return `x` with each tool's results under its usual names. Its assays are
 #'   unchanged, and transformed values are in a new one.
-#' @seealso [getFindings()]
+#' @seealso [getFindings()], [writeReport()], [saveAnalysis()]
 #' @aliases runAnalysis,ANY-method runAnalysis,matrix-method
 #'   runAnalysis,SummarizedExperiment-method
 #'   runAnalysis,SingleCellExperiment-method runAnalysis,ExpressionSet-method
@@ -120,7 +120,7 @@ runAnalysis <- function(x, label = character(), workflow = NULL, design = NULL,
 #' @param force Replace the file if it exists.
 #' @param ... Named arguments of [runAnalysis()], such as `label`.
 #' @return `x` with all results, invisibly.
-#' @seealso [writeExpression()], [writeSelection()], [writeResultTable()]
+#' @seealso [runAnalysis()], [saveAnalysis()]
 #' @aliases writeReport,ANY-method writeReport,matrix-method
 #'   writeReport,SummarizedExperiment-method
 #'   writeReport,SingleCellExperiment-method writeReport,ExpressionSet-method
@@ -147,7 +147,7 @@ writeReport <- function(x, path = "report.html", force = FALSE, ...) {
 #'   `result.h5ad`, `samples.tsv`, `genes.tsv`, `tables/`, and `figures/` as PNG
 #'   and PDF. Of values that were left on disk, `result.h5ad` holds only those
 #'   of the genes in use.
-#' @seealso [runAnalysis()]
+#' @seealso [runAnalysis()], [writeReport()]
 #' @aliases saveAnalysis,ANY-method saveAnalysis,matrix-method
 #'   saveAnalysis,SummarizedExperiment-method
 #'   saveAnalysis,SingleCellExperiment-method saveAnalysis,ExpressionSet-method

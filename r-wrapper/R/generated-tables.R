@@ -10,8 +10,10 @@
 #'   `n`, `n_classes`, `strength`, `p_value`, `p_adjusted`, `compared`, `note`.
 #' @seealso [runAssociations()], [plotAssociations()]
 #' @examples
-#' x <- runKmeans(datasetLeukemia()[1:300, ], 2)
-#' getAssociations(runAssociations(x, "kmeans", n_permutations = 99))
+#' x <- datasetLeukemia()
+#' x <- runKmeans(x, 3)
+#' x <- runAssociations(x, "kmeans", n_permutations = 99)
+#' head(getAssociations(x)[c("annotation", "strength")], 3)
 #' @export
 getAssociations <- function(x, key = NULL) {
     .value("get.associations", environment())
@@ -30,10 +32,13 @@ getAssociations <- function(x, key = NULL) {
 #'   enriched cluster). The curves add `n_clusters`, `davies_bouldin` and
 #'   `chosen`. The enrichment adds the columns of [runEnrichment()], for each
 #'   cluster and label that overlap.
-#' @seealso [runCompareClusterings()], [runEnrichment()], [plotClusterings()]
+#' @seealso [runCompareClusterings()], [plotClusterings()],
+#'   [plotDaviesBouldin()]
 #' @examples
-#' x <- runTsneMap(datasetTissues(), n_restarts = 1)
-#' getClusterings(runCompareClusterings(x, label = "tissue"))
+#' x <- datasetTissues()
+#' x <- runPcaMap(x)
+#' x <- runCompareClusterings(x, "tissue", basis = "pca_map", methods = "hierarchical")
+#' getClusterings(x)[c("space", "n_clusters", "ari")]
 #' @export
 getClusterings <- function(x, key = NULL, part = "summary") {
     .value("get.clusterings", environment())
@@ -47,9 +52,10 @@ getClusterings <- function(x, key = NULL, part = "summary") {
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param groupby The column with the groups.
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return A row for each group: `group` and `color`, as `#rrggbb`.
-#' @seealso [runAnalysis()], [writeResultTable()]
+#' @seealso [plotMap()]
 #' @examples
 #' getColors(datasetTissues(), "tissue")
 #' @export
@@ -68,10 +74,13 @@ getColors <- function(x, groupby, axis = NULL) {
 #' @return A row for each clustered item: `name`, `cluster` and `confidence`;
 #'   then its cluster at each level, coarsest first, in columns such as
 #'   `level_2` and `level_7`.
-#' @seealso [runConsensus()], [getConsensusLevels()], [getConsensusMatrix()],
-#'   [getConsensusTree()], [plotConsensus()]
+#' @seealso [runConsensus()]
 #' @examples
-#' head(getConsensus(runConsensus(datasetTissues(), n_null = 0)))
+#' # To save time, this takes half of the samples and skips the test against noise.
+#' x <- datasetTissues()
+#' x <- x[, seq(1, ncol(x), 2)]
+#' x <- runConsensus(x, n_null = 0)
+#' head(getConsensus(x)[c("name", "cluster")], 3)
 #' @export
 getConsensus <- function(x, key = NULL) {
     .value("get.consensus", environment())
@@ -89,7 +98,7 @@ getConsensus <- function(x, key = NULL) {
 #'   from 0 to 1; the `stability` of its weakest cluster, of those that the best
 #'   level lacks; whether it `holds`, is the `best` and was `chosen`; and the
 #'   `p_value` of the data as a whole.
-#' @seealso [runConsensus()], [getConsensus()], [plotConsensus()]
+#' @seealso [runConsensus()], [plotConsensus()]
 #' @examples
 #' head(getConsensusLevels(runConsensus(datasetTissues(), n_null = 0)))
 #' @export
@@ -98,15 +107,17 @@ getConsensusLevels <- function(x, key = NULL) {
 }
 
 #' @title Return the share of votes that put each pair of items in one cluster
-#' @description Where items were pooled into landmarks, one item stands for each
-#'   landmark.
+#' @description Return the share of votes that put each pair of items in one
+#'   cluster.
+#'
+#'   Where items were pooled into landmarks, one item stands for each landmark.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param key The name of the stored result, where there are several.
 #' @return A row for each ordered pair: `first`, `second` and `consensus`, in
 #'   the tree's order.
-#' @seealso [runConsensus()], [getConsensus()], [plotConsensus()]
+#' @seealso [plotConsensus()]
 #' @examples
 #' head(getConsensusMatrix(runConsensus(datasetTissues(), n_null = 0)))
 #' @export
@@ -125,7 +136,7 @@ getConsensusMatrix <- function(x, key = NULL) {
 #'   `parent` in the level before (empty in the first), `size`, and `stability`,
 #'   which is the mean Jaccard index with the most similar cluster of each
 #'   round.
-#' @seealso [runConsensus()], [getConsensus()], [plotConsensus()]
+#' @seealso [plotMap()]
 #' @examples
 #' head(getConsensusTree(runConsensus(datasetTissues(), n_null = 0)))
 #' @export
@@ -155,9 +166,13 @@ getConsensusTree <- function(x, key = NULL) {
 #'   values go missing. It counts the replicates in which a gene was `detected`
 #'   and `detected_reference`, with Fisher's test, and marks the genes that are
 #'   `all_or_none`.
-#' @seealso [runContrasts()]
+#' @seealso [runContrasts()], [plotVolcano()]
 #' @examples
-#' head(getContrasts(runContrasts(datasetLeukemia(), "subtype")))
+#' # Which genes differ between liver and kidney? A positive fold change is higher
+#' # in liver.
+#' x <- datasetTissues()
+#' x <- runContrasts(x, c("tissue", "liver", "kidney"))
+#' getContrasts(x, n_top = 3)[c("gene", "log2_fold_change")]
 #' @export
 getContrasts <- function(x, key = NULL, contrast = NULL, n_top = NULL,
     part = "genes") {
@@ -205,11 +220,12 @@ getDendrogram <- function(x, key = NULL) {
 #' @param groupby The column with the groups.
 #' @param basis The map; by default the one on which the groups were found, or
 #'   `"tsne"`.
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return A row for each corner, in drawing order: `group`, `level` (1, which
 #'   encloses all members, to 4), `piece` (a number for each closed line), `x`
 #'   and `y`.
-#' @seealso [runAnalysis()], [writeResultTable()]
+#' @seealso [plotLandscape()]
 #' @examples
 #' head(getDensity(runPcaMap(datasetTissues()), "tissue", "pca_map"))
 #' @export
@@ -229,7 +245,9 @@ getDensity <- function(x, groupby = "dbscan", basis = NULL, axis = NULL) {
 #'   words suggest.
 #' @seealso [runDesign()], [plotDesign()]
 #' @examples
-#' getDesign(runDesign(datasetLeukemia(), "lineage"))
+#' x <- datasetLeukemia()
+#' x <- runDesign(x, formula = "~ sex + lineage")
+#' getDesign(x)[c("column", "role")]
 #' @export
 getDesign <- function(x) {
     .value("get.design", environment())
@@ -247,7 +265,10 @@ getDesign <- function(x) {
 #'   for counting noise alone.
 #' @seealso [runDuplicates()]
 #' @examples
-#' getDuplicates(runDuplicates(datasetTissues()))
+#' # Four of these samples are exact copies of others.
+#' x <- datasetTissues()
+#' x <- runDuplicates(x)
+#' getDuplicates(x)[c("name", "duplicate_of")]
 #' @export
 getDuplicates <- function(x, key = NULL) {
     .value("get.duplicates", environment())
@@ -263,14 +284,17 @@ getDuplicates <- function(x, key = NULL) {
 #' @param groupby The mini-groups; by default those for which the map was made.
 #' @param names Keep only the trees that hold these items. Genes may be named by
 #'   `rowData(x)$symbol`.
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return A row for each edge: `source`, `target`, `group`, `x`, `y`, `x_end`,
 #'   `y_end`, `support` (missing until [runStability()] has run), and `named`,
 #'   the name by which the source was asked for.
-#' @seealso [runStability()]
+#' @seealso [runNeighborMap()], [plotNeighborTrees()]
 #' @examples
-#' x <- runPcaMap(runMinigroups(datasetTissues()))
-#' head(getEdges(x, "pca_map"))
+#' x <- datasetTissues()
+#' x <- runMinigroups(x)
+#' x <- runNeighborMap(x, n_restarts = 1)
+#' head(getEdges(x)[c("source", "target")], 3)
 #' @export
 getEdges <- function(x, basis = "neighbor_map", groupby = NULL, names = NULL,
     axis = NULL) {
@@ -292,8 +316,15 @@ getEdges <- function(x, basis = "neighbor_map", groupby = NULL, names = NULL,
 #'   a diagonal.
 #' @seealso [runEnrichment()], [plotEnrichment()]
 #' @examples
-#' x <- runKmeans(datasetTissues(), 7)
-#' head(getEnrichment(runEnrichment(x, "kmeans", "tissue")))
+#' # Which tissue does each cluster hold?
+#' x <- datasetTissues()
+#' x <- runHierarchical(x, 7)
+#' x <- runEnrichment(x, "hierarchical", "tissue")
+#' head(getEnrichment(x)[c("group", "label", "overlap")], 3)
+#' # Which processes differ between liver and kidney?
+#' x <- runContrasts(x, c("tissue", "liver", "kidney"))
+#' x <- runEnrichment(x, "contrasts", gene_sets = "hallmark")
+#' head(getEnrichment(x, "gene_enrichment")[c("label", "direction")], 1)
 #' @export
 getEnrichment <- function(x, key = NULL, significant = FALSE, n_top = NULL) {
     .value("get.enrichment", environment())
@@ -301,9 +332,11 @@ getEnrichment <- function(x, key = NULL, significant = FALSE, n_top = NULL) {
 
 #' @title Describe each gene cluster by its central genes and the annotations
 #'   that it follows
-#' @description A cluster's profile is the mean of its genes' z-scores. This
-#'   describes, and does not test: [runVarianceExplained()] heeds blocks and
-#'   repeated samples.
+#' @description Describe each gene cluster by its central genes and the
+#'   annotations that it follows.
+#'
+#'   A cluster's profile is the mean of its genes' z-scores. This describes, and
+#'   does not test: [runVarianceExplained()] heeds blocks and repeated samples.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -323,10 +356,14 @@ getEnrichment <- function(x, key = NULL, significant = FALSE, n_top = NULL) {
 #'   the `share` of the profile's variance that this explains, where it is
 #'   `highest`, and those that it `also_follows`; and its most enriched
 #'   `gene_set`, once [runEnrichment()] has run.
-#' @seealso [runConsensus()], [runEnrichment()], [runKmeans()],
-#'   [runSOMMetaclusters()], [runVarianceExplained()]
+#' @seealso [runVarianceExplained()], [plotProfiles()]
 #' @examples
-#' getGeneClusters(runKmeans(datasetTissues(), 4, axis = "genes"))
+#' x <- datasetTissues()
+#' x <- runKmeans(x, 4)
+#' table(x$tissue, x$kmeans)
+#' # The same tool clusters genes.
+#' x <- runKmeans(x, 3, axis = "genes")
+#' getGeneClusters(x)[c("cluster", "size", "highest")]
 #' @export
 getGeneClusters <- function(x, genes = NULL, annotations = NULL, n_central = 5,
     assay.type = NULL, subset_col = NULL) {
@@ -339,12 +376,15 @@ getGeneClusters <- function(x, genes = NULL, annotations = NULL, n_central = 5,
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param groupby The column with the groups.
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return A row for each item, sorted by group with the unassigned last:
 #'   `group`, `name`.
-#' @seealso [runAnalysis()], [writeResultTable()]
+#' @seealso [runKmeans()], [runMinigroups()]
 #' @examples
-#' head(getGroups(runMinigroups(datasetTissues())))
+#' x <- datasetLeukemia()
+#' x <- runMinigroups(x)
+#' head(getGroups(x), 3)
 #' @export
 getGroups <- function(x, groupby = "minigroup", axis = NULL) {
     .value("get.groups", environment())
@@ -400,7 +440,12 @@ getHeatmap <- function(x, genes = NULL, groupby = NULL, annotations = NULL,
 #'   for each sample: `name`, `hidden_1`, `hidden_2`, ...
 #' @seealso [runHiddenFactors()], [plotHiddenFactors()]
 #' @examples
-#' getHiddenFactors(runHiddenFactors(datasetLeukemia(), "lineage"))
+#' x <- datasetLeukemia()
+#' x <- runHiddenFactors(x, "lineage")
+#' head(getHiddenFactors(x)[c("factor", "share")], 2)
+#' # To allow for the first factor in later tests, add it to the design.
+#' x$hidden_1 <- getHiddenFactors(x, part = "items")$hidden_1
+#' x <- runDesign(x, formula = "~ hidden_1 + lineage")
 #' @export
 getHiddenFactors <- function(x, key = NULL, part = "factors") {
     .value("get.hidden_factors", environment())
@@ -413,9 +458,10 @@ getHiddenFactors <- function(x, key = NULL, part = "factors") {
 #'   data frame, with the genes in rows.
 #' @param basis The name of a map, such as `"tsne"` for `reducedDim(x, "tsne")`.
 #' @param groupby The column with the groups.
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return A row for each corner, in drawing order: `group`, `name`, `x`, `y`.
-#' @seealso [runAnalysis()], [writeResultTable()]
+#' @seealso [plotMap()]
 #' @examples
 #' head(getHulls(runPcaMap(datasetTissues()), "pca_map", "tissue"))
 #' @export
@@ -431,11 +477,11 @@ getHulls <- function(x, basis, groupby, axis = NULL) {
 #' @param basis The name of a map, such as `"tsne"` for `reducedDim(x, "tsne")`.
 #' @param color An annotation column, or a gene's id or symbol (a sample's name,
 #'   on a gene map).
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return A row for each mapped item: `name`, `x`, `y`, and `value` if `color`
 #'   is given. Genes that have symbols also get `symbol`.
-#' @seealso [runMapQuality()], [getMapCaveat()], [getMapQuality()], [plotMap()],
-#'   [plotMapQuality()]
+#' @seealso [plotMap()]
 #' @examples
 #' head(getMap(runPcaMap(datasetTissues()), "pca_map", "tissue"))
 #' @export
@@ -449,10 +495,11 @@ getMap <- function(x, basis = "tsne", color = NULL, axis = NULL) {
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
 #' @param basis The name of a map, such as `"tsne"` for `reducedDim(x, "tsne")`.
-#' @param axis `"samples"` analyses the samples and `"genes"` the genes.
+#' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
+#'   page calls whichever are analysed the "items".
 #' @return The sentence that plots print under such a map; empty for any other
 #'   map.
-#' @seealso [getMap()], [plotMap()]
+#' @seealso [plotMap()]
 #' @examples
 #' x <- runSelectDifferential(datasetTissues(), "tissue", n_top = 50)
 #' getMapCaveat(runPcaMap(x, subset_row = "differential"), "pca_map")
@@ -471,9 +518,12 @@ getMapCaveat <- function(x, basis = "tsne", axis = NULL) {
 #' @return For `"items"`: `name`, `x`, `y`, `trustworthiness`, `continuity`,
 #'   `neighbor_recall`, `p_value`, `unreliable`. For `"summary"`: one row with
 #'   `basis` and the whole map's scores.
-#' @seealso [runMapQuality()], [getMap()], [plotMap()], [plotMapQuality()]
+#' @seealso [runMapQuality()], [plotMapQuality()]
 #' @examples
-#' head(getMapQuality(runMapQuality(runPcaMap(datasetTissues()), "pca_map")))
+#' x <- datasetTissues()
+#' x <- runPcaMap(x)
+#' x <- runMapQuality(x, "pca_map")
+#' getMapQuality(x, part = "summary")[c("trustworthiness", "neighbor_recall")]
 #' @export
 getMapQuality <- function(x, key = NULL, part = "items") {
     .value("get.map_quality", environment())
@@ -495,7 +545,9 @@ getMapQuality <- function(x, key = NULL, part = "items") {
 #'   circular. `is_marker` marks up to 200 of the group's clearly raised genes.
 #' @seealso [runMarkers()], [plotMarkers()]
 #' @examples
-#' getMarkers(runMarkers(datasetTissues(), "tissue"), groups = "liver", n_top = 5)
+#' x <- datasetTissues()
+#' x <- runMarkers(x, "tissue")
+#' getMarkers(x, groups = "liver", n_top = 3)[c("gene", "log2_fold_change")]
 #' @export
 getMarkers <- function(x, key = NULL, groups = NULL, n_top = NULL) {
     .value("get.markers", environment())
@@ -522,9 +574,11 @@ getMarkers <- function(x, key = NULL, groups = NULL, n_top = NULL) {
 #'   sample of either label (`distance_own`, `distance_suggested`).
 #' @seealso [runOutliers()], [plotOutliers()]
 #' @examples
+#' # A cerebellum is given the wrong label, and is found.
 #' x <- datasetTissues()
-#' x$tissue[1] <- "liver"
-#' head(getOutliers(runOutliers(x, "tissue")))
+#' SummarizedExperiment::colData(x)["cerebellum_1", "tissue"] <- "liver"
+#' x <- runOutliers(x, "tissue")
+#' head(getOutliers(x)[c("name", "label", "suggested")], 1)
 #' @export
 getOutliers <- function(x, key = NULL, part = "flagged") {
     .value("get.outliers", environment())
@@ -552,7 +606,7 @@ getOutliers <- function(x, key = NULL, part = "flagged") {
 #'   if asked for. The scree has `component` and `share`. The loadings have
 #'   `component`, `gene`, `symbol` and `loading`, each component's largest in
 #'   size first.
-#' @seealso [runPcaMap()], [plotPca()]
+#' @seealso [plotPca()]
 #' @examples
 #' head(getPca(datasetTissues(), "tissue"))
 #' @export
@@ -564,8 +618,11 @@ getPca <- function(x, color = NULL, shape = NULL, components = c(1, 2),
 
 #' @title Return the profiles of gene clusters or of single genes, averaged over
 #'   replicates
-#' @description A cluster's profile is the mean of its genes' z-scores; a single
-#'   gene keeps its values.
+#' @description Return the profiles of gene clusters or of single genes,
+#'   averaged over replicates.
+#'
+#'   A cluster's profile is the mean of its genes' z-scores; a single gene keeps
+#'   its values.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -608,9 +665,13 @@ getProfiles <- function(x, genes = NULL, time = NULL, groupby = NULL,
 #'   and `confidence`.
 #' @seealso [runProject()], [plotProjection()]
 #' @examples
+#' # The first three samples play the part of new ones.
 #' x <- datasetTissues()
-#' reference <- runTsneMap(x[, -(1:5)], n_restarts = 1)
-#' getProjection(runProject(x[, 1:5], reference))
+#' new <- x[, 1:3]
+#' reference <- x[, -(1:3)]
+#' reference <- runPcaMap(reference)
+#' new <- runProject(new, reference, basis = "pca_map", labels = "tissue")
+#' getProjection(new)[c("name", "value")]
 #' @export
 getProjection <- function(x, key = NULL, label = NULL) {
     .value("get.projection", environment())
@@ -630,8 +691,10 @@ getProjection <- function(x, key = NULL, label = NULL) {
 #'   among them.
 #' @seealso [runPurity()], [plotPurity()]
 #' @examples
-#' x <- runKmeans(datasetTissues(), 7)
-#' getPurity(runPurity(x, "kmeans", "tissue", n_permutations = 99))
+#' x <- datasetLeukemia()
+#' x <- runMinigroups(x)
+#' x <- runPurity(x, "minigroup", "lineage", n_permutations = 99)
+#' getPurity(x, part = "summary")[c("misjudged", "n_judged", "p_value")]
 #' @export
 getPurity <- function(x, key = NULL, part = "groups") {
     .value("get.purity", environment())
@@ -649,10 +712,11 @@ getPurity <- function(x, key = NULL, part = "groups") {
 #'   cluster). The enrichment adds the columns of [runEnrichment()], for each
 #'   cluster and label that overlap. `"labels"` keeps, for every label, only its
 #'   most enriched cluster.
-#' @seealso [runEnrichment()], [runFilterRobustness()], [plotRobustness()]
+#' @seealso [runFilterRobustness()], [plotRobustness()]
 #' @examples
-#' x <- runFilterRobustness(datasetTissues(), "tissue", cutoffs = 6, n_restarts = 1)
-#' getRobustness(x, part = "labels")
+#' x <- datasetTissues()
+#' x <- runFilterRobustness(x, "tissue", cutoffs = c(6, 7), n_restarts = 1)
+#' getRobustness(x)[c("cutoff", "n_genes")]
 #' @export
 getRobustness <- function(x, key = NULL, part = "summary") {
     .value("get.robustness", environment())
@@ -677,7 +741,7 @@ getRobustness <- function(x, key = NULL, part = "summary") {
 #' @return The cells have `row` and `column` (from 1, at the top left), `sample`
 #'   (the row's), `other` and `distance`. The annotations and the tree, which
 #'   both sides share, are as in [getHeatmap()].
-#' @seealso [getHeatmap()], [plotSampleDistances()], [calculateDistances()]
+#' @seealso [plotSampleDistances()]
 #' @examples
 #' head(getSampleDistances(datasetTissues()[, 1:20]))
 #' @export
@@ -714,7 +778,9 @@ getSampleDistances <- function(x, annotations = NULL, metric = "euclidean",
 #'   levels `xist` and `y`. A measure that does not apply is missing.
 #' @seealso [runSampleQC()], [plotSampleQC()]
 #' @examples
-#' head(getSampleQC(runSampleQC(datasetTissues(), "tissue")))
+#' x <- datasetTissues()
+#' x <- runSampleQC(x, "tissue")
+#' table(getSampleQC(x)$flag)
 #' @export
 getSampleQC <- function(x, key = NULL, part = "samples") {
     .value("get.sample_qc", environment())
@@ -729,7 +795,9 @@ getSampleQC <- function(x, key = NULL, part = "samples") {
 #' @return A row for each scaling.
 #' @seealso [runCompareScalings()]
 #' @examples
-#' getScalings(runCompareScalings(datasetTissues(), "tissue"))
+#' x <- datasetTissues()
+#' x <- runCompareScalings(x, "tissue")
+#' getScalings(x)[c("scale", "pearson_groups", "euclidean_groups", "ari")]
 #' @export
 getScalings <- function(x, key = NULL) {
     .value("get.scalings", environment())
@@ -737,8 +805,11 @@ getScalings <- function(x, key = NULL) {
 
 #' @title List the genes whose values correlate best with one gene's, across the
 #'   samples
-#' @description Use it on a log scale. A gene counts only if it has values in
-#'   half of the samples that have one for `gene`.
+#' @description List the genes whose values correlate best with one gene's,
+#'   across the samples.
+#'
+#'   Use it on a log scale. A gene counts only if it has values in half of the
+#'   samples that have one for `gene`.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -754,7 +825,7 @@ getScalings <- function(x, key = NULL) {
 #' @param subset_row The genes to use: a logical vector, positions, names, or
 #'   the name of a logical column of `rowData(x)`.
 #' @return `gene`, `symbol` and Pearson's `correlation`, the strongest first.
-#' @seealso [runAnalysis()], [writeResultTable()]
+#' @seealso [plotMap()]
 #' @examples
 #' x <- datasetTissues()
 #' getSimilarGenes(x, rownames(x)[1], 5)
@@ -777,7 +848,7 @@ getSimilarGenes <- function(x, gene, n = 20, opposite = FALSE,
 #'   a row for each label in a node, with its `count` and its `share` of the
 #'   node; items without a label have a missing `value`, and an empty node has
 #'   one row with a count of 0.
-#' @seealso [runSOM()], [plotSOMAnnotation()]
+#' @seealso [plotSOMAnnotation()]
 #' @examples
 #' x <- runSOM(datasetTissues(), grid = c(3, 2), axis = "samples")
 #' getSOMAnnotation(x, "tissue")
@@ -796,9 +867,11 @@ getSOMAnnotation <- function(x, color, key = NULL) {
 #'   the `shape` of its cell, its `size`, its members' mean `score`, its mean
 #'   distance to the nodes beside it (`u_distance`), and its `metacluster`,
 #'   missing until [runSOMMetaclusters()] has run.
-#' @seealso [runSOM()], [runSOMMetaclusters()]
+#' @seealso [runSOM()], [plotSOMCounts()], [plotSOMUmatrix()]
 #' @examples
-#' getSOMCells(runSOM(datasetTissues(), grid = c(3, 2)))
+#' x <- datasetTissues()
+#' x <- runSOM(x, grid = c(3, 2))
+#' head(getSOMCells(x)[c("node", "row", "col", "size")], 3)
 #' @export
 getSOMCells <- function(x, key = NULL) {
     .value("get.som_cells", environment())
@@ -806,9 +879,12 @@ getSOMCells <- function(x, key = NULL) {
 
 #' @title Return each sample's or group's portrait: the level of every node of a
 #'   gene map in it
-#' @description A level is the node's value in the sample, less its mean over
-#'   the samples that trained the map. A group's portrait is the mean of its
-#'   samples' portraits.
+#' @description Return each sample's or group's portrait: the level of every
+#'   node of a gene map in it.
+#'
+#'   A level is the node's value in the sample, less its mean over the samples
+#'   that trained the map. A group's portrait is the mean of its samples'
+#'   portraits.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -818,7 +894,7 @@ getSOMCells <- function(x, key = NULL) {
 #' @param names The samples or groups to portray, in this order; by default all.
 #' @return A row for each portrait and node: `portrait`, `n_samples`, `node`,
 #'   `x`, `y`, `shape` and `value`.
-#' @seealso [runSOM()], [plotSOMPortraits()]
+#' @seealso [plotSOMPortraits()]
 #' @examples
 #' head(getSOMPortraits(runSOM(datasetTissues(), grid = c(3, 2)), "tissue"))
 #' @export
@@ -827,10 +903,12 @@ getSOMPortraits <- function(x, groupby = NULL, key = NULL, names = NULL) {
 }
 
 #' @title Return the mean profile of each node's members, and their spread
-#' @description The profiles are those that the map compares: scaled,
-#'   standardised under a correlation, and turned to the node's side under an
-#'   `abs_` distance. They come from the data as they are now, so they follow
-#'   any subsetting.
+#' @description Return the mean profile of each node's members, and their
+#'   spread.
+#'
+#'   The profiles are those that the map compares: scaled, standardised under a
+#'   correlation, and turned to the node's side under an `abs_` distance. They
+#'   come from the data as they are now, so they follow any subsetting.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -842,7 +920,7 @@ getSOMPortraits <- function(x, groupby = NULL, key = NULL, names = NULL) {
 #'   `feature` (and its `symbol`, if genes have any), its `position` from 1,
 #'   `mean` and `sd`. With `time`, a row for each node, `group` and `time` or
 #'   `stage`, whose `sd` is that of the node's mean over `n_samples` replicates.
-#' @seealso [runSOM()], [plotSOMProfiles()]
+#' @seealso [plotSOMProfiles()]
 #' @examples
 #' head(getSOMProfiles(runSOM(datasetTissues(), grid = c(3, 2))))
 #' @export
@@ -859,7 +937,7 @@ getSOMProfiles <- function(x, key = NULL, time = NULL, groupby = NULL) {
 #' @return A row for each `epoch`: the mean distance from item to winning node
 #'   (`error`), the `radius`, and the `learning_rate`, which batch training
 #'   lacks.
-#' @seealso [runSOM()], [plotSOMTraining()]
+#' @seealso [plotSOMTraining()]
 #' @examples
 #' head(getSOMTraining(runSOM(datasetTissues(), grid = c(3, 2))))
 #' @export
@@ -880,7 +958,10 @@ getSOMTraining <- function(x, key = NULL) {
 #'   `ari`.
 #' @seealso [runStability()], [plotStability()]
 #' @examples
-#' getStability(runStability(runKmeans(datasetTissues(), 3), "kmeans"))
+#' x <- datasetTissues()
+#' x <- runKmeans(x, 3)
+#' x <- runStability(x, "kmeans", n_resamples = 10)
+#' getStability(x)[c("group", "size", "support")]
 #' @export
 getStability <- function(x, key = NULL, part = "groups") {
     .value("get.stability", environment())
@@ -921,7 +1002,7 @@ getSurvival <- function(x, key = NULL, part = "groups") {
 #'   given to the tool.
 #' @return A row for each grouping and setting, with `chosen` marking each
 #'   grouping's best map.
-#' @seealso [runSGI()], [runSSP()], [plotSweep()]
+#' @seealso [runSSP()], [runSGI()], [plotSweep()]
 #' @examples
 #' getSweep(runSSP(datasetTissues(), "tissue", perplexities = c(5, 20)))
 #' @export
@@ -973,7 +1054,9 @@ getTanglegram <- function(x, color = NULL, key = NULL) {
 #'   that was left out.
 #' @seealso [runVarianceExplained()], [plotVarianceExplained()]
 #' @examples
-#' getVarianceShares(runVarianceExplained(datasetTissues(), "tissue"))
+#' x <- datasetLeukemia()
+#' x <- runVarianceExplained(x, c("lineage", "sex"), n_permutations = 99)
+#' getVarianceShares(x)[c("annotation", "share")]
 #' @export
 getVarianceShares <- function(x, key = NULL, part = "table") {
     .value("get.variance_explained", environment())

@@ -24,5 +24,5 @@ x <- datasetTissues()
 unlist(calculateAgreement(x$tissue, calculateKmeans(x, 7)))
 }
 \seealso{
-\code{\link[=runMinigroups]{runMinigroups()}}, \code{\link[=runSSP]{runSSP()}}
+\code{\link[=runPurity]{runPurity()}}, \code{\link[=runCompareScalings]{runCompareScalings()}}
 }

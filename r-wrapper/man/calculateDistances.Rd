@@ -52,5 +52,5 @@ Each pair is compared on the values that both have.
 calculateDistances(datasetTissues()[, 1:4], metric = "spearman")
 }
 \seealso{
-\code{\link[=runMinigroups]{runMinigroups()}}, \code{\link[=runSSP]{runSSP()}}
+\code{\link[=plotSampleDistances]{plotSampleDistances()}}, \code{\link[=runMinigroups]{runMinigroups()}}
 }

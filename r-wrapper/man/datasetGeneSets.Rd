@@ -19,12 +19,15 @@ A row for each member of a set: \code{source} is the set, and \code{target} the
 gene's symbol.
 }
 \description{
-The sets are human. For other organisms they hold the
-orthologues on which at least three databases agree, from babelgene 22.9.
+Load a collection of gene sets from MSigDB 7.5.1, which is under
+CC BY 4.0.
+
+The sets are human. For other organisms they hold the orthologues on which
+at least three databases agree, from babelgene 22.9.
 }
 \examples{
 head(datasetGeneSets("hallmark", "mouse"))
 }
 \seealso{
-\code{\link[=readExpression]{readExpression()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=readGMT]{readGMT()}}
 }

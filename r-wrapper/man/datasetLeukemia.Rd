@@ -16,13 +16,16 @@ Probes x samples. \code{colData} holds the study's \code{lineage} (B or T),
 \code{stage}, \code{subtype} (the molecular lesion), \code{sex}, \code{age} and \code{remission}.
 }
 \description{
-The values are log2 intensities (RMA) from Affymetrix HG-U95Av2
-arrays, published by Chiaretti et al. 2004, \emph{Blood} 103(7). They come from
+Load 128 acute lymphoblastic leukaemias, on their 3,000 most
+variable probes.
+
+The values are log2 intensities (RMA) from Affymetrix HG-U95Av2 arrays,
+published by Chiaretti et al. 2004, \emph{Blood} 103(7). They come from
 Bioconductor's \code{ALL} package, under the Artistic License 2.0.
 }
 \examples{
 table(datasetLeukemia()$lineage)
 }
 \seealso{
-\code{\link[=readExpression]{readExpression()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=datasetTissues]{datasetTissues()}}, \code{\link[=datasetGeo]{datasetGeo()}}
 }

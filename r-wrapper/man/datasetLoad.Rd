@@ -28,5 +28,5 @@ writeLines(c("gene,a,b,c", "TP53,1.5,2,3", "EGFR,4,5,6"), path)
 datasetLoad(path)
 }
 \seealso{
-\code{\link[=readExpression]{readExpression()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=readExpression]{readExpression()}}, \code{\link[=datasetGeo]{datasetGeo()}}
 }

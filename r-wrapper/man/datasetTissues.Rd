@@ -14,13 +14,15 @@ datasetTissues(as = "SingleCellExperiment")
 Genes x samples, with \code{colData(x)$tissue}. Genes are named by symbol.
 }
 \description{
-The values are log2 microarray intensities. Four samples are
-exact copies of others, as in the source: \code{tissue_gene_expression} in the R
-package \code{dslabs}, by Irizarry and Gill, under the Artistic License 2.0.
+Load 189 samples of seven human tissues, on 500 genes.
+
+The values are log2 microarray intensities. Four samples are exact copies
+of others, as in the source: \code{tissue_gene_expression} in the R package
+\code{dslabs}, by Irizarry and Gill, under the Artistic License 2.0.
 }
 \examples{
 datasetTissues(as = "ExpressionSet")
 }
 \seealso{
-\code{\link[=readExpression]{readExpression()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=datasetLeukemia]{datasetLeukemia()}}, \code{\link[=datasetGeo]{datasetGeo()}}
 }

@@ -21,8 +21,10 @@ A row for each annotation, strongest first: \code{annotation}, \code{kind},
 Return the table of \code{\link[=runAssociations]{runAssociations()}}.
 }
 \examples{
-x <- runKmeans(datasetLeukemia()[1:300, ], 2)
-getAssociations(runAssociations(x, "kmeans", n_permutations = 99))
+x <- datasetLeukemia()
+x <- runKmeans(x, 3)
+x <- runAssociations(x, "kmeans", n_permutations = 99)
+head(getAssociations(x)[c("annotation", "strength")], 3)
 }
 \seealso{
 \code{\link[=runAssociations]{runAssociations()}}, \code{\link[=plotAssociations]{plotAssociations()}}

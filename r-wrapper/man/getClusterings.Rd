@@ -27,9 +27,12 @@ cluster and label that overlap.
 Return the results of \code{\link[=runCompareClusterings]{runCompareClusterings()}}.
 }
 \examples{
-x <- runTsneMap(datasetTissues(), n_restarts = 1)
-getClusterings(runCompareClusterings(x, label = "tissue"))
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runCompareClusterings(x, "tissue", basis = "pca_map", methods = "hierarchical")
+getClusterings(x)[c("space", "n_clusters", "ari")]
 }
 \seealso{
-\code{\link[=runCompareClusterings]{runCompareClusterings()}}, \code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=plotClusterings]{plotClusterings()}}
+\code{\link[=runCompareClusterings]{runCompareClusterings()}}, \code{\link[=plotClusterings]{plotClusterings()}},
+\code{\link[=plotDaviesBouldin]{plotDaviesBouldin()}}
 }

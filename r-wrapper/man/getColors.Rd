@@ -14,7 +14,8 @@ data frame, with the genes in rows.}
 
 \item{groupby}{The column with the groups.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A row for each group: \code{group} and \code{color}, as \verb{#rrggbb}.
@@ -27,5 +28,5 @@ or else the default.
 getColors(datasetTissues(), "tissue")
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeResultTable]{writeResultTable()}}
+\code{\link[=plotMap]{plotMap()}}
 }

@@ -24,9 +24,12 @@ Return each item's cluster from \code{\link[=runConsensus]{runConsensus()}}, at 
 that holds.
 }
 \examples{
-head(getConsensus(runConsensus(datasetTissues(), n_null = 0)))
+# To save time, this takes half of the samples and skips the test against noise.
+x <- datasetTissues()
+x <- x[, seq(1, ncol(x), 2)]
+x <- runConsensus(x, n_null = 0)
+head(getConsensus(x)[c("name", "cluster")], 3)
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getConsensusLevels]{getConsensusLevels()}}, \code{\link[=getConsensusMatrix]{getConsensusMatrix()}},
-\code{\link[=getConsensusTree]{getConsensusTree()}}, \code{\link[=plotConsensus]{plotConsensus()}}
+\code{\link[=runConsensus]{runConsensus()}}
 }

@@ -28,5 +28,5 @@ Return the scores of each number of clusters that
 head(getConsensusLevels(runConsensus(datasetTissues(), n_null = 0)))
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getConsensus]{getConsensus()}}, \code{\link[=plotConsensus]{plotConsensus()}}
+\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=plotConsensus]{plotConsensus()}}
 }

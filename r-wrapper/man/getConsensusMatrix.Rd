@@ -18,12 +18,14 @@ A row for each ordered pair: \code{first}, \code{second} and \code{consensus}, i
 the tree's order.
 }
 \description{
-Where items were pooled into landmarks, one item stands for each
-landmark.
+Return the share of votes that put each pair of items in one
+cluster.
+
+Where items were pooled into landmarks, one item stands for each landmark.
 }
 \examples{
 head(getConsensusMatrix(runConsensus(datasetTissues(), n_null = 0)))
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getConsensus]{getConsensus()}}, \code{\link[=plotConsensus]{plotConsensus()}}
+\code{\link[=plotConsensus]{plotConsensus()}}
 }

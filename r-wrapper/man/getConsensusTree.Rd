@@ -27,5 +27,5 @@ other.
 head(getConsensusTree(runConsensus(datasetTissues(), n_null = 0)))
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getConsensus]{getConsensus()}}, \code{\link[=plotConsensus]{plotConsensus()}}
+\code{\link[=plotMap]{plotMap()}}
 }

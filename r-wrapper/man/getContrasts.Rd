@@ -38,8 +38,12 @@ Return the tests of \code{\link[=runContrasts]{runContrasts()}}, each contrast's
 p-value first.
 }
 \examples{
-head(getContrasts(runContrasts(datasetLeukemia(), "subtype")))
+# Which genes differ between liver and kidney? A positive fold change is higher
+# in liver.
+x <- datasetTissues()
+x <- runContrasts(x, c("tissue", "liver", "kidney"))
+getContrasts(x, n_top = 3)[c("gene", "log2_fold_change")]
 }
 \seealso{
-\code{\link[=runContrasts]{runContrasts()}}
+\code{\link[=runContrasts]{runContrasts()}}, \code{\link[=plotVolcano]{plotVolcano()}}
 }

@@ -16,7 +16,8 @@ data frame, with the genes in rows.}
 \item{basis}{The map; by default the one on which the groups were found, or
 \code{"tsne"}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A row for each corner, in drawing order: \code{group}, \code{level} (1, which
@@ -30,5 +31,5 @@ Return smooth density contours around each group on a map.
 head(getDensity(runPcaMap(datasetTissues()), "tissue", "pca_map"))
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeResultTable]{writeResultTable()}}
+\code{\link[=plotLandscape]{plotLandscape()}}
 }

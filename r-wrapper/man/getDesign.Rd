@@ -22,7 +22,9 @@ Return the role that \code{\link[=runDesign]{runDesign()}} gave each column of
 \code{colData}.
 }
 \examples{
-getDesign(runDesign(datasetLeukemia(), "lineage"))
+x <- datasetLeukemia()
+x <- runDesign(x, formula = "~ sex + lineage")
+getDesign(x)[c("column", "role")]
 }
 \seealso{
 \code{\link[=runDesign]{runDesign()}}, \code{\link[=plotDesign]{plotDesign()}}

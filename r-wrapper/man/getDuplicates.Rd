@@ -22,7 +22,10 @@ for counting noise alone.
 Return the copies that \code{\link[=runDuplicates]{runDuplicates()}} found.
 }
 \examples{
-getDuplicates(runDuplicates(datasetTissues()))
+# Four of these samples are exact copies of others.
+x <- datasetTissues()
+x <- runDuplicates(x)
+getDuplicates(x)[c("name", "duplicate_of")]
 }
 \seealso{
 \code{\link[=runDuplicates]{runDuplicates()}}

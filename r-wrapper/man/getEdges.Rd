@@ -18,7 +18,8 @@ data frame, with the genes in rows.}
 \item{names}{Keep only the trees that hold these items. Genes may be named by
 \code{rowData(x)$symbol}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A row for each edge: \code{source}, \code{target}, \code{group}, \code{x}, \code{y}, \code{x_end},
@@ -30,9 +31,11 @@ Return the line from each item to its nearest neighbour, on a
 map.
 }
 \examples{
-x <- runPcaMap(runMinigroups(datasetTissues()))
-head(getEdges(x, "pca_map"))
+x <- datasetTissues()
+x <- runMinigroups(x)
+x <- runNeighborMap(x, n_restarts = 1)
+head(getEdges(x)[c("source", "target")], 3)
 }
 \seealso{
-\code{\link[=runStability]{runStability()}}
+\code{\link[=runNeighborMap]{runNeighborMap()}}, \code{\link[=plotNeighborTrees]{plotNeighborTrees()}}
 }

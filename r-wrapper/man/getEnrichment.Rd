@@ -28,8 +28,15 @@ a diagonal.
 Return the tests of \code{\link[=runEnrichment]{runEnrichment()}}, strongest first.
 }
 \examples{
-x <- runKmeans(datasetTissues(), 7)
-head(getEnrichment(runEnrichment(x, "kmeans", "tissue")))
+# Which tissue does each cluster hold?
+x <- datasetTissues()
+x <- runHierarchical(x, 7)
+x <- runEnrichment(x, "hierarchical", "tissue")
+head(getEnrichment(x)[c("group", "label", "overlap")], 3)
+# Which processes differ between liver and kidney?
+x <- runContrasts(x, c("tissue", "liver", "kidney"))
+x <- runEnrichment(x, "contrasts", gene_sets = "hallmark")
+head(getEnrichment(x, "gene_enrichment")[c("label", "direction")], 1)
 }
 \seealso{
 \code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=plotEnrichment]{plotEnrichment()}}

@@ -24,5 +24,5 @@ x <- runAnalysis(datasetTissues()[1:100, 1:60], "tissue", n_restarts = 1)
 getFindings(x)[c("status", "headline")]
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeReport]{writeReport()}}
 }

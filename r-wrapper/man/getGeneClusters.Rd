@@ -43,14 +43,20 @@ the \code{share} of the profile's variance that this explains, where it is
 \code{gene_set}, once \code{\link[=runEnrichment]{runEnrichment()}} has run.
 }
 \description{
-A cluster's profile is the mean of its genes' z-scores. This
-describes, and does not test: \code{\link[=runVarianceExplained]{runVarianceExplained()}} heeds blocks and
-repeated samples.
+Describe each gene cluster by its central genes and the
+annotations that it follows.
+
+A cluster's profile is the mean of its genes' z-scores. This describes, and
+does not test: \code{\link[=runVarianceExplained]{runVarianceExplained()}} heeds blocks and repeated samples.
 }
 \examples{
-getGeneClusters(runKmeans(datasetTissues(), 4, axis = "genes"))
+x <- datasetTissues()
+x <- runKmeans(x, 4)
+table(x$tissue, x$kmeans)
+# The same tool clusters genes.
+x <- runKmeans(x, 3, axis = "genes")
+getGeneClusters(x)[c("cluster", "size", "highest")]
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=runKmeans]{runKmeans()}},
-\code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}, \code{\link[=runVarianceExplained]{runVarianceExplained()}}
+\code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=plotProfiles]{plotProfiles()}}
 }

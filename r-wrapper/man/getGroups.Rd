@@ -13,7 +13,8 @@ data frame, with the genes in rows.}
 
 \item{groupby}{The column with the groups.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A row for each item, sorted by group with the unassigned last:
@@ -23,8 +24,10 @@ A row for each item, sorted by group with the unassigned last:
 List the members of each group.
 }
 \examples{
-head(getGroups(runMinigroups(datasetTissues())))
+x <- datasetLeukemia()
+x <- runMinigroups(x)
+head(getGroups(x), 3)
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeResultTable]{writeResultTable()}}
+\code{\link[=runKmeans]{runKmeans()}}, \code{\link[=runMinigroups]{runMinigroups()}}
 }

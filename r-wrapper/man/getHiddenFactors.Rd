@@ -27,7 +27,12 @@ for each sample: \code{name}, \code{hidden_1}, \code{hidden_2}, ...
 Return the results of \code{\link[=runHiddenFactors]{runHiddenFactors()}}.
 }
 \examples{
-getHiddenFactors(runHiddenFactors(datasetLeukemia(), "lineage"))
+x <- datasetLeukemia()
+x <- runHiddenFactors(x, "lineage")
+head(getHiddenFactors(x)[c("factor", "share")], 2)
+# To allow for the first factor in later tests, add it to the design.
+x$hidden_1 <- getHiddenFactors(x, part = "items")$hidden_1
+x <- runDesign(x, formula = "~ hidden_1 + lineage")
 }
 \seealso{
 \code{\link[=runHiddenFactors]{runHiddenFactors()}}, \code{\link[=plotHiddenFactors]{plotHiddenFactors()}}

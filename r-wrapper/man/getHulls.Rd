@@ -15,7 +15,8 @@ data frame, with the genes in rows.}
 
 \item{groupby}{The column with the groups.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A row for each corner, in drawing order: \code{group}, \code{name}, \code{x}, \code{y}.
@@ -27,5 +28,5 @@ Return the corners of each group's convex hull on a map.
 head(getHulls(runPcaMap(datasetTissues()), "pca_map", "tissue"))
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeResultTable]{writeResultTable()}}
+\code{\link[=plotMap]{plotMap()}}
 }

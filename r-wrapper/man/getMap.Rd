@@ -16,7 +16,8 @@ data frame, with the genes in rows.}
 \item{color}{An annotation column, or a gene's id or symbol (a sample's name,
 on a gene map).}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A row for each mapped item: \code{name}, \code{x}, \code{y}, and \code{value} if \code{color}
@@ -29,6 +30,5 @@ Return the points of a map.
 head(getMap(runPcaMap(datasetTissues()), "pca_map", "tissue"))
 }
 \seealso{
-\code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=getMapCaveat]{getMapCaveat()}}, \code{\link[=getMapQuality]{getMapQuality()}}, \code{\link[=plotMap]{plotMap()}},
-\code{\link[=plotMapQuality]{plotMapQuality()}}
+\code{\link[=plotMap]{plotMap()}}
 }

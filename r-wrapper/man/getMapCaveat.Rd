@@ -13,7 +13,8 @@ data frame, with the genes in rows.}
 
 \item{basis}{The name of a map, such as \code{"tsne"} for \code{reducedDim(x, "tsne")}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 The sentence that plots print under such a map; empty for any other
@@ -27,5 +28,5 @@ x <- runSelectDifferential(datasetTissues(), "tissue", n_top = 50)
 getMapCaveat(runPcaMap(x, subset_row = "differential"), "pca_map")
 }
 \seealso{
-\code{\link[=getMap]{getMap()}}, \code{\link[=plotMap]{plotMap()}}
+\code{\link[=plotMap]{plotMap()}}
 }

@@ -24,8 +24,11 @@ For \code{"items"}: \code{name}, \code{x}, \code{y}, \code{trustworthiness}, \co
 Return the results of \code{\link[=runMapQuality]{runMapQuality()}}.
 }
 \examples{
-head(getMapQuality(runMapQuality(runPcaMap(datasetTissues()), "pca_map")))
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runMapQuality(x, "pca_map")
+getMapQuality(x, part = "summary")[c("trustworthiness", "neighbor_recall")]
 }
 \seealso{
-\code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=getMap]{getMap()}}, \code{\link[=plotMap]{plotMap()}}, \code{\link[=plotMapQuality]{plotMapQuality()}}
+\code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=plotMapQuality]{plotMapQuality()}}
 }

@@ -29,7 +29,9 @@ circular. \code{is_marker} marks up to 200 of the group's clearly raised genes.
 Return the genes of \code{\link[=runMarkers]{runMarkers()}}, each group's best first.
 }
 \examples{
-getMarkers(runMarkers(datasetTissues(), "tissue"), groups = "liver", n_top = 5)
+x <- datasetTissues()
+x <- runMarkers(x, "tissue")
+getMarkers(x, groups = "liver", n_top = 3)[c("gene", "log2_fold_change")]
 }
 \seealso{
 \code{\link[=runMarkers]{runMarkers()}}, \code{\link[=plotMarkers]{plotMarkers()}}

@@ -33,9 +33,11 @@ Return the samples that \code{\link[=runOutliers]{runOutliers()}} flagged, most 
 first.
 }
 \examples{
+# A cerebellum is given the wrong label, and is found.
 x <- datasetTissues()
-x$tissue[1] <- "liver"
-head(getOutliers(runOutliers(x, "tissue")))
+SummarizedExperiment::colData(x)["cerebellum_1", "tissue"] <- "liver"
+x <- runOutliers(x, "tissue")
+head(getOutliers(x)[c("name", "label", "suggested")], 1)
 }
 \seealso{
 \code{\link[=runOutliers]{runOutliers()}}, \code{\link[=plotOutliers]{plotOutliers()}}

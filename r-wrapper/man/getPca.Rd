@@ -55,5 +55,5 @@ Return what \code{\link[=plotPca]{plotPca()}} draws.
 head(getPca(datasetTissues(), "tissue"))
 }
 \seealso{
-\code{\link[=runPcaMap]{runPcaMap()}}, \code{\link[=plotPca]{plotPca()}}
+\code{\link[=plotPca]{plotPca()}}
 }

@@ -44,8 +44,11 @@ is no number. \code{attrs} holds the \code{groupby} used, and titles for the tim
 axis and the values.
 }
 \description{
-A cluster's profile is the mean of its genes' z-scores; a single
-gene keeps its values.
+Return the profiles of gene clusters or of single genes,
+averaged over replicates.
+
+A cluster's profile is the mean of its genes' z-scores; a single gene keeps
+its values.
 }
 \examples{
 x <- runKmeans(datasetTissues(), 4, axis = "genes")

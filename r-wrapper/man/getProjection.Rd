@@ -24,9 +24,13 @@ and \code{confidence}.
 Return the samples that \code{\link[=runProject]{runProject()}} has placed.
 }
 \examples{
+# The first three samples play the part of new ones.
 x <- datasetTissues()
-reference <- runTsneMap(x[, -(1:5)], n_restarts = 1)
-getProjection(runProject(x[, 1:5], reference))
+new <- x[, 1:3]
+reference <- x[, -(1:3)]
+reference <- runPcaMap(reference)
+new <- runProject(new, reference, basis = "pca_map", labels = "tissue")
+getProjection(new)[c("name", "value")]
 }
 \seealso{
 \code{\link[=runProject]{runProject()}}, \code{\link[=plotProjection]{plotProjection()}}

@@ -26,8 +26,10 @@ among them.
 Return the results of \code{\link[=runPurity]{runPurity()}}.
 }
 \examples{
-x <- runKmeans(datasetTissues(), 7)
-getPurity(runPurity(x, "kmeans", "tissue", n_permutations = 99))
+x <- datasetLeukemia()
+x <- runMinigroups(x)
+x <- runPurity(x, "minigroup", "lineage", n_permutations = 99)
+getPurity(x, part = "summary")[c("misjudged", "n_judged", "p_value")]
 }
 \seealso{
 \code{\link[=runPurity]{runPurity()}}, \code{\link[=plotPurity]{plotPurity()}}

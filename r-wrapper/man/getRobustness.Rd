@@ -26,9 +26,10 @@ most enriched cluster.
 Return the results of \code{\link[=runFilterRobustness]{runFilterRobustness()}}.
 }
 \examples{
-x <- runFilterRobustness(datasetTissues(), "tissue", cutoffs = 6, n_restarts = 1)
-getRobustness(x, part = "labels")
+x <- datasetTissues()
+x <- runFilterRobustness(x, "tissue", cutoffs = c(6, 7), n_restarts = 1)
+getRobustness(x)[c("cutoff", "n_genes")]
 }
 \seealso{
-\code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=runFilterRobustness]{runFilterRobustness()}}, \code{\link[=plotRobustness]{plotRobustness()}}
+\code{\link[=runFilterRobustness]{runFilterRobustness()}}, \code{\link[=plotRobustness]{plotRobustness()}}
 }

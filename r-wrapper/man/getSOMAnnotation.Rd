@@ -31,5 +31,5 @@ x <- runSOM(datasetTissues(), grid = c(3, 2), axis = "samples")
 getSOMAnnotation(x, "tissue")
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}, \code{\link[=plotSOMAnnotation]{plotSOMAnnotation()}}
+\code{\link[=plotSOMAnnotation]{plotSOMAnnotation()}}
 }

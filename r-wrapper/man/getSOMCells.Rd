@@ -23,8 +23,10 @@ missing until \code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}} has run.
 Return the nodes of a self-organizing map.
 }
 \examples{
-getSOMCells(runSOM(datasetTissues(), grid = c(3, 2)))
+x <- datasetTissues()
+x <- runSOM(x, grid = c(3, 2))
+head(getSOMCells(x)[c("node", "row", "col", "size")], 3)
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}, \code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}
+\code{\link[=runSOM]{runSOM()}}, \code{\link[=plotSOMCounts]{plotSOMCounts()}}, \code{\link[=plotSOMUmatrix]{plotSOMUmatrix()}}
 }

@@ -24,13 +24,16 @@ A row for each portrait and node: \code{portrait}, \code{n_samples}, \code{node}
 \code{x}, \code{y}, \code{shape} and \code{value}.
 }
 \description{
-A level is the node's value in the sample, less its mean over
-the samples that trained the map. A group's portrait is the mean of its
-samples' portraits.
+Return each sample's or group's portrait: the level of every
+node of a gene map in it.
+
+A level is the node's value in the sample, less its mean over the samples
+that trained the map. A group's portrait is the mean of its samples'
+portraits.
 }
 \examples{
 head(getSOMPortraits(runSOM(datasetTissues(), grid = c(3, 2)), "tissue"))
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}, \code{\link[=plotSOMPortraits]{plotSOMPortraits()}}
+\code{\link[=plotSOMPortraits]{plotSOMPortraits()}}
 }

@@ -25,14 +25,16 @@ A row for each node and feature: \code{node}, \code{row}, \code{col}, \code{size
 \code{stage}, whose \code{sd} is that of the node's mean over \code{n_samples} replicates.
 }
 \description{
-The profiles are those that the map compares: scaled,
-standardised under a correlation, and turned to the node's side under an
-\code{abs_} distance. They come from the data as they are now, so they follow
-any subsetting.
+Return the mean profile of each node's members, and their
+spread.
+
+The profiles are those that the map compares: scaled, standardised under a
+correlation, and turned to the node's side under an \code{abs_} distance. They
+come from the data as they are now, so they follow any subsetting.
 }
 \examples{
 head(getSOMProfiles(runSOM(datasetTissues(), grid = c(3, 2))))
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}, \code{\link[=plotSOMProfiles]{plotSOMProfiles()}}
+\code{\link[=plotSOMProfiles]{plotSOMProfiles()}}
 }

@@ -25,5 +25,5 @@ Return the training curve of a self-organizing map.
 head(getSOMTraining(runSOM(datasetTissues(), grid = c(3, 2))))
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}, \code{\link[=plotSOMTraining]{plotSOMTraining()}}
+\code{\link[=plotSOMTraining]{plotSOMTraining()}}
 }

@@ -50,5 +50,5 @@ Return what \code{\link[=plotSampleDistances]{plotSampleDistances()}} draws.
 head(getSampleDistances(datasetTissues()[, 1:20]))
 }
 \seealso{
-\code{\link[=getHeatmap]{getHeatmap()}}, \code{\link[=plotSampleDistances]{plotSampleDistances()}}, \code{\link[=calculateDistances]{calculateDistances()}}
+\code{\link[=plotSampleDistances]{plotSampleDistances()}}
 }

@@ -39,7 +39,9 @@ levels \code{xist} and \code{y}. A measure that does not apply is missing.
 Return the results of \code{\link[=runSampleQC]{runSampleQC()}}.
 }
 \examples{
-head(getSampleQC(runSampleQC(datasetTissues(), "tissue")))
+x <- datasetTissues()
+x <- runSampleQC(x, "tissue")
+table(getSampleQC(x)$flag)
 }
 \seealso{
 \code{\link[=runSampleQC]{runSampleQC()}}, \code{\link[=plotSampleQC]{plotSampleQC()}}

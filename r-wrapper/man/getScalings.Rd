@@ -20,7 +20,9 @@ A row for each scaling.
 Return the table of \code{\link[=runCompareScalings]{runCompareScalings()}}.
 }
 \examples{
-getScalings(runCompareScalings(datasetTissues(), "tissue"))
+x <- datasetTissues()
+x <- runCompareScalings(x, "tissue")
+getScalings(x)[c("scale", "pearson_groups", "euclidean_groups", "ari")]
 }
 \seealso{
 \code{\link[=runCompareScalings]{runCompareScalings()}}

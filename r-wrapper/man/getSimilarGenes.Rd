@@ -41,13 +41,16 @@ the name of a logical column of \code{rowData(x)}.}
 \code{gene}, \code{symbol} and Pearson's \code{correlation}, the strongest first.
 }
 \description{
-Use it on a log scale. A gene counts only if it has values in
-half of the samples that have one for \code{gene}.
+List the genes whose values correlate best with one gene's,
+across the samples.
+
+Use it on a log scale. A gene counts only if it has values in half of the
+samples that have one for \code{gene}.
 }
 \examples{
 x <- datasetTissues()
 getSimilarGenes(x, rownames(x)[1], 5)
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeResultTable]{writeResultTable()}}
+\code{\link[=plotMap]{plotMap()}}
 }

@@ -25,7 +25,10 @@ For \code{"groups"}: \code{group}, \code{size}, \code{support}, \code{recovered}
 Return the results of \code{\link[=runStability]{runStability()}}.
 }
 \examples{
-getStability(runStability(runKmeans(datasetTissues(), 3), "kmeans"))
+x <- datasetTissues()
+x <- runKmeans(x, 3)
+x <- runStability(x, "kmeans", n_resamples = 10)
+getStability(x)[c("group", "size", "support")]
 }
 \seealso{
 \code{\link[=runStability]{runStability()}}, \code{\link[=plotStability]{plotStability()}}

@@ -27,5 +27,5 @@ Return the scores of each setting of \code{\link[=runSSP]{runSSP()}} or \code{\l
 getSweep(runSSP(datasetTissues(), "tissue", perplexities = c(5, 20)))
 }
 \seealso{
-\code{\link[=runSGI]{runSGI()}}, \code{\link[=runSSP]{runSSP()}}, \code{\link[=plotSweep]{plotSweep()}}
+\code{\link[=runSSP]{runSSP()}}, \code{\link[=runSGI]{runSGI()}}, \code{\link[=plotSweep]{plotSweep()}}
 }

@@ -37,7 +37,9 @@ that was left out.
 Return a table of \code{\link[=runVarianceExplained]{runVarianceExplained()}}.
 }
 \examples{
-getVarianceShares(runVarianceExplained(datasetTissues(), "tissue"))
+x <- datasetLeukemia()
+x <- runVarianceExplained(x, c("lineage", "sex"), n_permutations = 99)
+getVarianceShares(x)[c("annotation", "share")]
 }
 \seealso{
 \code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=plotVarianceExplained]{plotVarianceExplained()}}

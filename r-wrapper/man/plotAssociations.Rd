@@ -17,11 +17,16 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
+Draw how strongly the groups follow each annotation, strongest
+first.
+
 Bars are coloured where the adjusted p-value is at most 0.05.
 }
 \examples{
-x <- runKmeans(datasetLeukemia()[1:300, ], 3)
-plotAssociations(runAssociations(x, "kmeans", n_permutations = 99))
+x <- datasetLeukemia()
+x <- runKmeans(x, 3)
+x <- runAssociations(x, "kmeans", n_permutations = 99)
+plotAssociations(x)
 }
 \seealso{
 \code{\link[=runAssociations]{runAssociations()}}, \code{\link[=getAssociations]{getAssociations()}}

@@ -21,10 +21,11 @@ Draw the map once for each clustering of
 \code{\link[=runCompareClusterings]{runCompareClusterings()}}.
 }
 \examples{
-x <- runPcaMap(datasetTissues()[1:200, ])
-x <- runCompareClusterings(x, "tissue", "pca_map", methods = "kmeans")
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runCompareClusterings(x, "tissue", basis = "pca_map", methods = "hierarchical")
 plotClusterings(x)
 }
 \seealso{
-\code{\link[=runCompareClusterings]{runCompareClusterings()}}, \code{\link[=getClusterings]{getClusterings()}}
+\code{\link[=runCompareClusterings]{runCompareClusterings()}}, \code{\link[=getClusterings]{getClusterings()}}, \code{\link[=plotDaviesBouldin]{plotDaviesBouldin()}}
 }

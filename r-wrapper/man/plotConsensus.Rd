@@ -2,7 +2,7 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotConsensus}
 \alias{plotConsensus}
-\title{Draw how often each pair of items was put in one cluster}
+\title{Draw how often each pair of samples or genes was put in one cluster}
 \usage{
 plotConsensus(x, annotations = NULL, key = NULL, title = NULL)
 }
@@ -21,13 +21,24 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Sound clusters are dark blocks on a white ground. Bars show the
-chosen level, and the coarsest and finest that hold.
+Draw how often each pair of samples or genes was put in one
+cluster.
+
+Reliable clusters appear as dark blocks on a white background. The bars
+above show the chosen clusters, and the coarsest and finest divisions that
+are stable. A second panel scores each number of clusters.
 }
 \examples{
-plotConsensus(runConsensus(datasetTissues(), n_null = 0), "tissue")
+x <- datasetTissues()
+x <- x[, seq(1, ncol(x), 2)]
+x <- runConsensus(x, n_null = 0)
+plotConsensus(x, "tissue")
+}
+\references{
+Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus
+clustering: a resampling-based method for class discovery and visualization
+of gene expression microarray data. \emph{Machine Learning} 52, 91-118.
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getConsensus]{getConsensus()}}, \code{\link[=getConsensusLevels]{getConsensusLevels()}},
-\code{\link[=getConsensusMatrix]{getConsensusMatrix()}}, \code{\link[=getConsensusTree]{getConsensusTree()}}
+\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getConsensusMatrix]{getConsensusMatrix()}}, \code{\link[=getConsensusLevels]{getConsensusLevels()}}
 }

@@ -17,10 +17,16 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-The numbers along the top count the clusters.
+Draw the silhouette and the unassigned share against DBSCAN's
+radius.
+
+The silhouette is high when the clusters are well separated. The numbers
+along the top count the clusters.
 }
 \examples{
-x <- runDBSCAN(runPcaMap(datasetTissues()), "pca_map", n_null = 0)
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runDBSCAN(x, "pca_map", n_null = 0)
 plotDBSCANSearch(x)
 }
 \seealso{

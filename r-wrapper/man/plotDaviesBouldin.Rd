@@ -2,8 +2,7 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotDaviesBouldin}
 \alias{plotDaviesBouldin}
-\title{Draw each method's Davies-Bouldin index against the number of
-clusters, in both spaces}
+\title{Draw each method's Davies-Bouldin index against the number of clusters}
 \usage{
 plotDaviesBouldin(x, key = NULL)
 }
@@ -19,13 +18,17 @@ A ggplot object.
 }
 \description{
 Draw each method's Davies-Bouldin index against the number of
-clusters, in both spaces.
+clusters.
+
+The index is low when clusters are compact and far apart. It is shown both
+for the expression values and for the map.
 }
 \examples{
-x <- runPcaMap(datasetTissues()[1:200, ])
-x <- runCompareClusterings(x, "tissue", "pca_map", methods = "kmeans")
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runCompareClusterings(x, "tissue", basis = "pca_map", methods = "hierarchical")
 plotDaviesBouldin(x)
 }
 \seealso{
-\code{\link[=plotMap]{plotMap()}}, \code{\link[=writeReport]{writeReport()}}
+\code{\link[=runCompareClusterings]{runCompareClusterings()}}, \code{\link[=getClusterings]{getClusterings()}}, \code{\link[=plotClusterings]{plotClusterings()}}
 }

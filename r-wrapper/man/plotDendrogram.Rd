@@ -25,8 +25,10 @@ A ggplot object.
 Draw one tree of \code{\link[=runHierarchical]{runHierarchical()}}, over a strip of colours.
 }
 \examples{
-plotDendrogram(runHierarchical(datasetTissues(), 7), "tissue")
+x <- datasetTissues()
+x <- runHierarchical(x, 7)
+plotDendrogram(x, "tissue")
 }
 \seealso{
-\code{\link[=runHierarchical]{runHierarchical()}}, \code{\link[=getDendrogram]{getDendrogram()}}
+\code{\link[=runHierarchical]{runHierarchical()}}, \code{\link[=getDendrogram]{getDendrogram()}}, \code{\link[=plotTanglegram]{plotTanglegram()}}
 }

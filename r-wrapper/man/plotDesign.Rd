@@ -16,11 +16,16 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-A label can be told from a block only through the levels that
-hold several of its classes.
+Draw how many samples of each label lie in each level of the
+design's other columns.
+
+Use it to spot confounding. The effect of a treatment can be separated from
+that of a batch only if some batches contain more than one treatment.
 }
 \examples{
-plotDesign(runDesign(datasetLeukemia(), "lineage", block = "sex"))
+x <- datasetLeukemia()
+x <- runDesign(x, "lineage", block = "sex")
+plotDesign(x)
 }
 \seealso{
 \code{\link[=runDesign]{runDesign()}}, \code{\link[=getDesign]{getDesign()}}

@@ -21,12 +21,17 @@ labels or 30 sets.}
 A ggplot object.
 }
 \description{
-Red counts are items in a group that is enriched for other
-labels only. Of more than 150 groups, the largest are drawn.
+Draw the counts of each label in each group, with stars on the
+enriched pairs.
+
+Red counts are items in a group that is enriched for other labels only. Of
+more than 150 groups, the largest are drawn.
 }
 \examples{
-x <- runKmeans(datasetTissues(), 7)
-plotEnrichment(runEnrichment(x, "kmeans", "tissue"))
+x <- datasetTissues()
+x <- runKmeans(x, 7)
+x <- runEnrichment(x, "kmeans", "tissue")
+plotEnrichment(x)
 }
 \seealso{
 \code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=getEnrichment]{getEnrichment()}}

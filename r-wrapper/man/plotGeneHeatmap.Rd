@@ -2,7 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotGeneHeatmap}
 \alias{plotGeneHeatmap}
-\title{Draw genes x samples, ordered or clustered, under bars of annotation}
+\title{Draw a heat map of genes by samples, under bars that show the samples'
+annotations}
 \usage{
 plotGeneHeatmap(
   x,
@@ -61,11 +62,16 @@ matplotlib colour map.}
 A ggplot object.
 }
 \description{
-Of more than 2,000 samples, a like share of each group is drawn.
+Draw a heat map of genes by samples, under bars that show the
+samples' annotations.
+
+If there are more than 2,000 samples, the same share of each group is
+drawn.
 }
 \examples{
-plotGeneHeatmap(runMarkers(datasetTissues(), "tissue"), n_top = 5)
+x <- datasetTissues()
+plotGeneHeatmap(x, "variable", n_top = 30, annotations = "tissue")
 }
 \seealso{
-\code{\link[=runMarkers]{runMarkers()}}, \code{\link[=getHeatmap]{getHeatmap()}}
+\code{\link[=getHeatmap]{getHeatmap()}}, \code{\link[=runMarkers]{runMarkers()}}, \code{\link[=plotSampleDistances]{plotSampleDistances()}}
 }

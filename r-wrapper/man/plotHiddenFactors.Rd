@@ -26,7 +26,9 @@ Draw the samples in the order of a hidden factor. A gap between
 them suggests a batch.
 }
 \examples{
-plotHiddenFactors(runHiddenFactors(datasetLeukemia(), "lineage"))
+x <- datasetLeukemia()
+x <- runHiddenFactors(x, "lineage")
+plotHiddenFactors(x)
 }
 \seealso{
 \code{\link[=runHiddenFactors]{runHiddenFactors()}}, \code{\link[=getHiddenFactors]{getHiddenFactors()}}

@@ -42,7 +42,8 @@ or those of the logical column so named, such as \code{"outlier_off_cluster"}.}
 
 \item{size}{The size of a point.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{shape}{A column with up to five classes, each of which gets its own
 marker.}
@@ -51,12 +52,22 @@ marker.}
 A ggplot object.
 }
 \description{
+Draw a map with its clusters shaded, its labels named and its
+outliers ringed.
+
 Clusters found in a subset are drawn with that subset alone.
 }
 \examples{
-x <- runDBSCAN(runPcaMap(datasetTissues()), "pca_map", n_null = 0)
+x <- datasetTissues()
+x <- runTsneMap(x, n_restarts = 1)
+x <- runDBSCAN(x, n_null = 0)
 plotLandscape(x, "tissue")
 }
+\references{
+Taskesen E, Reinders MJT (2016). 2D representation of
+transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
+ONE} 11, e0149853.
+}
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=runDBSCAN]{runDBSCAN()}}, \code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=runOutliers]{runOutliers()}}
+\code{\link[=runDBSCAN]{runDBSCAN()}}, \code{\link[=runOutliers]{runOutliers()}}, \code{\link[=plotMap]{plotMap()}}, \code{\link[=getDensity]{getDensity()}}
 }

@@ -2,7 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotMap}
 \alias{plotMap}
-\title{Draw a map, with group hulls and names if wanted}
+\title{Draw a map of samples or genes, coloured by an annotation or by a
+gene's expression}
 \usage{
 plotMap(
   x,
@@ -41,7 +42,8 @@ are written so.}
 
 \item{size}{The size of a point.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{shape}{A column with up to five classes, each of which gets its own
 marker.}
@@ -50,12 +52,14 @@ marker.}
 A ggplot object.
 }
 \description{
-Draw a map, with group hulls and names if wanted.
+Draw a map of samples or genes, coloured by an annotation or by
+a gene's expression.
 }
 \examples{
-plotMap(runPcaMap(datasetTissues()), "pca_map", "tissue", hulls = TRUE)
+x <- datasetTissues()
+x <- runPcaMap(x)
+plotMap(x, "pca_map", "tissue", hulls = TRUE)
 }
 \seealso{
-\code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=getMap]{getMap()}}, \code{\link[=getMapCaveat]{getMapCaveat()}}, \code{\link[=getMapQuality]{getMapQuality()}},
-\code{\link[=plotMapQuality]{plotMapQuality()}}
+\code{\link[=runTsneMap]{runTsneMap()}}, \code{\link[=runPcaMap]{runPcaMap()}}, \code{\link[=getMap]{getMap()}}, \code{\link[=plotMaps]{plotMaps()}}
 }

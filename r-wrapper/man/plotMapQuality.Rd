@@ -2,8 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotMapQuality}
 \alias{plotMapQuality}
-\title{Colour a map by each item's score, and circle those placed no better
-than at random}
+\title{Colour a map by how faithfully each point is placed, and circle the
+misplaced points}
 \usage{
 plotMapQuality(x, key = NULL, score = "neighbor_recall")
 }
@@ -20,12 +20,15 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Colour a map by each item's score, and circle those placed no
-better than at random.
+Colour a map by how faithfully each point is placed, and circle
+the misplaced points.
 }
 \examples{
-plotMapQuality(runMapQuality(runPcaMap(datasetTissues()), "pca_map"))
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runMapQuality(x, "pca_map")
+plotMapQuality(x)
 }
 \seealso{
-\code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=getMap]{getMap()}}, \code{\link[=getMapQuality]{getMapQuality()}}, \code{\link[=plotMap]{plotMap()}}
+\code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=getMapQuality]{getMapQuality()}}
 }

@@ -26,7 +26,8 @@ data frame, with the genes in rows.}
 
 \item{labels}{As in \code{\link[=plotMap]{plotMap()}}. By default, each row has one legend.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 }
 \value{
 A ggplot object.
@@ -35,9 +36,11 @@ A ggplot object.
 Draw maps side by side, such as PCA or MDS beside t-SNE.
 }
 \examples{
-x <- runMdsMap(runPcaMap(datasetTissues()))
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runMdsMap(x)
 plotMaps(x, c("pca_map", "mds_map"), "tissue")
 }
 \seealso{
-\code{\link[=plotMap]{plotMap()}}
+\code{\link[=plotMap]{plotMap()}}, \code{\link[=runPcaMap]{runPcaMap()}}, \code{\link[=runMdsMap]{runMdsMap()}}, \code{\link[=runTsneMap]{runTsneMap()}}
 }

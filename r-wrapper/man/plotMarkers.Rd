@@ -22,12 +22,17 @@ room allows.}
 A ggplot object.
 }
 \description{
-Where there are p-values, a gene that misses a false discovery
-rate of 5\% has a hollow bar.
+Draw each group's best markers as bars of fold change, with
+their AUC.
+
+Where there are p-values, a gene that misses a false discovery rate of 5\%
+has a hollow bar.
 }
 \examples{
-plotMarkers(runMarkers(datasetTissues(), "tissue"), n_top = 5)
+x <- datasetTissues()
+x <- runMarkers(x, "tissue")
+plotMarkers(x, n_top = 5)
 }
 \seealso{
-\code{\link[=runMarkers]{runMarkers()}}, \code{\link[=getMarkers]{getMarkers()}}
+\code{\link[=runMarkers]{runMarkers()}}, \code{\link[=getMarkers]{getMarkers()}}, \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}}
 }

@@ -2,8 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotMissing}
 \alias{plotMissing}
-\title{Draw the share of values that is missing in each sample, and in genes
-of each level}
+\title{Draw the share of missing values in each sample, and in weak and
+strong genes}
 \usage{
 plotMissing(x, color = NULL, assay.type = NULL)
 }
@@ -23,9 +23,12 @@ that of the grouping or map that is built on, or else \code{"logcounts"},
 A ggplot object.
 }
 \description{
-If weak genes are missing more often, an absence is a
-measurement. Run \code{\link[=runNormalize]{runNormalize()}} first, which turns codes such as 0 into
-missing values.
+Draw the share of missing values in each sample, and in weak and
+strong genes.
+
+If weak genes are missing more often, as is usual in proteomics, a missing
+value probably means a low one. Run \code{\link[=runNormalize]{runNormalize()}} first, which turns
+codes such as 0 into missing values.
 }
 \examples{
 x <- datasetTissues()[1:500, 1:20]
@@ -34,5 +37,5 @@ SummarizedExperiment::assay(x)[values < quantile(values, 0.1)] <- NA
 plotMissing(x, "tissue")
 }
 \seealso{
-\code{\link[=plotMap]{plotMap()}}, \code{\link[=writeReport]{writeReport()}}
+\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runContrasts]{runContrasts()}}
 }

@@ -2,8 +2,7 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotOutliers}
 \alias{plotOutliers}
-\title{Draw each sample's score from \code{\link[=runOutliers]{runOutliers()}}, by label, and name the
-flagged}
+\title{Draw how strongly each sample's expression contradicts its label}
 \usage{
 plotOutliers(x, key = NULL)
 }
@@ -18,11 +17,19 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Of more than 40 labels, those with the most suspect samples are
+Draw how strongly each sample's expression contradicts its
+label.
+
+The scores are those of \code{\link[=runOutliers]{runOutliers()}}, and flagged samples are named. If
+there are more than 40 labels, those with the most suspect samples are
 drawn.
 }
 \examples{
-plotOutliers(runOutliers(datasetTissues()[1:500, ], "tissue"))
+# A cerebellum is given the wrong label.
+x <- datasetTissues()
+SummarizedExperiment::colData(x)["cerebellum_1", "tissue"] <- "liver"
+x <- runOutliers(x, "tissue")
+plotOutliers(x)
 }
 \seealso{
 \code{\link[=runOutliers]{runOutliers()}}, \code{\link[=getOutliers]{getOutliers()}}

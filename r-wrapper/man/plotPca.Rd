@@ -58,13 +58,16 @@ the name of a logical column of \code{rowData(x)}.}
 A ggplot object.
 }
 \description{
-It uses the assay and masks of \code{\link[=runPcaMap]{runPcaMap()}} if that has run,
-and otherwise the 2,000 most variable genes. Counts and unlogged values are
-normalised for the plot, unless \code{assay.type} names them.
+Draw the samples on two principal components.
+
+It uses the assay and masks of \code{\link[=runPcaMap]{runPcaMap()}} if that has run, and otherwise
+the 2,000 most variable genes. Counts and unlogged values are normalised
+for the plot, unless \code{assay.type} names them.
 }
 \examples{
-plotPca(datasetLeukemia(), "lineage", shape = "sex") + ggplot2::facet_wrap(~sex)
+x <- datasetLeukemia()
+plotPca(x, "lineage", shape = "sex")
 }
 \seealso{
-\code{\link[=runPcaMap]{runPcaMap()}}, \code{\link[=getPca]{getPca()}}
+\code{\link[=getPca]{getPca()}}, \code{\link[=runPcaMap]{runPcaMap()}}, \code{\link[=runVarianceExplained]{runVarianceExplained()}}
 }

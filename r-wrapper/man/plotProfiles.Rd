@@ -40,13 +40,19 @@ the name of a logical column of \code{colData(x)}.}
 A ggplot object.
 }
 \description{
-Replicates are averaged, and their standard deviation is shown.
-Of more than 30 clusters, the largest are drawn. A cluster is named by its
-gene set, once \code{\link[=runEnrichment]{runEnrichment()}} has found one.
+Draw the profiles of gene clusters or of single genes, over time
+or over groups.
+
+Replicates are averaged, and their standard deviation is shown. Of more
+than 30 clusters, the largest are drawn. A cluster is named by its gene
+set, once \code{\link[=runEnrichment]{runEnrichment()}} has found one.
 }
 \examples{
-plotProfiles(runKmeans(datasetTissues(), 4, axis = "genes"), groupby = "tissue")
+x <- datasetTissues()
+x <- runKmeans(x, 4, axis = "genes")
+plotProfiles(x, groupby = "tissue")
 }
 \seealso{
-\code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=getProfiles]{getProfiles()}}
+\code{\link[=getProfiles]{getProfiles()}}, \code{\link[=getGeneClusters]{getGeneClusters()}}, \code{\link[=runKmeans]{runKmeans()}},
+\code{\link[=runConsensus]{runConsensus()}}
 }

@@ -23,12 +23,17 @@ A ggplot object.
 \description{
 Draw new samples on the reference's map, and circle the novel
 ones.
+
+A sample is novel if it is unusually far from every sample of the
+reference.
 }
 \examples{
 x <- datasetTissues()
-known <- runPcaMap(x[, c(TRUE, TRUE, FALSE)])
-new <- runProject(x[, c(FALSE, FALSE, TRUE)], known, "pca_map", labels = "tissue")
-plotProjection(new, known)
+new <- x[, 1:3]
+reference <- x[, -(1:3)]
+reference <- runPcaMap(reference)
+new <- runProject(new, reference, basis = "pca_map", labels = "tissue")
+plotProjection(new, reference)
 }
 \seealso{
 \code{\link[=runProject]{runProject()}}, \code{\link[=getProjection]{getProjection()}}

@@ -20,8 +20,10 @@ A ggplot object.
 Draw the labels within each group, with the test against chance.
 }
 \examples{
-x <- runKmeans(datasetLeukemia()[1:300, ], 3)
-plotPurity(runPurity(x, "kmeans", "lineage", n_permutations = 99))
+x <- datasetTissues()
+x <- runKmeans(x, 7)
+x <- runPurity(x, "kmeans", "tissue", n_permutations = 99)
+plotPurity(x)
 }
 \seealso{
 \code{\link[=runPurity]{runPurity()}}, \code{\link[=getPurity]{getPurity()}}

@@ -27,8 +27,9 @@ filter cut-off.
 }
 \examples{
 x <- datasetTissues()
-plotRobustness(runFilterRobustness(x, "tissue", cutoffs = c(5, 6), n_restarts = 1))
+x <- runFilterRobustness(x, "tissue", cutoffs = c(6, 7), n_restarts = 1)
+plotRobustness(x)
 }
 \seealso{
-\code{\link[=getRobustness]{getRobustness()}}
+\code{\link[=runFilterRobustness]{runFilterRobustness()}}, \code{\link[=getRobustness]{getRobustness()}}
 }

@@ -25,7 +25,8 @@ Draw an annotation over a self-organizing map: a pie of labels,
 or a mean, in each node.
 }
 \examples{
-x <- runSOM(datasetTissues()[1:300, ], grid = c(3, 4), axis = "samples")
+x <- datasetTissues()
+x <- runSOM(x, grid = c(3, 4), axis = "samples")
 plotSOMAnnotation(x, "tissue")
 }
 \seealso{

@@ -2,7 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotSOMCounts}
 \alias{plotSOMCounts}
-\title{Draw how many items each node of a self-organizing map holds}
+\title{Draw how many genes or samples each node of a self-organizing map
+holds}
 \usage{
 plotSOMCounts(x, key = NULL)
 }
@@ -17,12 +18,14 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Draw how many items each node of a self-organizing map holds.
+Draw how many genes or samples each node of a self-organizing
+map holds.
 }
 \examples{
-x <- runSOM(datasetTissues()[1:300, ], grid = c(3, 4), axis = "samples")
+x <- datasetTissues()
+x <- runSOM(x, grid = c(3, 4))
 plotSOMCounts(x)
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}
+\code{\link[=runSOM]{runSOM()}}, \code{\link[=getSOMCells]{getSOMCells()}}, \code{\link[=plotSOMUmatrix]{plotSOMUmatrix()}}
 }

@@ -37,9 +37,14 @@ A ggplot object.
 \description{
 Draw each sample's or group's portrait on a gene map: red where
 its genes are high.
+
+A portrait is the grid of a self-organizing map of genes. Each node is
+coloured by the level of its genes in that sample, so that similar samples
+have similar portraits.
 }
 \examples{
-x <- runSOM(datasetTissues()[1:300, ], grid = c(3, 4))
+x <- datasetTissues()
+x <- runSOM(x, grid = c(5, 5))
 plotSOMPortraits(x, "tissue")
 }
 \seealso{

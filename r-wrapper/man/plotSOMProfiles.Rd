@@ -29,14 +29,22 @@ of the node's members or, with \code{time}, that of the replicates.}
 A ggplot object.
 }
 \description{
-All panels share one scale. Profiles take the colour of their
-metacluster, if they have one. On a map of samples, more than 200 genes are
-sorted by their mean level.
+Draw each node's mean profile in its place on the grid, with its
+spread and its size.
+
+All panels share one scale. Profiles take the colour of their metacluster,
+if they have one. On a map of samples, more than 200 genes are sorted by
+their mean level.
 }
 \examples{
-x <- runSOM(datasetTissues()[1:300, ], grid = c(3, 4))
+x <- datasetTissues()
+x <- runSOM(x, grid = c(2, 3))
 plotSOMProfiles(x, groupby = "tissue")
 }
+\references{
+Tamayo P, et al. (1999). Interpreting patterns of gene expression
+with self-organizing maps. \emph{PNAS} 96, 2907-2912.
+}
 \seealso{
-\code{\link[=runSOM]{runSOM()}}, \code{\link[=getSOMProfiles]{getSOMProfiles()}}
+\code{\link[=runSOM]{runSOM()}}, \code{\link[=getSOMProfiles]{getSOMProfiles()}}, \code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}
 }

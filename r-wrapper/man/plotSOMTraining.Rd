@@ -2,8 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotSOMTraining}
 \alias{plotSOMTraining}
-\title{Draw how the distance from item to node fell while a self-organizing
-map was trained}
+\title{Draw how the fit of a self-organizing map improved while it was
+trained}
 \usage{
 plotSOMTraining(x, key = NULL)
 }
@@ -18,11 +18,14 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Draw how the distance from item to node fell while a
-self-organizing map was trained.
+Draw how the fit of a self-organizing map improved while it was
+trained.
+
+The curve is the mean distance from each gene or sample to its node.
 }
 \examples{
-x <- runSOM(datasetTissues()[1:300, ], grid = c(3, 4), axis = "samples")
+x <- datasetTissues()
+x <- runSOM(x, grid = c(3, 4))
 plotSOMTraining(x)
 }
 \seealso{

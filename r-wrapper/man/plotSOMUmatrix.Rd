@@ -2,8 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotSOMUmatrix}
 \alias{plotSOMUmatrix}
-\title{Draw the U-matrix: how far each node is from those beside it. Ridges
-part the clusters}
+\title{Draw the U-matrix of a self-organizing map: how far each node is from
+those beside it}
 \usage{
 plotSOMUmatrix(x, key = NULL)
 }
@@ -18,13 +18,16 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Draw the U-matrix: how far each node is from those beside it.
-Ridges part the clusters.
+Draw the U-matrix of a self-organizing map: how far each node is
+from those beside it.
+
+A ridge of large distances is a border between clusters.
 }
 \examples{
-x <- runSOM(datasetTissues()[1:300, ], grid = c(3, 4), axis = "samples")
+x <- datasetTissues()
+x <- runSOM(x, grid = c(5, 5), axis = "samples")
 plotSOMUmatrix(x)
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}
+\code{\link[=runSOM]{runSOM()}}, \code{\link[=getSOMCells]{getSOMCells()}}, \code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}
 }

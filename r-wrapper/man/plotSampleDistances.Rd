@@ -44,12 +44,17 @@ the name of a logical column of \code{rowData(x)}.}
 A ggplot object.
 }
 \description{
-The values are chosen as in \code{\link[=plotPca]{plotPca()}}. Of over 2,000 samples,
-a random 2,000 are drawn.
+Draw the distances between samples, ordered by average linkage,
+with annotation bars.
+
+Replicates should form blocks along the diagonal. The values are chosen as
+in \code{\link[=plotPca]{plotPca()}}. Of over 2,000 samples, a random 2,000 are drawn.
 }
 \examples{
-plotSampleDistances(datasetLeukemia()[, 80:110], "lineage")
+x <- datasetTissues()
+x <- x[, seq(1, ncol(x), 8)]
+plotSampleDistances(x, "tissue")
 }
 \seealso{
-\code{\link[=getSampleDistances]{getSampleDistances()}}, \code{\link[=plotPca]{plotPca()}}, \code{\link[=calculateDistances]{calculateDistances()}}
+\code{\link[=getSampleDistances]{getSampleDistances()}}, \code{\link[=plotPca]{plotPca()}}, \code{\link[=runSampleQC]{runSampleQC()}}
 }

@@ -25,7 +25,9 @@ Draw each sample's measures from \code{\link[=runSampleQC]{runSampleQC()}}, and 
 flagged.
 }
 \examples{
-plotSampleQC(runSampleQC(datasetTissues()[, 1:30], "tissue"))
+x <- datasetTissues()[, 1:30]
+x <- runSampleQC(x, "tissue")
+plotSampleQC(x)
 }
 \seealso{
 \code{\link[=runSampleQC]{runSampleQC()}}, \code{\link[=getSampleQC]{getSampleQC()}}

@@ -19,10 +19,15 @@ A ggplot object.
 \description{
 Draw each group's support under resampling, with that of its
 members.
+
+A support near 1 means that the same samples stay together whichever genes
+are drawn.
 }
 \examples{
-x <- runKmeans(datasetLeukemia()[1:300, ], 3)
-plotStability(runStability(x, "kmeans", n_resamples = 10))
+x <- datasetTissues()
+x <- runKmeans(x, 7)
+x <- runStability(x, "kmeans", n_resamples = 10)
+plotStability(x)
 }
 \seealso{
 \code{\link[=runStability]{runStability()}}, \code{\link[=getStability]{getStability()}}

@@ -17,6 +17,9 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
+Draw each group's Kaplan-Meier curve, with a dot at each
+censored time.
+
 Up to three groups get their 95\% intervals.
 }
 \examples{

@@ -2,8 +2,8 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotTanglegram}
 \alias{plotTanglegram}
-\title{Draw the trees in expression space and on the map face to face,
-linking each item}
+\title{Draw the tree of the expression values and the tree of the map face to
+face}
 \usage{
 plotTanglegram(x, color = NULL, key = NULL)
 }
@@ -21,13 +21,23 @@ in expression space.}
 A ggplot object.
 }
 \description{
-Draw the trees in expression space and on the map face to face,
-linking each item.
+Draw the tree of the expression values and the tree of the map
+face to face.
+
+A line links each sample's places in the two trees. Few crossings mean that
+the trees agree.
 }
 \examples{
-x <- runHierarchical(runPcaMap(datasetTissues()), 7, basis = "pca_map")
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runHierarchical(x, 7, basis = "pca_map")
 plotTanglegram(x, "tissue")
 }
+\references{
+Taskesen E, Reinders MJT (2016). 2D representation of
+transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
+ONE} 11, e0149853.
+}
 \seealso{
-\code{\link[=getTanglegram]{getTanglegram()}}
+\code{\link[=runHierarchical]{runHierarchical()}}, \code{\link[=getTanglegram]{getTanglegram()}}, \code{\link[=plotDendrogram]{plotDendrogram()}}
 }

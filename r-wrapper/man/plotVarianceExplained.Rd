@@ -26,9 +26,10 @@ Draw each annotation's share of the variance, in all and along
 the principal components.
 }
 \examples{
-x <- runVarianceExplained(datasetLeukemia(), c("lineage", "sex"), n_permutations = 99)
+x <- datasetLeukemia()
+x <- runVarianceExplained(x, c("lineage", "sex", "age"), n_permutations = 99)
 plotVarianceExplained(x)
 }
 \seealso{
-\code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=getVarianceShares]{getVarianceShares()}}
+\code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=getVarianceShares]{getVarianceShares()}}, \code{\link[=plotPca]{plotPca()}}
 }

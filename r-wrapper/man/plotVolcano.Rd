@@ -2,8 +2,7 @@
 % Please edit documentation in R/generated-plots.R
 \name{plotVolcano}
 \alias{plotVolcano}
-\title{Draw each gene's fold change against its p-value, in colour at a false
-discovery rate of 5\%}
+\title{Draw each gene's fold change against its p-value, as a volcano plot}
 \usage{
 plotVolcano(x, key = NULL, contrast = NULL, n_top = 12)
 }
@@ -22,12 +21,16 @@ data frame, with the genes in rows.}
 A ggplot object.
 }
 \description{
-Draw each gene's fold change against its p-value, in colour at a
-false discovery rate of 5\%.
+Draw each gene's fold change against its p-value, as a volcano
+plot.
+
+Genes are coloured if they pass a false discovery rate of 5\%.
 }
 \examples{
-plotVolcano(runContrasts(datasetLeukemia(), "subtype"))
+x <- datasetTissues()
+x <- runContrasts(x, c("tissue", "liver", "kidney"))
+plotVolcano(x)
 }
 \seealso{
-\code{\link[=plotMap]{plotMap()}}, \code{\link[=writeReport]{writeReport()}}
+\code{\link[=runContrasts]{runContrasts()}}, \code{\link[=getContrasts]{getContrasts()}}
 }

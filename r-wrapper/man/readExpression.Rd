@@ -110,5 +110,5 @@ writeLines(c("gene,a,b,c", "TP53,1.5,2,3", "EGFR,4,NA,6"), path)
 readExpression(path, samples = data.frame(sample = c("a", "b", "c"), dose = 1:3))
 }
 \seealso{
-\code{\link[=readGMT]{readGMT()}}, \code{\link[=readSelection]{readSelection()}}
+\code{\link[=writeExpression]{writeExpression()}}, \code{\link[=datasetGeo]{datasetGeo()}}, \code{\link[=runAnalysis]{runAnalysis()}}
 }

@@ -27,5 +27,5 @@ writeLines("cycle\tcell cycle\tCDK1\tCCNB1", path)
 readGMT(path)
 }
 \seealso{
-\code{\link[=readExpression]{readExpression()}}
+\code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=datasetGeneSets]{datasetGeneSets()}}
 }

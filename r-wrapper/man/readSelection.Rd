@@ -39,9 +39,11 @@ name.}
 \code{colData(x)}.
 }
 \description{
-A selection lists positions in a data file, counted from 0. They
-are looked up in the column \code{file_index}, so the result is right after
-subsetting or reordering.
+Apply a SelTag selection of genes or samples.
+
+A selection lists positions in a data file, counted from 0. They are looked
+up in the column \code{file_index}, so the result is right after subsetting or
+reordering.
 }
 \examples{
 path <- tempfile(fileext = ".csv")
@@ -52,5 +54,5 @@ writeSelection(x, selection, c(FALSE, TRUE), name = "kinases")
 SummarizedExperiment::rowData(readSelection(x, selection))
 }
 \seealso{
-\code{\link[=readExpression]{readExpression()}}
+\code{\link[=writeSelection]{writeSelection()}}, \code{\link[=readExpression]{readExpression()}}
 }

@@ -155,5 +155,5 @@ x <- runAnalysis(datasetLeukemia()[1:100, seq(1, 128, 4)], "lineage", n_restarts
 getPurity(x, part = "summary")
 }
 \seealso{
-\code{\link[=getFindings]{getFindings()}}
+\code{\link[=getFindings]{getFindings()}}, \code{\link[=writeReport]{writeReport()}}, \code{\link[=saveAnalysis]{saveAnalysis()}}
 }

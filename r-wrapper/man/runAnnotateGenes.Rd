@@ -25,8 +25,8 @@ calculateAnnotateGenes(x, organism = "auto")
 data frame, with the genes in rows.}
 
 \item{organism}{\code{"human"}, \code{"mouse"}, \code{"rat"}, \code{"zebrafish"}, \code{"fly"},
-\code{"worm"} or \code{"yeast"}. \code{"auto"} tells it from the ids, and \code{"none"} is for
-any other organism.}
+\code{"worm"} or \code{"yeast"}. \code{"auto"} recognises the organism from the ids, and
+\code{"none"} is for any other organism.}
 }
 \value{
 Writes \code{rowData(x)$symbol}, \code{approved_symbol} (which differs where
@@ -39,15 +39,19 @@ results; a matrix comes back as a \code{SingleCellExperiment}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Genes may be named by Ensembl, FlyBase, WormBase, Entrez or
-UniProt ids, by present or earlier symbols, or by an id joined to a symbol.
-Columns of \code{rowData} with such ids serve as well. No gene is renamed, and
-columns that \code{rowData} has already are kept as they are.
+Look up each gene's symbol, biotype, chromosome and length,
+offline.
+
+Genes may be named by Ensembl, FlyBase, WormBase, Entrez or UniProt ids, by
+present or earlier symbols, or by an id joined to a symbol. Columns of
+\code{rowData} with such ids serve as well. No gene is renamed, and columns that
+\code{rowData} has already are kept as they are.
 }
 \examples{
-x <- runAnnotateGenes(datasetTissues())
-head(SummarizedExperiment::rowData(x))
+x <- datasetTissues()
+x <- runAnnotateGenes(x)
+head(SummarizedExperiment::rowData(x)[c("approved_symbol", "biotype", "chromosome")], 3)
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runCollapseProbes]{runCollapseProbes()}}, \code{\link[=runEnrichment]{runEnrichment()}}
 }

@@ -51,16 +51,18 @@ data frame, with the genes in rows.}
 
 \item{groupby}{The column with the groups. Or the groups themselves.}
 
-\item{columns}{The annotations; by default all that vary, but for identifiers
+\item{columns}{The annotations; by default all that vary, except identifiers
 and the results of tools.}
 
 \item{block}{The columns within which labels are compared, such as the donor
-or batch; one that is nested in the label is the unit of replication. By
-default they are those of the design, and \code{"none"} uses none.}
+or batch. A column whose levels each have one label, such as the patient,
+counts as the unit of replication. By default they come from the design,
+and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles behind each p-value.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{subset_col}{The samples to use: a logical vector, positions, names, or
 the name of a logical column of \code{colData(x)}.}
@@ -74,7 +76,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{metadata(x)$associations$table}, strongest first:
@@ -88,15 +90,24 @@ tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-The strength is a share of variance explained, corrected for
-chance: about 0 for an unrelated column, however many classes it has, and 1
-where groups and classes nest. Numbers and dates are ranked first. Each
-annotation is shuffled by its own unit, within its own blocks.
+Measure how strongly the groups follow each annotation, so that
+a batch effect shows.
+
+Use it after clustering, to learn whether the clusters reflect the biology
+or something else, such as the day of processing. The strength is a share
+of variance explained, corrected for chance: about 0 for an unrelated
+column, however many classes it has, and 1 where each group lies within one
+class, or each class within one group. Numbers and dates are ranked first.
+The p-value comes from shuffling the annotation, in a way that respects the
+design: the samples of one patient move together, for example.
 }
 \examples{
-x <- runMinigroups(datasetLeukemia()[1:300, ])
-getAssociations(runAssociations(x, n_permutations = 99))
+x <- datasetLeukemia()
+x <- runKmeans(x, 3)
+x <- runAssociations(x, "kmeans", n_permutations = 99)
+head(getAssociations(x)[c("annotation", "strength")], 3)
 }
 \seealso{
-\code{\link[=getAssociations]{getAssociations()}}, \code{\link[=plotAssociations]{plotAssociations()}}
+\code{\link[=getAssociations]{getAssociations()}}, \code{\link[=plotAssociations]{plotAssociations()}}, \code{\link[=runVarianceExplained]{runVarianceExplained()}},
+\code{\link[=runPurity]{runPurity()}}
 }

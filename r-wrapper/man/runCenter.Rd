@@ -13,7 +13,7 @@
 \alias{calculateCenter,SingleCellExperiment-method}
 \alias{calculateCenter,ExpressionSet-method}
 \alias{calculateCenter}
-\title{Subtract each gene's mean over the samples. The result is dense}
+\title{Subtract from each gene its mean over the samples}
 \usage{
 runCenter(x, reference = NULL, assay.type = NULL, name = NULL)
 
@@ -40,12 +40,16 @@ as a \code{SingleCellExperiment}. \code{calculateCenter()} returns the centred
 matrix. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Subtract each gene's mean over the samples. The result is dense.
+Subtract from each gene its mean over the samples.
+
+Values then say how far a sample lies above or below the average, so that
+strongly expressed genes no longer make all samples look alike. Sparse data
+becomes dense.
 }
 \examples{
 x <- runCenter(datasetLeukemia()[1:200, ], name = "centered")
 SummarizedExperiment::assayNames(x)
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runRemoveBatch]{runRemoveBatch()}}
 }

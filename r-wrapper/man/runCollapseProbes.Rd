@@ -58,10 +58,12 @@ of genes. \link{exprmap-package} tells where each class keeps results.
 Collapse probes, transcripts or repeated ids to genes.
 }
 \examples{
+# Six probes are given invented symbols, and become three genes.
 x <- datasetLeukemia()[1:6, ]
 SummarizedExperiment::rowData(x)$symbol <- c("A", "A", "B", "B", "B", "C")
-rownames(runCollapseProbes(x))
+genes <- runCollapseProbes(x)
+SummarizedExperiment::rowData(genes)[c("probe", "n_probes")]
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runAnnotateGenes]{runAnnotateGenes()}}
 }

@@ -69,7 +69,7 @@ Or the coordinates themselves.}
 
 \item{n_clusters}{The numbers to try. By default 2 to 15 or, with many
 labels, from half to 1.5 times their number, up to 60 and a fifth of the
-items. The paper tried 5 to 15.}
+items. Taskesen and Reinders tried 5 to 15.}
 
 \item{n_pcs}{The number of principal components that stand for expression
 space; \code{NULL} keeps all.}
@@ -79,7 +79,8 @@ space; \code{NULL} keeps all.}
 \item{alpha}{The false discovery rate up to which a cluster counts as
 enriched.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -100,7 +101,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \verb{colData(x)$clusterings_<method>_<space>}, where the space is
@@ -112,19 +113,27 @@ results; a matrix comes back as a \code{SingleCellExperiment}.
 by the items. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Each gets the number of clusters with the lowest Davies-Bouldin
-index. Distances are Euclidean, and the items are scaled as they were for
-the map.
+Compare four clustering methods in expression space and on a
+map.
+
+This shows whether the groups are easier to find on the map than in the
+expression values themselves. Each method gets the number of clusters with
+the lowest Davies-Bouldin index, which is low when clusters are compact and
+far apart. Distances are Euclidean, and the items are scaled as they were
+for the map.
 }
 \examples{
-x <- runTsneMap(datasetTissues(), n_restarts = 1)
-getClusterings(runCompareClusterings(x, label = "tissue"))
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runCompareClusterings(x, "tissue", basis = "pca_map", methods = "hierarchical")
+getClusterings(x)[c("space", "n_clusters", "ari")]
 }
 \references{
 Taskesen E, Reinders MJT (2016). 2D representation of
 transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=runHierarchical]{runHierarchical()}}, \code{\link[=getClusterings]{getClusterings()}}, \code{\link[=plotClusterings]{plotClusterings()}}
+\code{\link[=getClusterings]{getClusterings()}}, \code{\link[=plotClusterings]{plotClusterings()}}, \code{\link[=plotDaviesBouldin]{plotDaviesBouldin()}},
+\code{\link[=runConsensus]{runConsensus()}}
 }

@@ -48,9 +48,10 @@ column alone stands for each level against the control, wild type or first
 time, or for the slope of a quantity. By default, the labels of
 \code{\link[=runDesign]{runDesign()}}.}
 
-\item{within}{Take each contrast at each level of this column, and the
-differences between those. By default that is added for whole columns that
-interact in the design; \code{"none"} omits it.}
+\item{within}{Test each contrast separately at each level of this column,
+such as the treatment within each genotype, and test whether it differs
+between the levels. By default this is added if \code{contrasts} names a whole
+column that has an interaction in the design; \code{"none"} omits it.}
 
 \item{block}{The columns to allow for, in place of the design's; \code{"none"} for
 none.}
@@ -76,19 +77,36 @@ the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Counts, raw or normalised, are tested as by edgeR's
-\code{filterByExpr} and limma's \code{voom}, and log values as by limma's trend. The
-model is the design's, with its blocks and its unit.
+Test each gene for a difference between two levels, a slope, or
+an interaction.
+
+This is the test for differential expression, and a contrast is written as
+for DESeq2's \code{results}. Counts, raw or normalised, are filtered as by
+edgeR's \code{filterByExpr} and tested as by limma's \code{voom}. Log values are
+tested as by limma-trend. The model comes from \code{\link[=runDesign]{runDesign()}}, so it allows
+for batches, pairs and repeated samples of one subject.
 }
 \examples{
-x <- runContrasts(datasetTissues(), c("tissue", "liver", "kidney"), block = "none")
-getContrasts(x, part = "summary")
+# Which genes differ between liver and kidney? A positive fold change is higher
+# in liver.
+x <- datasetTissues()
+x <- runContrasts(x, c("tissue", "liver", "kidney"))
+getContrasts(x, n_top = 3)[c("gene", "log2_fold_change")]
 }
 \references{
-Ritchie ME, et al. (2015). limma powers differential expression
-analyses for RNA-sequencing and microarray studies. \emph{Nucleic Acids
-Research} 43:e47.
+Smyth GK (2004). Linear models and empirical Bayes methods for
+assessing differential expression in microarray experiments. \emph{Statistical
+Applications in Genetics and Molecular Biology} 3, Article 3.
+
+Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock
+linear model analysis tools for RNA-seq read counts. \emph{Genome Biology} 15,
+R29.
+
+Ritchie ME, et al. (2015). limma powers differential expression analyses
+for RNA-sequencing and microarray studies. \emph{Nucleic Acids Research} 43,
+e47.
 }
 \seealso{
-\code{\link[=runDesign]{runDesign()}}, \code{\link[=getContrasts]{getContrasts()}}
+\code{\link[=getContrasts]{getContrasts()}}, \code{\link[=plotVolcano]{plotVolcano()}}, \code{\link[=runDesign]{runDesign()}}, \code{\link[=runEnrichment]{runEnrichment()}},
+\code{\link[=runMarkers]{runMarkers()}}
 }

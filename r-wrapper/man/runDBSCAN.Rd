@@ -68,7 +68,8 @@ Raise it where one distant group makes a coarse split score best.}
 
 \item{n_null}{The number of noise data sets. The smallest p-value is \code{1 / (n_null + 1)}; 0 skips the test.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{subset_col}{The samples to use: a logical vector, positions, names, or
 the name of a logical column of \code{colData(x)}.}
@@ -82,7 +83,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{colData(x)$dbscan} or \code{rowData(x)$gene_dbscan}, all missing
@@ -95,20 +96,31 @@ alone, as a factor named by the items. \link{exprmap-package} tells where each
 class keeps results.
 }
 \description{
-The radius with the best mean silhouette is chosen. With a mask,
-a subset is clustered again on the same coordinates. The p-value is that of
-\code{\link[=runConsensus]{runConsensus()}}: it tells whether the values behind the map hold clusters
-at all, and does not depend on the map or the radius.
+Find the clusters on a map by DBSCAN, and test them against
+noise.
+
+DBSCAN joins points that lie within a radius of each other, and leaves
+isolated points unassigned. Many radii are tried, and the one that
+separates the clusters best, by their mean silhouette, is chosen. With a
+mask, a subset is clustered again on the same coordinates. The p-value is
+that of \code{\link[=runConsensus]{runConsensus()}}: it tells whether the values behind the map hold
+clusters at all, and does not depend on the map or the radius.
 }
 \examples{
-x <- runDBSCAN(runTsneMap(datasetTissues(), n_restarts = 1), n_null = 19)
-table(x$dbscan, x$tissue)
+x <- datasetTissues()
+x <- runTsneMap(x, n_restarts = 1)
+x <- runDBSCAN(x, n_null = 19)
+print(S4Vectors::metadata(x)$dbscan$p_value)
 }
 \references{
-Taskesen E, Reinders MJT (2016). 2D representation of
-transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+Ester M, Kriegel HP, Sander J, Xu X (1996). A density-based
+algorithm for discovering clusters in large spatial databases with noise.
+\emph{Proceedings of KDD}, 226-231.
+
+Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by
+t-SNE exposes relatedness between human tissues. \emph{PLOS ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=getDBSCANSearch]{getDBSCANSearch()}}, \code{\link[=plotDBSCANSearch]{plotDBSCANSearch()}}
+\code{\link[=plotLandscape]{plotLandscape()}}, \code{\link[=plotDBSCANSearch]{plotDBSCANSearch()}}, \code{\link[=getDBSCANSearch]{getDBSCANSearch()}},
+\code{\link[=runConsensus]{runConsensus()}}
 }

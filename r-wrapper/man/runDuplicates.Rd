@@ -64,7 +64,8 @@ of the usual spacing: the median distance to the second-nearest neighbour.}
 
 \item{max_distance}{A fixed bound on the distance, in place of \code{tolerance}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -82,7 +83,7 @@ the name of a logical column of \code{rowData(x)}.}
 \item{name}{The name under which the results are stored, in place of the
 default.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes each set of copies to \code{colData(x)$duplicates} (missing for all
@@ -95,13 +96,20 @@ returns a list of the tables, numbers and columns, with the settings in
 \code{params}. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Where the values are counts, or were until \code{\link[=runNormalize]{runNormalize()}}, it
-also finds one library under two names: such samples differ by counting
-noise alone.
+Find repeated or near-identical samples, which make any grouping
+look better than it is.
+
+It finds columns that were copied, even if they were rescaled afterwards.
+With counts, raw or normalised, it also finds one library that was
+sequenced twice and given two names. Such samples differ by counting noise
+alone.
 }
 \examples{
-getDuplicates(runDuplicates(datasetTissues()))
+# Four of these samples are exact copies of others.
+x <- datasetTissues()
+x <- runDuplicates(x)
+getDuplicates(x)[c("name", "duplicate_of")]
 }
 \seealso{
-\code{\link[=getDuplicates]{getDuplicates()}}
+\code{\link[=getDuplicates]{getDuplicates()}}, \code{\link[=runSampleQC]{runSampleQC()}}
 }

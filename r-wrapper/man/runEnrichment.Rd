@@ -13,8 +13,8 @@
 \alias{calculateEnrichment,SingleCellExperiment-method}
 \alias{calculateEnrichment,ExpressionSet-method}
 \alias{calculateEnrichment}
-\title{Test each group for each label, or each group of genes for each gene
-set}
+\title{Test which labels are over-represented in each group, or which gene
+sets in a result}
 \usage{
 runEnrichment(
   x,
@@ -71,8 +71,9 @@ symbol.}
 there is one. Of several probes of one gene, only the most variable counts.}
 
 \item{block}{The columns within which labels are compared, such as the donor
-or batch; one that is nested in the label is the unit of replication. By
-default they are those of the design, and \code{"none"} uses none.}
+or batch. A column whose levels each have one label, such as the patient,
+counts as the unit of replication. By default they come from the design,
+and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles where there is a unit or a
 block: 999 to 9,999 by default, more for more pairs.}
@@ -80,7 +81,8 @@ block: 999 to 9,999 by default, more for more pairs.}
 \item{alpha}{The false discovery rate up to which a pair is marked
 \code{significant}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{subset_col}{The samples to use: a logical vector, positions, names, or
 the name of a logical column of \code{colData(x)}.}
@@ -94,7 +96,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{metadata(x)$enrichment} or \code{metadata(x)$gene_enrichment}. Its
@@ -112,22 +114,39 @@ with the settings in \code{params}. \link{exprmap-package} tells where each clas
 keeps results.
 }
 \description{
-The test is hypergeometric, which is Fisher's one-sided test.
-Its background is all labelled items, or all genes, that were grouped, the
-unassigned among them. Where samples are repeated or lie in blocks, labels
-are shuffled accordingly in its place. Contrasts are tested on the t of all
+Test which labels are over-represented in each group, or which
+gene sets in a result.
+
+With \code{label}, it tells what each cluster of samples holds. With
+\code{gene_sets}, it tells which pathways stand out in a contrast, in a group's
+markers or in a cluster of genes.
+
+The test is hypergeometric, which is Fisher's one-sided test. Its
+background is all labelled items, or all genes, that were grouped, the
+unassigned among them. Where samples are repeated or lie in blocks, the
+p-value comes instead from shuffles of the labels that respect this.
+Contrasts need no cut-off: they are tested on the t-statistics of all
 genes, allowing for correlation within a set, as limma's \code{cameraPR} does.
 }
 \examples{
-x <- runKmeans(datasetTissues(), 7)
-head(getEnrichment(runEnrichment(x, "kmeans", "tissue")))
+# Which tissue does each cluster hold?
+x <- datasetTissues()
+x <- runHierarchical(x, 7)
+x <- runEnrichment(x, "hierarchical", "tissue")
+head(getEnrichment(x)[c("group", "label", "overlap")], 3)
+# Which processes differ between liver and kidney?
+x <- runContrasts(x, c("tissue", "liver", "kidney"))
+x <- runEnrichment(x, "contrasts", gene_sets = "hallmark")
+head(getEnrichment(x, "gene_enrichment")[c("label", "direction")], 1)
 }
 \references{
-Taskesen E, Reinders MJT (2016). 2D representation of
-transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+Wu D, Smyth GK (2012). Camera: a competitive gene set test
+accounting for inter-gene correlation. \emph{Nucleic Acids Research} 40, e133.
+
+Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by
+t-SNE exposes relatedness between human tissues. \emph{PLOS ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=runContrasts]{runContrasts()}}, \code{\link[=runMarkers]{runMarkers()}}, \code{\link[=getEnrichment]{getEnrichment()}},
-\code{\link[=plotEnrichment]{plotEnrichment()}}
+\code{\link[=getEnrichment]{getEnrichment()}}, \code{\link[=plotEnrichment]{plotEnrichment()}}, \code{\link[=datasetGeneSets]{datasetGeneSets()}},
+\code{\link[=runContrasts]{runContrasts()}}
 }

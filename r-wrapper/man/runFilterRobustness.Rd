@@ -63,7 +63,7 @@ data frame, with the genes in rows.}
 are tested. Or the labels themselves.}
 
 \item{cutoffs}{Cut-offs for \code{\link[=runSelectExpressed]{runSelectExpressed()}}, in the units of the
-values; by default the paper's 0.5, 1, ..., 10.}
+values; by default 0.5, 1, ..., 10, as in Taskesen and Reinders 2016.}
 
 \item{min_fraction}{The minimum share of the samples in which a gene must
 exceed the cut-off.}
@@ -78,8 +78,8 @@ have not been logged.}
 
 \item{n_restarts}{The number of t-SNE runs for each cut-off.}
 
-\item{n_iter}{Iterations of each t-SNE run, the early exaggerated ones
-included.}
+\item{n_iter}{The number of iterations of each t-SNE run, including the early
+exaggeration.}
 
 \item{alpha}{The false discovery rate up to which a cluster counts as
 enriched.}
@@ -100,7 +100,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{metadata(x)$robustness}, with a row for each cut-off in
@@ -111,17 +111,24 @@ of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-It takes values that are neither filtered nor centred.
+Repeat the gene filter, map, DBSCAN and enrichment for each of
+several filter cut-offs.
+
+A cluster that appears at every cut-off does not depend on which weakly
+expressed genes were left out. Give it values that have been neither
+filtered nor centred.
 }
 \examples{
-x <- runFilterRobustness(datasetTissues(), "tissue", cutoffs = c(6, 7), n_restarts = 1)
-getRobustness(x)
+x <- datasetTissues()
+x <- runFilterRobustness(x, "tissue", cutoffs = c(6, 7), n_restarts = 1)
+getRobustness(x)[c("cutoff", "n_genes")]
 }
 \references{
 Taskesen E, Reinders MJT (2016). 2D representation of
 transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=runSelectExpressed]{runSelectExpressed()}}, \code{\link[=runTsneMap]{runTsneMap()}}, \code{\link[=getRobustness]{getRobustness()}}
+\code{\link[=getRobustness]{getRobustness()}}, \code{\link[=plotRobustness]{plotRobustness()}}, \code{\link[=runSelectExpressed]{runSelectExpressed()}},
+\code{\link[=runDBSCAN]{runDBSCAN()}}
 }

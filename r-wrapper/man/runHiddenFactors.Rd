@@ -76,16 +76,26 @@ a list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-They are the principal components of the design's residuals in
-the 4,000 strongest genes, each with the part that goes with the label put
-back. Nothing is adjusted. To allow for a factor, copy its scores to a
-column of \code{colData}, and name that in the formula of \code{\link[=runDesign]{runDesign()}}.
+Find factors that the design does not record, such as a day of
+extraction.
+
+The idea is that of surrogate variables: remove what the design explains,
+and look for patterns that many genes still share. The factors are the
+principal components of what is left in the 4,000 strongest genes. The part
+of each factor that coincides with the label is then estimated and added
+back. The expression values are not changed. To allow for a factor, copy
+its scores to a column of \code{colData}, and name that in the formula of
+\code{\link[=runDesign]{runDesign()}}.
 }
 \examples{
-x <- runHiddenFactors(datasetLeukemia(), "lineage")
+x <- datasetLeukemia()
+x <- runHiddenFactors(x, "lineage")
+head(getHiddenFactors(x)[c("factor", "share")], 2)
+# To allow for the first factor in later tests, add it to the design.
 x$hidden_1 <- getHiddenFactors(x, part = "items")$hidden_1
 x <- runDesign(x, formula = "~ hidden_1 + lineage")
 }
 \seealso{
-\code{\link[=runDesign]{runDesign()}}, \code{\link[=getHiddenFactors]{getHiddenFactors()}}, \code{\link[=plotHiddenFactors]{plotHiddenFactors()}}
+\code{\link[=getHiddenFactors]{getHiddenFactors()}}, \code{\link[=plotHiddenFactors]{plotHiddenFactors()}}, \code{\link[=runDesign]{runDesign()}},
+\code{\link[=runRemoveBatch]{runRemoveBatch()}}
 }

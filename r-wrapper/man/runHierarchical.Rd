@@ -63,7 +63,8 @@ only. Or the coordinates themselves.}
 
 \item{linkage}{\code{"average"}, \code{"complete"}, \code{"single"} or \code{"ward"}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -81,7 +82,7 @@ the name of a logical column of \code{rowData(x)}.}
 \item{name}{The name under which the results are stored, in place of the
 default.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes the clusters to \code{colData(x)$hierarchical} and
@@ -96,17 +97,22 @@ the items. \link{exprmap-package} tells where each class keeps results.
 \description{
 Cluster hierarchically in expression space and on a map, and
 compare the two trees.
+
+The first tree is built from the expression values. If there is a map, a
+second tree is built from the places on it. Where the two agree, the map
+has kept the structure of the data.
 }
 \examples{
-x <- runHierarchical(datasetTissues(), n_clusters = 7)
-table(x$hierarchical, x$tissue)
+x <- datasetTissues()
+x <- runHierarchical(x, 5)
+table(x$tissue, x$hierarchical)
 }
 \references{
 Taskesen E, Reinders MJT (2016). 2D representation of
 transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=getDendrogram]{getDendrogram()}}, \code{\link[=getTanglegram]{getTanglegram()}}, \code{\link[=plotDendrogram]{plotDendrogram()}},
-\code{\link[=calculateDistances]{calculateDistances()}}
+\code{\link[=plotDendrogram]{plotDendrogram()}}, \code{\link[=plotTanglegram]{plotTanglegram()}}, \code{\link[=getDendrogram]{getDendrogram()}},
+\code{\link[=runConsensus]{runConsensus()}}
 }

@@ -13,8 +13,8 @@
 \alias{calculateKmeans,SingleCellExperiment-method}
 \alias{calculateKmeans,ExpressionSet-method}
 \alias{calculateKmeans}
-\title{Cluster by K-means; under a correlation, by spherical K-means on
-z-scored items}
+\title{Divide the samples or genes into a given number of clusters, by
+K-means}
 \usage{
 runKmeans(
   x,
@@ -56,14 +56,15 @@ data frame, with the genes in rows.}
 \item{n_clusters}{The number of clusters.}
 
 \item{metric}{\code{"pearson"}, \code{"spearman"}, \code{"euclidean"} or \code{"sqeuclidean"}:
-the distances that a mean minimises. \code{\link[=runSOM]{runSOM()}} takes all 13.}
+K-means works with these only. \code{\link[=runSOM]{runSOM()}} takes all 13 distances.}
 
-\item{scale}{How each item is scaled first: \code{"none"}, \code{"zscore"} or
+\item{scale}{How each sample or gene is scaled first: \code{"none"}, \code{"zscore"} or
 \code{"minmax"}.}
 
 \item{n_restarts}{The number of k-means++ starts, of which the best is kept.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -84,7 +85,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{colData(x)$kmeans} or \code{rowData(x)$gene_kmeans}.
@@ -96,15 +97,21 @@ the groups alone, as a factor named by the items. \link{exprmap-package} tells
 where each class keeps results.
 }
 \description{
-Cluster by K-means; under a correlation, by spherical K-means on
-z-scored items.
+Divide the samples or genes into a given number of clusters, by
+K-means.
+
+By default, profiles are compared by correlation, so that their shape
+counts and their level does not (spherical K-means on z-scores). If you do
+not know the number of clusters, use \code{\link[=runConsensus]{runConsensus()}}.
 }
 \examples{
-x <- datasetLeukemia()[1:300, ]
-set.seed(1)
-table(runKmeans(x, 2)$kmeans, x$lineage)
-table(calculateKmeans(x, 4, axis = "genes"))
+x <- datasetTissues()
+x <- runKmeans(x, 4)
+table(x$tissue, x$kmeans)
+# The same tool clusters genes.
+x <- runKmeans(x, 3, axis = "genes")
+getGeneClusters(x)[c("cluster", "size", "highest")]
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}
+\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=runStability]{runStability()}}, \code{\link[=getGroups]{getGroups()}}, \code{\link[=plotProfiles]{plotProfiles()}}
 }

@@ -13,8 +13,7 @@
 \alias{calculateLog2,SingleCellExperiment-method}
 \alias{calculateLog2,ExpressionSet-method}
 \alias{calculateLog2}
-\title{Take \code{log2(x + pseudocount)}. NA stays NA, and sparse data stays
-sparse if 0 stays 0}
+\title{Take the logarithm \code{log2(x + pseudocount)} of every value}
 \usage{
 runLog2(
   x,
@@ -49,7 +48,7 @@ intensities need it.}
 \item{cpm}{Before all else, scale each sample to counts per million.}
 
 \item{kind}{\code{"auto"} refuses values that are plainly logged already; any
-other takes your word.}
+other value turns that check off.}
 
 \item{assay.type}{The name or number of the source assay; \code{"counts"} if there
 is one, or else the first.}
@@ -65,13 +64,16 @@ the matrix of logarithms. \link{exprmap-package} tells where each class keeps
 results.
 }
 \description{
-Take \code{log2(x + pseudocount)}. NA stays NA, and sparse data stays
-sparse if 0 stays 0.
+Take the logarithm \code{log2(x + pseudocount)} of every value.
+
+Missing values stay missing. Sparse data stays sparse if zeros stay zeros,
+as they do by default. For RNA-seq counts, prefer \code{\link[=runNormalize]{runNormalize()}}, which
+also corrects for library size.
 }
 \examples{
 counts <- matrix(rpois(60, 50), nrow = 10)
 head(calculateLog2(counts, cpm = TRUE))
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runNormalize]{runNormalize()}}
 }

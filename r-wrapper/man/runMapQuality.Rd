@@ -13,8 +13,8 @@
 \alias{calculateMapQuality,SingleCellExperiment-method}
 \alias{calculateMapQuality,ExpressionSet-method}
 \alias{calculateMapQuality}
-\title{Score how faithfully a map shows each item's neighbours, and flag the
-misplaced ones}
+\title{Score how faithfully a map shows each sample's neighbours, and flag
+the misplaced samples}
 \usage{
 runMapQuality(
   x,
@@ -70,7 +70,8 @@ under half of the items.}
 would suit it as well. The flag is missing where the items are too few for
 even a perfect place to pass.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -91,7 +92,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes, each after \code{map_quality_} in \code{colData}: \code{trustworthiness}
@@ -105,14 +106,21 @@ list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Any embedding will do; its first two dimensions are scored. A
-map of ours is compared with the values that it was made from, and any
-other with \code{assay(x)}, unless you say otherwise.
+Score how faithfully a map shows each sample's neighbours, and
+flag the misplaced samples.
+
+Every map in two dimensions distorts the data, so check it before you
+interpret a single point. Maps of genes, and embeddings from other packages
+such as UMAP, can be scored too; their first two dimensions are used. A map
+that exprmap made is compared with the values that it was made from, and
+any other with \code{assay(x)}, unless you say otherwise.
 }
 \examples{
-x <- runMapQuality(runPcaMap(datasetTissues()), "pca_map")
-head(getMapQuality(x))
+x <- datasetTissues()
+x <- runPcaMap(x)
+x <- runMapQuality(x, "pca_map")
+getMapQuality(x, part = "summary")[c("trustworthiness", "neighbor_recall")]
 }
 \seealso{
-\code{\link[=getMap]{getMap()}}, \code{\link[=getMapQuality]{getMapQuality()}}, \code{\link[=plotMap]{plotMap()}}, \code{\link[=plotMapQuality]{plotMapQuality()}}
+\code{\link[=getMapQuality]{getMapQuality()}}, \code{\link[=plotMapQuality]{plotMapQuality()}}, \code{\link[=runTsneMap]{runTsneMap()}}
 }

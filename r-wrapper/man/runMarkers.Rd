@@ -79,7 +79,7 @@ the name of a logical column of \code{rowData(x)}.}
 \item{name}{The name under which the results are stored, in place of the
 default.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{metadata(x)$markers}, whose \code{table} \code{\link[=getMarkers]{getMarkers()}} describes.
@@ -93,18 +93,29 @@ numbers and columns, with the settings in \code{params}. \link{exprmap-package} 
 where each class keeps results.
 }
 \description{
-Genes that are high in one group alone rank first. The p-values
-are limma's, with voom's weights for counts, and groups that were found in
-these same values get none.
+Find the genes that set each group of samples apart from all the
+others.
+
+Genes that are high in one group alone rank first. The p-values are
+limma's, with voom's weights for counts. Clusters that were found in these
+same values get no p-values, because clusters differ in some genes even in
+random data. To compare two chosen groups, use \code{\link[=runContrasts]{runContrasts()}}.
 }
 \examples{
-getMarkers(runMarkers(datasetTissues(), "tissue"), n_top = 2)
+x <- datasetTissues()
+x <- runMarkers(x, "tissue")
+getMarkers(x, groups = "liver", n_top = 3)[c("gene", "log2_fold_change")]
 }
 \references{
-Ritchie ME, et al. (2015). limma powers differential expression
-analyses for RNA-sequencing and microarray studies. \emph{Nucleic Acids
-Research} 43:e47.
+Smyth GK (2004). Linear models and empirical Bayes methods for
+assessing differential expression in microarray experiments. \emph{Statistical
+Applications in Genetics and Molecular Biology} 3, Article 3.
+
+Ritchie ME, et al. (2015). limma powers differential expression analyses
+for RNA-sequencing and microarray studies. \emph{Nucleic Acids Research} 43,
+e47.
 }
 \seealso{
-\code{\link[=runEnrichment]{runEnrichment()}}, \code{\link[=getMarkers]{getMarkers()}}, \code{\link[=plotMarkers]{plotMarkers()}}
+\code{\link[=getMarkers]{getMarkers()}}, \code{\link[=plotMarkers]{plotMarkers()}}, \code{\link[=plotGeneHeatmap]{plotGeneHeatmap()}},
+\code{\link[=runContrasts]{runContrasts()}}, \code{\link[=runEnrichment]{runEnrichment()}}
 }

@@ -13,8 +13,7 @@
 \alias{calculateMdsMap,SingleCellExperiment-method}
 \alias{calculateMdsMap,ExpressionSet-method}
 \alias{calculateMdsMap}
-\title{Map the items by classical multidimensional scaling, to set beside a
-t-SNE map}
+\title{Map the samples or genes by classical multidimensional scaling (MDS)}
 \usage{
 runMdsMap(
   x,
@@ -47,7 +46,8 @@ data frame, with the genes in rows.}
 
 \item{metric}{One of the 13 distances of \code{\link[=calculateDistances]{calculateDistances()}}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -65,7 +65,7 @@ the name of a logical column of \code{rowData(x)}.}
 \item{name}{The name under which the results are stored, in place of the
 default.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{reducedDim(x, "mds_map")} or \code{rowData(x)$X_gene_mds_map}.
@@ -75,12 +75,18 @@ matrix with a row for each item. \link{exprmap-package} tells where each class
 keeps results.
 }
 \description{
-Map the items by classical multidimensional scaling, to set
-beside a t-SNE map.
+Map the samples or genes by classical multidimensional scaling
+(MDS).
+
+Distances on this map approximate those in the data, large ones above all.
+It is therefore a useful check on a t-SNE map, where the distance between
+two clusters means little.
 }
 \examples{
-head(calculateMdsMap(datasetTissues()))
+x <- datasetTissues()
+x <- runMdsMap(x, metric = "spearman")
+plotMap(x, "mds_map", "tissue")
 }
 \seealso{
-\code{\link[=calculateDistances]{calculateDistances()}}
+\code{\link[=plotMap]{plotMap()}}, \code{\link[=plotMaps]{plotMaps()}}, \code{\link[=runPcaMap]{runPcaMap()}}, \code{\link[=runTsneMap]{runTsneMap()}}
 }

@@ -13,7 +13,8 @@
 \alias{calculateNormalize,SingleCellExperiment-method}
 \alias{calculateNormalize,ExpressionSet-method}
 \alias{calculateNormalize}
-\title{Judge the kind of values, and bring them to a comparable log2 scale}
+\title{Recognise what kind of values the table holds, and bring them to a
+comparable log2 scale}
 \usage{
 runNormalize(
   x,
@@ -43,7 +44,8 @@ calculateNormalize(
 data frame, with the genes in rows.}
 
 \item{kind}{\code{"counts"}, \code{"linear"} or \code{"log"}, in place of judging the
-values. \code{"cycles"} turns qPCR cycles into \code{40 - x}, so that more is more.}
+values. \code{"cycles"} turns qPCR cycles into \code{40 - x}, so that a higher value
+means more RNA.}
 
 \item{size_factors}{Factors of your own: a vector, or the name of a column or
 of an assay. By default, the size factors, normalisation factors or offsets
@@ -54,8 +56,8 @@ that DESeq2, edgeR or scuttle has stored in \code{x} are used, if there are any.
 measurements; \code{"none"} takes every number as it is.}
 
 \item{equalize}{Shift each sample's log values to a common median level. By
-default this is done to intensities and qPCR cycles whose samples differ
-more by such shifts than by all else.}
+default this is done to intensities and qPCR cycles if such shifts are the
+largest difference between the samples.}
 
 \item{reference}{The samples that set the scale, as a logical vector or a
 column of \code{colData}; all by default. The others are brought to that scale,
@@ -73,20 +75,26 @@ as a \code{SingleCellExperiment}. \code{calculateNormalize()} returns the normal
 matrix. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Counts are divided by size factors (DESeq2's median of ratios,
-or trimmed totals where the samples share few genes) and logged with a
-pseudocount that damps low counts. Intensities, ratios, TPM and FPKM are
-logged. Other values stay as they are. Sparse counts stay sparse.
+Recognise what kind of values the table holds, and bring them to
+a comparable log2 scale.
+
+Run this before any map or clustering. Counts are divided by size factors
+(DESeq2's median of ratios, or trimmed totals where the samples share few
+genes) and logged with a pseudocount that damps low counts. Intensities,
+ratios, TPM and FPKM are logged. Other values stay as they are. Sparse
+counts stay sparse.
 }
 \examples{
 counts <- read.delim(system.file("extdata", "geuvadis.tsv.gz", package = "exprmap"))
 runNormalize(counts)$size_factor
 }
 \references{
-Love MI, Huber W, Anders S (2014). Moderated estimation of fold
-change and dispersion for RNA-seq data with DESeq2. \emph{Genome Biology}
-15:550.
+Anders S, Huber W (2010). Differential expression analysis for
+sequence count data. \emph{Genome Biology} 11, R106.
+
+Love MI, Huber W, Anders S (2014). Moderated estimation of fold change and
+dispersion for RNA-seq data with DESeq2. \emph{Genome Biology} 15, 550.
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runLog2]{runLog2()}}, \code{\link[=runRemoveBatch]{runRemoveBatch()}}, \code{\link[=runSampleQC]{runSampleQC()}}
 }

@@ -89,7 +89,8 @@ fifths, rounded up. Giving it chooses \code{method="vote"}.}
 \item{alpha}{The false discovery rate up to which a cluster counts as
 enriched.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -107,7 +108,7 @@ the name of a logical column of \code{rowData(x)}.}
 \item{name}{The name under which the results are stored, in place of the
 default.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{colData(x)$outlier}, which is missing where a sample cannot
@@ -123,21 +124,26 @@ with the settings in \code{params}. \link{exprmap-package} tells where each clas
 keeps results.
 }
 \description{
-Each label is predicted from markers that were chosen without
-the sample or other suspects. A sample is flagged if it clearly belongs to
-another class, and not if it only lies between two that blend. Swaps are
-found from three replicates up. \code{\link[=getOutliers]{getOutliers()}} gives the evidence.
+Flag samples whose label disagrees with their expression, and
+name those that were swapped.
+
+Each label is predicted from markers that were chosen without the sample or
+other suspects. A sample is flagged if it clearly belongs to another class,
+and not if it only lies between two that blend. Swaps are found from three
+replicates up. \code{\link[=getOutliers]{getOutliers()}} gives the evidence.
 }
 \examples{
+# A cerebellum is given the wrong label, and is found.
 x <- datasetTissues()
-x$tissue[1] <- "liver"
-head(getOutliers(runOutliers(x, "tissue")))
+SummarizedExperiment::colData(x)["cerebellum_1", "tissue"] <- "liver"
+x <- runOutliers(x, "tissue")
+head(getOutliers(x)[c("name", "label", "suggested")], 1)
 }
 \references{
 Taskesen E, Reinders MJT (2016). 2D representation of
 transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=getOutliers]{getOutliers()}}, \code{\link[=plotOutliers]{plotOutliers()}}
+\code{\link[=getOutliers]{getOutliers()}}, \code{\link[=plotOutliers]{plotOutliers()}}, \code{\link[=runSampleQC]{runSampleQC()}}
 }

@@ -65,7 +65,7 @@ and each sample, must have.}
 
 \item{quantile}{A sample is novel if it is farther from the reference than
 this share of the reference's samples are from their own nearest neighbour.
-The rest of ordinary samples are flagged too.}
+At 0.95, about one ordinary sample in twenty is therefore flagged too.}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -74,7 +74,7 @@ that of the grouping or map that is built on, or else \code{"logcounts"},
 \item{name}{The name under which the results are stored, in place of the
 default.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{reducedDim(x, "<basis>")} of \code{x}, and in its \code{colData}, each
@@ -92,18 +92,25 @@ with the settings in \code{params}. \link{exprmap-package} tells where each clas
 keeps results.
 }
 \description{
-Labels come from the model of \code{\link[=runOutliers]{runOutliers()}}, fitted to the
-map's genes, which are matched by name. Each sample goes among the nearest
-reference samples of its class, by the first label that the genes can
-predict. Any embedding will do. Prepare the new values as the reference's
-were, but leave \code{\link[=runCenter]{runCenter()}} to this tool, which uses the reference's
-means.
+Place new samples on an existing map, which does not move, and
+give them its labels.
+
+Use it to classify new samples against a reference cohort. Labels come from
+the model of \code{\link[=runOutliers]{runOutliers()}}, fitted to the map's genes, which are matched
+by name. Each sample goes among the nearest reference samples of its class,
+by the first label that the genes can predict. The map may come from any
+method. Prepare the new values as the reference's were, but leave
+\code{\link[=runCenter]{runCenter()}} to this tool, which uses the reference's means.
 }
 \examples{
+# The first three samples play the part of new ones.
 x <- datasetTissues()
-reference <- runTsneMap(x[, -(1:5)], n_restarts = 1)
-getProjection(runProject(x[, 1:5], reference))
+new <- x[, 1:3]
+reference <- x[, -(1:3)]
+reference <- runPcaMap(reference)
+new <- runProject(new, reference, basis = "pca_map", labels = "tissue")
+getProjection(new)[c("name", "value")]
 }
 \seealso{
-\code{\link[=runCenter]{runCenter()}}, \code{\link[=runOutliers]{runOutliers()}}, \code{\link[=getProjection]{getProjection()}}
+\code{\link[=getProjection]{getProjection()}}, \code{\link[=plotProjection]{plotProjection()}}, \code{\link[=runSOMAssign]{runSOMAssign()}}
 }

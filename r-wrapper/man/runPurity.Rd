@@ -13,8 +13,8 @@
 \alias{calculatePurity,SingleCellExperiment-method}
 \alias{calculatePurity,ExpressionSet-method}
 \alias{calculatePurity}
-\title{Count the items that differ from their group's majority label, and
-test that against chance}
+\title{Test whether groups agree with a known label better than they would by
+chance}
 \usage{
 runPurity(
   x,
@@ -57,8 +57,9 @@ data frame, with the genes in rows.}
 count. Or the labels themselves.}
 
 \item{block}{The columns within which labels are compared, such as the donor
-or batch; one that is nested in the label is the unit of replication. By
-default they are those of the design, and \code{"none"} uses none.}
+or batch. A column whose levels each have one label, such as the patient,
+counts as the unit of replication. By default they come from the design,
+and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles: 999 by default, or 199 where
 each repeats the analysis. 0 skips the test.}
@@ -66,7 +67,8 @@ each repeats the analysis. 0 skips the test.}
 \item{n_folds}{The number of folds where genes are chosen by label. Otherwise
 each unit is its own fold.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{subset_col}{The samples to use: a logical vector, positions, names, or
 the name of a logical column of \code{colData(x)}.}
@@ -80,7 +82,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{colData(x)$purity_misjudged}, and in \code{metadata(x)$purity}:
@@ -95,16 +97,25 @@ numbers and columns, with the settings in \code{params}. \link{exprmap-package} 
 where each class keeps results.
 }
 \description{
-Genes chosen by \code{\link[=runSelectDifferential]{runSelectDifferential()}} separate their labels
-even in noise, so the choice and the grouping are then repeated for every
-shuffle and every fold. Where that cannot be done there is no p-value, and
-a warning says why. Labels are shuffled within blocks, and the samples of a
+Test whether groups agree with a known label better than they
+would by chance.
+
+A sample is misjudged if most of its group has another label. The number of
+misjudged samples is compared with the numbers that shuffled labels give.
+
+Genes chosen by \code{\link[=runSelectDifferential]{runSelectDifferential()}} separate their labels even in
+noise, so the choice and the grouping are then repeated for every shuffle
+and every fold. Where that cannot be done there is no p-value, and a
+warning says why. Labels are shuffled within blocks, and the samples of a
 unit, such as a patient, are shuffled and held out together.
 }
 \examples{
-x <- runMinigroups(datasetLeukemia()[1:300, ])
-calculatePurity(x, "minigroup", "lineage", n_permutations = 99)$p_value
+x <- datasetLeukemia()
+x <- runMinigroups(x)
+x <- runPurity(x, "minigroup", "lineage", n_permutations = 99)
+getPurity(x, part = "summary")[c("misjudged", "n_judged", "p_value")]
 }
 \seealso{
-\code{\link[=runSelectDifferential]{runSelectDifferential()}}, \code{\link[=getPurity]{getPurity()}}, \code{\link[=plotPurity]{plotPurity()}}
+\code{\link[=getPurity]{getPurity()}}, \code{\link[=plotPurity]{plotPurity()}}, \code{\link[=runAssociations]{runAssociations()}},
+\code{\link[=runEnrichment]{runEnrichment()}}
 }

@@ -67,9 +67,14 @@ back as a \code{SingleCellExperiment}. \code{calculateRemoveBatch()} returns the
 corrected matrix. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Values corrected with \code{keep} have seen those annotations, and
-would follow them even in noise, so no tool gives a p-value for them there.
-Test them on the uncorrected values. The result is dense.
+Remove batch effects from log-scale values, for maps and
+clusters.
+
+Do not test for differential expression on corrected values. As with
+DESeq2, put the batch in the design, and test the uncorrected ones. The
+correction uses the annotations in \code{keep}, so the corrected values would
+follow those a little even in random data. No tool therefore gives a
+p-value for them on these values. Sparse data becomes dense.
 }
 \examples{
 x <- datasetLeukemia()[1:300, ]
@@ -79,8 +84,8 @@ x <- runRemoveBatch(x, "batch", keep = "lineage", name = "corrected")
 \references{
 Ritchie ME, et al. (2015). limma powers differential expression
 analyses for RNA-sequencing and microarray studies. \emph{Nucleic Acids
-Research} 43:e47.
+Research} 43, e47.
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=runHiddenFactors]{runHiddenFactors()}}, \code{\link[=runDesign]{runDesign()}}
 }

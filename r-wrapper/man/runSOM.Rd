@@ -73,7 +73,7 @@ many nodes as the square root of the number of items, and at most 20 x 20.}
 
 \item{metric}{One of the 13 distances of \code{\link[=calculateDistances]{calculateDistances()}}.}
 
-\item{scale}{How each item is scaled first: \code{"none"}, \code{"zscore"} or
+\item{scale}{How each sample or gene is scaled first: \code{"none"}, \code{"zscore"} or
 \code{"minmax"}.}
 
 \item{n_epochs}{The number of passes over all items. By default 10 to 100
@@ -106,7 +106,8 @@ first start on the leading principal components.}
 quantization error is kept. By default up to 5 where a start is quick, and
 otherwise 1.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -127,7 +128,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes each gene's node to \code{rowData(x)$gene_som} (each sample's to
@@ -145,21 +146,27 @@ a factor named by the items. \link{exprmap-package} tells where each class keeps
 results.
 }
 \description{
-An item with missing values is compared on the values that it
-has. Nodes are numbered from 1, row by row from the top left.
+Cluster genes or samples on a self-organizing map.
+
+The map is a grid of nodes. Each node is a cluster, and nodes that lie side
+by side have similar profiles. It suits time courses, where each node
+collects the genes that rise and fall together.
+
+A gene or sample with missing values is compared on the values that it has.
+Nodes are numbered from 1, row by row from the top left.
 }
 \examples{
-x <- runSOM(datasetLeukemia()[1:300, ], grid = c(3, 2))
-table(SummarizedExperiment::rowData(x)$gene_som)
+x <- datasetTissues()
+x <- runSOM(x, grid = c(3, 2))
+head(getSOMCells(x)[c("node", "row", "col", "size")], 3)
 }
 \references{
 Tamayo P, et al. (1999). Interpreting patterns of gene expression
-with self-organizing maps. \emph{PNAS} 96:2907-2912.
+with self-organizing maps. \emph{PNAS} 96, 2907-2912.
+
+Kohonen T (1997). \emph{Self-Organizing Maps}. Springer.
 }
 \seealso{
-\code{\link[=runSOMAssign]{runSOMAssign()}}, \code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}, \code{\link[=getSOMAnnotation]{getSOMAnnotation()}},
-\code{\link[=getSOMCells]{getSOMCells()}}, \code{\link[=getSOMPortraits]{getSOMPortraits()}}, \code{\link[=getSOMProfiles]{getSOMProfiles()}},
-\code{\link[=getSOMTraining]{getSOMTraining()}}, \code{\link[=plotSOMAnnotation]{plotSOMAnnotation()}}, \code{\link[=plotSOMCounts]{plotSOMCounts()}},
-\code{\link[=plotSOMPortraits]{plotSOMPortraits()}}, \code{\link[=plotSOMProfiles]{plotSOMProfiles()}}, \code{\link[=plotSOMTraining]{plotSOMTraining()}},
-\code{\link[=plotSOMUmatrix]{plotSOMUmatrix()}}, \code{\link[=calculateDistances]{calculateDistances()}}
+\code{\link[=plotSOMProfiles]{plotSOMProfiles()}}, \code{\link[=plotSOMPortraits]{plotSOMPortraits()}}, \code{\link[=getSOMCells]{getSOMCells()}},
+\code{\link[=runSOMMetaclusters]{runSOMMetaclusters()}}, \code{\link[=runSOMAssign]{runSOMAssign()}}
 }

@@ -65,7 +65,7 @@ the name of a logical column of \code{rowData(x)}.}
 \item{name}{The name under which the results are stored; by default the map's
 own.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes the columns that \code{\link[=runSOM]{runSOM()}} does, with scores against the
@@ -77,19 +77,26 @@ tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-New samples go on a map of samples, and their genes are matched
-by name; new genes go on a map of genes, and their samples are. The values
-must be prepared as the reference's were.
+Put new samples or genes on a trained self-organizing map, which
+does not change.
+
+New samples go on a map of samples, and their genes are matched by name;
+new genes go on a map of genes, and their samples are. The values must be
+prepared as the reference's were.
 }
 \examples{
-x <- datasetLeukemia()
-trained <- runSOM(x[1:300, ], grid = c(3, 2))
-calculateSOMAssign(x[301:305, ], trained)
+# Train a map on most samples, and find the nodes of the first three.
+x <- datasetTissues()
+new <- x[, 1:3]
+reference <- x[, -(1:3)]
+reference <- runSOM(reference, grid = c(2, 3), axis = "samples")
+new <- runSOMAssign(new, reference)
+new$som
 }
 \references{
 Tamayo P, et al. (1999). Interpreting patterns of gene expression
-with self-organizing maps. \emph{PNAS} 96:2907-2912.
+with self-organizing maps. \emph{PNAS} 96, 2907-2912.
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}
+\code{\link[=runSOM]{runSOM()}}, \code{\link[=runProject]{runProject()}}
 }

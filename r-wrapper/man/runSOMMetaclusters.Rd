@@ -48,18 +48,20 @@ Writes \code{rowData(x)$gene_som_metacluster} or
 the items. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-The nodes are clustered hierarchically, under the map's own
-distance. Data that were assigned to a map get the same clusters, under the
-same numbers, as the data that trained it.
+Merge the nodes of a self-organizing map into a few larger
+clusters.
+
+A large grid has too many nodes to interpret one by one. The nodes are
+therefore clustered hierarchically, under the map's own distance. Data that
+were assigned to a map get the same clusters, under the same numbers, as
+the data that trained it.
 }
 \examples{
-x <- runSOM(datasetLeukemia()[1:300, ], grid = c(4, 4))
-table(calculateSOMMetaclusters(x, 3))
-}
-\references{
-Tamayo P, et al. (1999). Interpreting patterns of gene expression
-with self-organizing maps. \emph{PNAS} 96:2907-2912.
+x <- datasetTissues()
+x <- runSOM(x, grid = c(4, 4))
+x <- runSOMMetaclusters(x, 3)
+table(SummarizedExperiment::rowData(x)$gene_som_metacluster)
 }
 \seealso{
-\code{\link[=runSOM]{runSOM()}}
+\code{\link[=runSOM]{runSOM()}}, \code{\link[=plotSOMProfiles]{plotSOMProfiles()}}
 }

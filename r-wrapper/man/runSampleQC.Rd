@@ -71,15 +71,21 @@ list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-It takes the values as they were read, or normalised, and works
-best on all genes. If \code{assay(x)} or \code{logcounts} has a assay \code{counts} beside
-it, that is read, unless \code{assay.type} is \code{"X"}. Each sample is predicted
-from the others by the design's model (see \code{\link[=runDesign]{runDesign()}}). A sample that
-fits another label is sound, and is left to \code{\link[=runOutliers]{runOutliers()}}.
+Measure each sample, and flag those that failed, stand alone,
+are mixed or of another sex.
+
+It takes the values as they were read, or normalised, and works best on all
+genes. If \code{assay(x)} or \code{logcounts} has a assay \code{counts} beside it, that is
+read, unless \code{assay.type} is \code{"X"}. Each sample is predicted from the
+others by the design's model (see \code{\link[=runDesign]{runDesign()}}). A sample that fits
+another label is sound, and is left to \code{\link[=runOutliers]{runOutliers()}}.
 }
 \examples{
-table(runSampleQC(datasetTissues(), "tissue")$qc_flag)
+x <- datasetTissues()
+x <- runSampleQC(x, "tissue")
+table(getSampleQC(x)$flag)
 }
 \seealso{
-\code{\link[=runDesign]{runDesign()}}, \code{\link[=runOutliers]{runOutliers()}}, \code{\link[=getSampleQC]{getSampleQC()}}, \code{\link[=plotSampleQC]{plotSampleQC()}}
+\code{\link[=getSampleQC]{getSampleQC()}}, \code{\link[=plotSampleQC]{plotSampleQC()}}, \code{\link[=runDuplicates]{runDuplicates()}},
+\code{\link[=runOutliers]{runOutliers()}}
 }

@@ -75,18 +75,23 @@ results; a matrix comes back as a \code{SingleCellExperiment}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-The defaults suit array intensities that are not logged. For
-log2 values, a threefold change is \code{min_delta=1.58}, with \code{min_fold=1} and
-\code{floor=NULL}.
+Mark the genes that change across samples: the variation filter
+of Tamayo et al. (1999).
+
+The defaults suit array intensities that are not logged. For log2 values, a
+threefold change is \code{min_delta=1.58}, with \code{min_fold=1} and \code{floor=NULL}.
+No gene is removed: pass the new column to other tools as \code{subset_row}.
 }
 \examples{
-intensities <- 2^SummarizedExperiment::assay(datasetLeukemia())
-table(calculateSelectChanging(intensities))
+# Mark the genes whose log2 values span at least an eightfold change.
+x <- datasetTissues()
+x <- runSelectChanging(x, min_delta = 3, min_fold = 1, floor = NULL)
+table(SummarizedExperiment::rowData(x)$changing)
 }
 \references{
 Tamayo P, et al. (1999). Interpreting patterns of gene expression
-with self-organizing maps. \emph{PNAS} 96:2907-2912.
+with self-organizing maps. \emph{PNAS} 96, 2907-2912.
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runSelectVariable]{runSelectVariable()}}, \code{\link[=runSOM]{runSOM()}}
 }

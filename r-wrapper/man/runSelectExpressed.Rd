@@ -65,18 +65,23 @@ vector named by the genes. \link{exprmap-package} tells where each class keeps
 results.
 }
 \description{
-The defaults are those of Taskesen and Reinders 2016, for RPKM
-before the logarithm.
+Mark the genes that are above a cut-off in most samples.
+
+The defaults are those of Taskesen and Reinders 2016, for RPKM before the
+logarithm. No gene is removed: pass the new column to other tools as
+\code{subset_row}.
 }
 \examples{
-counts <- matrix(rpois(600, rep(c(0.01, 50), 300)), nrow = 100)
-table(calculateSelectExpressed(counts))
+# These are log2 intensities, so they need a cut-off of their own.
+x <- datasetTissues()
+x <- runSelectExpressed(x, cutoff = 7)
+table(SummarizedExperiment::rowData(x)$expressed)
 }
 \references{
 Taskesen E, Reinders MJT (2016). 2D representation of
 transcriptomes by t-SNE exposes relatedness between human tissues. \emph{PLOS
-ONE} 11:e0149853.
+ONE} 11, e0149853.
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runSelectVariable]{runSelectVariable()}}, \code{\link[=runFilterRobustness]{runFilterRobustness()}}
 }

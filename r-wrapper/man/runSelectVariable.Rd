@@ -62,13 +62,19 @@ vector named by the genes. \link{exprmap-package} tells where each class keeps
 results.
 }
 \description{
-Use it on logged values. A flat gene is never marked, nor one
-that most samples lack.
+Mark the genes with the highest variance, without looking at any
+label.
+
+Use it on logged values. A gene that is constant, or missing in most
+samples, is never marked. No gene is removed: pass the new column to other
+tools as \code{subset_row}.
 }
 \examples{
-x <- runSelectVariable(datasetLeukemia(), n_top = 200)
+x <- datasetLeukemia()
+x <- runSelectVariable(x, n_top = 200)
+x <- runPcaMap(x, subset_row = "variable")
 table(SummarizedExperiment::rowData(x)$variable)
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runSelectExpressed]{runSelectExpressed()}}, \code{\link[=runSelectDifferential]{runSelectDifferential()}}
 }

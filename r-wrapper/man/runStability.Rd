@@ -13,8 +13,7 @@
 \alias{calculateStability,SingleCellExperiment-method}
 \alias{calculateStability,ExpressionSet-method}
 \alias{calculateStability}
-\title{Measure which items, edges and groups hold when the genes are
-resampled}
+\title{Measure how well the groups hold together when the genes are resampled}
 \usage{
 runStability(
   x,
@@ -46,7 +45,8 @@ data frame, with the genes in rows.}
 
 \item{n_resamples}{The number of bootstrap samples.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{name}{The name under which the results are stored, in place of the
 default.}
@@ -54,30 +54,36 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
-Writes \code{colData(x)$stability_support}, the mean Jaccard index of an
-item's old and new companions, beside its group in
-\code{colData(x)$stability_group}. \code{colPair(x, "<groupby>_support")} holds, for
-the edge to each item's nearest neighbour, the share of resamples that keep
-it (mini-groups) or keep its ends in one group (other groups); an absent
-entry is 0. \code{metadata(x)$stability} holds the tables \code{groups} and \code{edges},
-and the mean \code{ari}. \code{runStability()} returns \code{x} with these results; a
-matrix comes back as a \code{SingleCellExperiment}. \code{calculateStability()}
-returns a list of the tables, numbers and columns, with the settings in
-\code{params}. \link{exprmap-package} tells where each class keeps results.
+Writes \code{colData(x)$stability_support}, the mean Jaccard index of a
+sample's old and new fellow members (1 if they never change), beside its
+group in \code{colData(x)$stability_group}. \code{colPair(x, "<groupby>_support")}
+holds, for the edge to each item's nearest neighbour, the share of
+resamples that keep it (mini-groups) or keep its ends in one group (other
+groups); an absent entry is 0. \code{metadata(x)$stability} holds the tables
+\code{groups} and \code{edges}, and the mean \code{ari}. \code{runStability()} returns \code{x} with
+these results; a matrix comes back as a \code{SingleCellExperiment}.
+\code{calculateStability()} returns a list of the tables, numbers and columns,
+with the settings in \code{params}. \link{exprmap-package} tells where each class
+keeps results.
 }
 \description{
-The grouping is made again, with its own settings, on bootstrap
+Measure how well the groups hold together when the genes are
+resampled.
+
+A group that depends on a few genes falls apart when they are left out. The
+grouping is therefore made again, with its own settings, on bootstrap
 samples of its genes (of its samples, for groups of genes).
 \code{\link[=plotNeighborTrees]{plotNeighborTrees()}} then draws weak edges faint.
 }
 \examples{
-x <- runKmeans(datasetLeukemia()[1:300, ], 2)
-getStability(runStability(x, "kmeans"))
+x <- datasetTissues()
+x <- runKmeans(x, 3)
+x <- runStability(x, "kmeans", n_resamples = 10)
+getStability(x)[c("group", "size", "support")]
 }
 \seealso{
-\code{\link[=runConsensus]{runConsensus()}}, \code{\link[=runKmeans]{runKmeans()}}, \code{\link[=runMinigroups]{runMinigroups()}}, \code{\link[=runSOM]{runSOM()}},
-\code{\link[=getStability]{getStability()}}, \code{\link[=plotNeighborTrees]{plotNeighborTrees()}}, \code{\link[=plotStability]{plotStability()}}
+\code{\link[=getStability]{getStability()}}, \code{\link[=plotStability]{plotStability()}}, \code{\link[=runConsensus]{runConsensus()}}
 }

@@ -74,9 +74,12 @@ list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Each patient counts once, in the group that holds most of their
-samples and with their longest follow-up. A patient who is evenly divided
-between groups is left out.
+Compare the survival of groups: Kaplan-Meier curves, the
+log-rank test and hazard ratios.
+
+Each patient counts once, in the group that holds most of their samples and
+with their longest follow-up. A patient who is evenly divided between
+groups is left out.
 }
 \examples{
 x <- datasetLeukemia()
@@ -86,5 +89,5 @@ x <- runSurvival(x, "lineage", "months", "died")
 getSurvival(x)
 }
 \seealso{
-\code{\link[=getSurvival]{getSurvival()}}, \code{\link[=plotSurvival]{plotSurvival()}}
+\code{\link[=getSurvival]{getSurvival()}}, \code{\link[=plotSurvival]{plotSurvival()}}, \code{\link[=runConsensus]{runConsensus()}}
 }

@@ -13,7 +13,8 @@
 \alias{calculateTsneMap,SingleCellExperiment-method}
 \alias{calculateTsneMap,ExpressionSet-method}
 \alias{calculateTsneMap}
-\title{Map the items by t-SNE, keeping the run with the lowest KL divergence}
+\title{Map the samples or genes by t-SNE, so that similar ones lie close
+together}
 \usage{
 runTsneMap(
   x,
@@ -56,8 +57,8 @@ calculateTsneMap(
 \code{SingleCellExperiment}), \code{ExpressionSet}, \code{DGEList}, \code{EList}, matrix or
 data frame, with the genes in rows.}
 
-\item{perplexity}{Roughly the number of neighbours that each item heeds;
-\code{min(30, (n - 1) / 3)} by default.}
+\item{perplexity}{Roughly the number of neighbours that each point tries to
+stay close to; \code{min(30, (n - 1) / 3)} by default.}
 
 \item{n_pcs}{The number of principal components that are mapped, or \code{NULL}
 for no reduction.}
@@ -65,17 +66,18 @@ for no reduction.}
 \item{n_restarts}{The number of runs. The first starts from the principal
 components, the others at random.}
 
-\item{n_iter}{Iterations of each t-SNE run, the early exaggerated ones
-included.}
+\item{n_iter}{The number of iterations of each t-SNE run, including the early
+exaggeration.}
 
 \item{engine}{How points repel each other: \code{"exact"} sums all pairs, \code{"tree"}
 takes distant points together (Barnes-Hut), and \code{"opentsne"} uses that
 package's grid. \code{"auto"} is exact up to 1,100 items, and the tree beyond.}
 
-\item{scale}{How each item is scaled first: \code{"none"}, \code{"zscore"} or
+\item{scale}{How each sample or gene is scaled first: \code{"none"}, \code{"zscore"} or
 \code{"minmax"}.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -96,7 +98,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{reducedDim(x, "tsne")} or \code{rowData(x)$X_gene_tsne}.
@@ -107,18 +109,23 @@ with these results; a matrix comes back as a \code{SingleCellExperiment}.
 item. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Map the items by t-SNE, keeping the run with the lowest KL
-divergence.
+Map the samples or genes by t-SNE, so that similar ones lie
+close together.
+
+t-SNE keeps neighbours together, but the sizes of clusters and the gaps
+between them mean little. It is run several times, and the map that fits
+the data best, by its Kullback-Leibler (KL) divergence, is kept. Use it on
+normalised log values.
 }
 \examples{
-set.seed(1)
-x <- runTsneMap(datasetTissues(), n_restarts = 2)
-plot(SingleCellExperiment::reducedDim(x, "tsne"), col = x$tissue)
+x <- datasetTissues()
+x <- runTsneMap(x, n_restarts = 2)
+plotMap(x, "tsne", "tissue")
 }
 \references{
 van der Maaten L, Hinton G (2008). Visualizing data using t-SNE.
-\emph{Journal of Machine Learning Research} 9:2579-2605.
+\emph{Journal of Machine Learning Research} 9, 2579-2605.
 }
 \seealso{
-\code{\link[=getGroups]{getGroups()}}, \code{\link[=plotMap]{plotMap()}}
+\code{\link[=plotMap]{plotMap()}}, \code{\link[=runMapQuality]{runMapQuality()}}, \code{\link[=runDBSCAN]{runDBSCAN()}}, \code{\link[=runPcaMap]{runPcaMap()}}
 }

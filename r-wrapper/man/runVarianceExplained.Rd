@@ -49,12 +49,13 @@ calculateVarianceExplained(
 \code{SingleCellExperiment}), \code{ExpressionSet}, \code{DGEList}, \code{EList}, matrix or
 data frame, with the genes in rows.}
 
-\item{columns}{The annotations; by default all that vary, but for identifiers
+\item{columns}{The annotations; by default all that vary, except identifiers
 and the results of tools.}
 
 \item{block}{The columns within which labels are compared, such as the donor
-or batch; one that is nested in the label is the unit of replication. By
-default they are those of the design, and \code{"none"} uses none.}
+or batch. A column whose levels each have one label, such as the patient,
+counts as the unit of replication. By default they come from the design,
+and \code{"none"} uses none.}
 
 \item{n_permutations}{The number of shuffles, or rotations, behind each
 p-value.}
@@ -78,7 +79,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes the tables \code{table}, \code{components}, \code{confounding} and \code{skipped}
@@ -89,14 +90,25 @@ list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Each is measured beyond the other terms of the design, and its
-interactions get rows of their own. Where there are too few replicates to
+Measure and test how much of the variance in expression each
+annotation explains.
+
+Use it to see whether the treatment, the batch or the donor matters most.
+Each annotation is credited only with what the other terms of the design do
+not explain. Interactions in the design get rows of their own. The p-values
+come from shuffling the annotation. Where there are too few replicates to
 shuffle, as with three against three, a rotation test takes over.
 }
 \examples{
-x <- runVarianceExplained(datasetLeukemia(), c("lineage", "sex"))
-getVarianceShares(x)[c("annotation", "share", "p_value")]
+x <- datasetLeukemia()
+x <- runVarianceExplained(x, c("lineage", "sex"), n_permutations = 99)
+getVarianceShares(x)[c("annotation", "share")]
+}
+\references{
+Langsrud Ø (2005). Rotation tests. \emph{Statistics and Computing} 15,
+53-60.
 }
 \seealso{
-\code{\link[=getVarianceShares]{getVarianceShares()}}, \code{\link[=plotVarianceExplained]{plotVarianceExplained()}}
+\code{\link[=getVarianceShares]{getVarianceShares()}}, \code{\link[=plotVarianceExplained]{plotVarianceExplained()}}, \code{\link[=runDesign]{runDesign()}},
+\code{\link[=runHiddenFactors]{runHiddenFactors()}}
 }

@@ -38,5 +38,5 @@ x <- runAnalysis(datasetLeukemia()[1:50, seq(1, 128, 8)], n_restarts = 1)
 saveAnalysis(x, tempfile())
 }
 \seealso{
-\code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=writeReport]{writeReport()}}
 }

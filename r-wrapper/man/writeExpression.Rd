@@ -27,9 +27,11 @@ written to \code{.txt} as SelTag. A further \code{.gz} or \code{.bz2} compresses
 \code{NULL}, invisibly.
 }
 \description{
-Only h5ad keeps everything. The text formats hold \code{assay(x)}
-with the genes in rows, and as much of \code{colData} and \code{rowData} as they have
-room for.
+Write expression data. If that fails or is interrupted, an older
+file stays whole.
+
+Only h5ad keeps everything. The text formats hold \code{assay(x)} with the genes
+in rows, and as much of \code{colData} and \code{rowData} as they have room for.
 }
 \examples{
 path <- tempfile(fileext = ".h5ad")
@@ -37,5 +39,5 @@ writeExpression(runMinigroups(datasetTissues()), path)
 table(readExpression(path)$tissue)
 }
 \seealso{
-\code{\link[=writeSelection]{writeSelection()}}, \code{\link[=writeResultTable]{writeResultTable()}}, \code{\link[=writeReport]{writeReport()}}
+\code{\link[=readExpression]{readExpression()}}, \code{\link[=writeResultTable]{writeResultTable()}}
 }

@@ -36,5 +36,5 @@ x <- datasetLeukemia()[1:50, seq(1, 128, 8)]
 writeReport(x, tempfile(fileext = ".html"), label = "lineage", n_restarts = 1)
 }
 \seealso{
-\code{\link[=writeExpression]{writeExpression()}}, \code{\link[=writeSelection]{writeSelection()}}, \code{\link[=writeResultTable]{writeResultTable()}}
+\code{\link[=runAnalysis]{runAnalysis()}}, \code{\link[=saveAnalysis]{saveAnalysis()}}
 }

@@ -20,8 +20,10 @@ are just row numbers.}
 \code{NULL}, invisibly.
 }
 \description{
-Text that a spreadsheet would run as a formula, such as \verb{=1+1}
-or \verb{@SUM(A1)}, gets an apostrophe in front, which \code{\link[=readExpression]{readExpression()}} takes
+Write a table that is safe to open in a spreadsheet.
+
+Text that a spreadsheet would run as a formula, such as \verb{=1+1} or
+\verb{@SUM(A1)}, gets an apostrophe in front, which \code{\link[=readExpression]{readExpression()}} takes
 off again. Numbers stay numbers.
 }
 \examples{
@@ -29,5 +31,5 @@ groups <- getGroups(runMinigroups(datasetTissues()))
 writeResultTable(groups, tempfile(fileext = ".csv"))
 }
 \seealso{
-\code{\link[=writeExpression]{writeExpression()}}, \code{\link[=writeReport]{writeReport()}}
+\code{\link[=writeExpression]{writeExpression()}}, \code{\link[=saveAnalysis]{saveAnalysis()}}
 }

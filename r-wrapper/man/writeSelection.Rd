@@ -40,5 +40,5 @@ x <- readExpression(path, positions = TRUE)
 writeSelection(x, tempfile(fileext = ".xml"), c(FALSE, TRUE), name = "kinases")
 }
 \seealso{
-\code{\link[=writeExpression]{writeExpression()}}, \code{\link[=writeReport]{writeReport()}}
+\code{\link[=readSelection]{readSelection()}}, \code{\link[=writeExpression]{writeExpression()}}
 }

@@ -5,11 +5,13 @@ Run ``tools/sync``, which also rebuilds ``man`` and ``NAMESPACE``.
 
 from __future__ import annotations
 
+import doctest
 import inspect
 import json
 import re
 import textwrap
 import tomllib
+from functools import cache
 from pathlib import Path
 
 from exprmap._provenance import traits_of
@@ -33,6 +35,31 @@ ADDED = {
     ".distances": {"axis": "samples", "assay.type": None},
 }
 WIDTH = 80
+# How a line of an example becomes R, in order. Examples keep to these few idioms.
+IDIOMS = [
+    (r"^import .*|^(ax|fig) = |\.(copy|tolist|round)\(\d*\)", ""),
+    # A tool changes its data in Python, and returns it in R.
+    (r"^em\.(?:pp|tl)\.\w+\((\w+)", r"\1 = \g<0>"),
+    (r"^([^(]+?) = ", r"\1 <- "),
+    (r"(?<![\w\])])\[(.*?)\]", r"c(\1)"),
+    # R has the samples in columns.
+    (r"\[:(\d+), :(\d+)\]", r"[1:\2, 1:\1]"),
+    (r"\[:, :(\d+)\]", r"[1:\1, ]"),
+    (r"\[:(\d+)\]", r"[, 1:\1]"),
+    (r"\[(\d+):\]", r"[, -(1:\1)]"),
+    (r"(\w+)\[::(\d+)\]", r"\1[, seq(1, ncol(\1), \2)]"),
+    (r'\.obs\["(\w+)"\]', r"$\1"),
+    (r"(\w+)\.obs\.loc", r"SummarizedExperiment::colData(\1)"),
+    (r"(\w+)\.var\b", r"SummarizedExperiment::rowData(\1)"),
+    (r"(\w+)\.uns\b", r"S4Vectors::metadata(\1)"),
+    (r'\["(\w+)"\]', r"$\1"),
+    (r"^(.+)\.head\((\d+)\)$", r"head(\1, \2)"),
+    (r"^(.+)\.value_counts\(\)$", r"table(\1)"),
+    (r"pd\.crosstab", "table"),
+    (r"\badata\b", "x"),
+    (r"(em\.\w+\.\w+)\(", lambda call: in_r_terms(call[1]).removesuffix(")")),
+    (r'\w+=("\w+"|\w*)', lambda given: in_r_terms(f"`{given[0]}`")[1:-1].replace("=", " = ")),
+]
 
 
 def literal(value: object) -> str:
@@ -75,53 +102,83 @@ def markdown(text: str) -> str:
     return re.sub(rf"`?\b((?:{r_names})\(\))`?", r"[\1]", text)
 
 
+def sections(name: str) -> dict[str, str]:
+    """Split a numpy-style docstring by its headings. The opening has the heading ``""``."""
+    parts = re.split(r"\n+(\w[\w ]*)\n-{3,}\n", inspect.getdoc(python_function(name)) or "")
+    return dict(zip(["", *parts[1::2]], parts[::2], strict=True))
+
+
 def read_docstring(name: str) -> tuple[list[str], dict[str, str], str]:
-    """Split a numpy-style docstring into its opening paragraphs, parameters and result."""
-    opening, *rest = re.split(
-        r"\n+(\w[\w ]*)\n-{3,}\n", inspect.getdoc(python_function(name)) or ""
-    )
-    sections = dict(zip(rest[::2], rest[1::2], strict=True))
+    """Return a docstring's opening paragraphs, parameters and result."""
+    found = sections(name)
     entries = re.findall(
-        r"(?m)^\\?\**(\w[\w, ]*).*\n((?:(?: +.*)?(?:\n|$))+)", sections.get("Parameters", "")
+        r"(?m)^\\?\**(\w[\w, ]*).*\n((?:(?: +.*)?(?:\n|$))+)", found.get("Parameters", "")
     )
     described = {each: text for names, text in entries for each in re.split(r",\s*", names.strip())}
-    returns = re.sub(r"\A\S.*\n(?= )", "", sections.get("Returns", ""))
-    return [*opening.split("\n\n"), *filter(None, [sections.get("Notes")])], described, returns
+    returns = re.sub(r"\A\S.*\n(?= )", "", found.get("Returns", ""))
+    return [*found[""].split("\n\n"), *filter(None, [found.get("Notes")])], described, returns
 
 
-def tag(name: str, text: str) -> str:
+def translate(python: str, name: str) -> str:
+    """Turn the Examples section of a docstring into R. Its prose becomes comments."""
+    lines = []
+    for part in doctest.DocTestParser().parse(python):
+        if isinstance(part, str):
+            prose = in_r_terms(part.strip())
+            lines += textwrap.wrap(prose, WIDTH, initial_indent="# ", subsequent_indent="# ")
+            continue
+        line = part.source.strip()
+        for pattern, replacement in IDIOMS:
+            line = re.sub(pattern, replacement, line)
+        if re.search(r"[\])]\.\w|\b(x|pd|np)\.\w|\[:|:\]|\*", line):
+            raise SystemExit(f'R cannot run "{line}". Give {name} an example in tools/help.toml.')
+        lines.append(line)
+    return "\n".join(filter(None, lines))
+
+
+def tag(name: str, *paragraphs: str) -> str:
     """Write one roxygen tag, wrapped."""
-    return textwrap.fill(
-        f"@{name} {text}",
-        WIDTH - 3,
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
+    wrapper = textwrap.TextWrapper(
+        WIDTH - 3, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
+    first, *rest = paragraphs
+    return "\n\n".join(map(wrapper.fill, [f"@{name} {first}", *(f"  {each}" for each in rest)]))
+
+
+@cache
+def see_also(name: str) -> list[str]:
+    """Name the functions of a docstring's See Also section."""
+    found = re.findall(r"(?m)^exprmap\.([\w.]+)", sections(name).get("See Also", ""))
+    return [each if "." in each else f"io.{each}" for each in found]
 
 
 def related(name: str) -> list[str]:
-    """Name the R functions that make, tabulate or draw the same result."""
-    tool, doc = name.split(".")[1], inspect.getdoc(python_function(name)) or ""
-    names = [each for each in functions() if each != name]
-    stems = {each: each.split(".")[1] for each in names}
-    near = [
-        each
-        for each in names
-        if f"{stems[each]}_".startswith(f"{tool}_")
-        or f"{tool}_".startswith(f"{stems[each]}_")
-        or f"exprmap.{each}`" in doc
-        or f"exprmap.{name}`" in (inspect.getdoc(python_function(each)) or "").split("\n")[0]
-    ]
-    named = [in_r_terms(f"exprmap.{each}").removesuffix("()") for each in near]
-    return [*named, *HELP["functions"][name].get("see", ())] or HELP["see"][name.split(".")[0]]
+    """Name the R functions to link to. Without a See Also, these are the ones that link here."""
+    mentioned = re.findall(r":func:`exprmap\.(\w+\.\w+)`", sections(name)[""])
+    linking = [each for each in functions() if name in see_also(each)]
+    names = see_also(name) or [*mentioned, *linking] or ["pl.map"]
+    return [functions()[each] for each in dict.fromkeys(names)]
+
+
+@cache
+def own_example(name: str) -> str:
+    """Return the R example that help.toml gives, or else that of the docstring, if any."""
+    written = HELP["functions"].get(name, {}).get("example", "").strip()
+    return written or translate(sections(name).get("Examples", ""), name)
+
+
+def example(name: str) -> str:
+    """Return a function's R example. A table without one borrows the shortest that calls it."""
+    lent = (own_example(each) for each in functions() if each.startswith(("pp.", "tl.", "pl.")))
+    calling = [each for each in lent if f"{functions()[name]}(" in each]
+    if not own_example(name) and not calling:
+        raise SystemExit(f"No example calls {name}. Add one to its docstring.")
+    return own_example(name) or min(calling, key=len)
 
 
 def page(name: str) -> tuple[str, list[str]]:
     """Write the help and the R functions for one Python function, and name its S4 generics."""
-    r_name, own = functions()[name], HELP["functions"].get(name)
-    if own is None:
-        raise SystemExit(f'Add an example under [functions."{name}"] to tools/help.toml.')
+    r_name, own = functions()[name], HELP["functions"].get(name, {})
     is_tool = name.startswith(("pp.", "tl.")) and "worker" not in own
     is_plot = name.startswith("pl.")
     workers = {r_name: own.get("worker", ".run" if is_tool else ".plot" if is_plot else ".value")}
@@ -145,21 +202,22 @@ def page(name: str) -> tuple[str, list[str]]:
         value += " " + HELP["tool_value"].format(*workers, alone or HELP["alone"]["tables"])
 
     title = re.sub(r"\.$", "", markdown(paragraphs[0]))
-    details = [markdown(each) for each in paragraphs[1:]] or [title + "."]
-    cited = [each["text"] for each in HELP["references"] if name in each["for"]]
+    details = [markdown(each) for each in paragraphs]
+    cited = [" ".join(each.split()) for each in sections(name).get("References", "").split("\n\n")]
     lines = [
         tag("title", own.get("title", title)),
-        tag("description", own.get("description") or " ".join(details)),
+        tag("description", *([own["description"]] if "description" in own else details)),
         *(tag("param", f"{r} {texts[r]}") for r in formals),
         tag("return", value),
-        tag("seealso", ", ".join(f"[{each}()]" for each in related(name) if each != r_name)),
-        *([tag("references", " ".join(cited))] if cited else []),
+        tag("seealso", ", ".join(f"[{each}()]" for each in related(name))),
+        *([tag("references", *cited)] if any(cited) else []),
         *(tag("aliases", " ".join(f"{each},{on}-method" for on in CLASSES)) for each in generics),
         "@examples",
-        own["example"].strip(),
+        example(name),
         "@export",
     ]
-    comments = [textwrap.indent("\n".join(lines), "#' "), f"#' @rdname {r_name}\n#' @export"]
+    commented = "\n".join(f"#' {each}".rstrip() for each in "\n".join(lines).split("\n"))
+    comments = [commented, f"#' @rdname {r_name}\n#' @export"]
     blocks = [
         f"{comment}\n{definition(each, list(formals.values()), worker, name)}\n"
         for comment, (each, worker) in zip(comments, workers.items(), strict=False)

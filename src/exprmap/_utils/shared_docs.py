@@ -11,29 +11,32 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ARGUMENTS = {
     "adata": "Samples x genes.",
-    "axis": '``"obs"`` analyses the samples and ``"var"`` the genes.',
+    "axis": (
+        '``"obs"`` analyses the samples and ``"var"`` the genes. This page calls whichever are\n'
+        'analysed the "items".'
+    ),
     "layer": 'The layer that holds the values. ``"X"`` names the main matrix.',
     "use_rep": "An array of ``obsm`` (``varm`` for genes) to use in place of expression values.",
     "mask_obs": "The samples to use: a boolean array, or the name of a column of ``obs``.",
     "mask_var": "The genes to use: a boolean array, or the name of a column of ``var``.",
     "key_added": "The name under which the results are stored, in place of the default.",
-    "rng": "A seed or a random generator. One seed gives one result at any ``n_jobs``.",
-    "n_jobs": "Number of threads; all cores by default.",
+    "rng": "A seed or a random generator. The result does not depend on ``n_jobs``.",
+    "n_jobs": "The number of threads; all cores by default.",
     "copy": "Return a copy with the results, and leave ``adata`` as it is.",
     "metric": "One of the 13 distances of :func:`exprmap.metrics.distances`.",
-    "scale": 'How each item is scaled first: ``"none"``, ``"zscore"`` or ``"minmax"``.',
+    "scale": 'How each sample or gene is scaled first: ``"none"``, ``"zscore"`` or ``"minmax"``.',
     "basis": 'The name of a map, such as ``"tsne"`` for ``obsm["X_tsne"]``.',
-    "n_iter": "Iterations of each t-SNE run, the early exaggerated ones included.",
+    "n_iter": "The number of iterations of each t-SNE run, including the early exaggeration.",
     "select_by": (
-        'The score that chooses: ``"a_value"`` (the default), ``"intruders"``,\n'
+        'The score that chooses the map: ``"a_value"`` (the default), ``"intruders"``,\n'
         '``"neighbor_recall"`` or ``"trustworthiness"`` (the default without groups).'
     ),
     "block": (
-        "The columns within which labels are compared, such as the donor or batch; one that is\n"
-        "nested in the label is the unit of replication. By default they are those of the\n"
-        'design, and ``"none"`` uses none.'
+        "The columns within which labels are compared, such as the donor or batch. A column\n"
+        "whose levels each have one label, such as the patient, counts as the unit of\n"
+        'replication. By default they come from the design, and ``"none"`` uses none.'
     ),
-    "reuse": "The key of an earlier sweep, whose maps are scored again and none are run.",
+    "reuse": "The name of an earlier result, whose maps are scored again without rerunning t-SNE.",
     "key": "The name of the stored result, where there are several.",
     "ax": "The axes to draw on; a new figure by default.",
 }

@@ -26,6 +26,11 @@ def leukemia() -> AnnData:
     AnnData
         Samples x probes. ``obs`` holds the study's ``lineage`` (B or T), ``stage``, ``subtype``
         (the molecular lesion), ``sex``, ``age`` and ``remission``.
+
+    See Also
+    --------
+    exprmap.datasets.tissues : A bundled set of seven tissues.
+    exprmap.datasets.geo : Download a study from GEO.
     """
     return _load("leukemia")
 
@@ -41,6 +46,11 @@ def tissues() -> AnnData:
     -------
     AnnData
         Samples x genes, with ``obs["tissue"]``. Genes are named by symbol.
+
+    See Also
+    --------
+    exprmap.datasets.leukemia : A bundled cohort of leukaemias.
+    exprmap.datasets.geo : Download a study from GEO.
     """
     return _load("tissues")
 
@@ -63,6 +73,11 @@ def gene_sets(name: str, organism: str = "human") -> pd.DataFrame:
     -------
     DataFrame
         A row for each member of a set: ``source`` is the set, and ``target`` the gene's symbol.
+
+    See Also
+    --------
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+    exprmap.io.read_gmt : Read gene sets from a file.
     """
     name, organism = one_of("name", name, COLLECTIONS), one_of("organism", organism, ORGANISMS)
     return bundled_sets(name, organism).copy()

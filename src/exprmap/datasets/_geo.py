@@ -67,6 +67,11 @@ def geo(
         Samples x probes, with the values as submitted, which may or may not be logarithms.
         A human or mouse RNA-seq series has the counts that NCBI made from its reads.
         ``obs`` holds the subsets or characteristics, and ``var["symbol"]`` the gene symbols.
+
+    See Also
+    --------
+    exprmap.read : Read an expression table.
+    exprmap.report.analyze : Run the standard analysis.
     """
     accession = str(accession).strip().upper()
     if not ACCESSION.fullmatch(accession):

@@ -26,6 +26,11 @@ def load(source: str | os.PathLike[str] | list[str], **options: Any) -> AnnData:
     -------
     AnnData
         Samples x genes.
+
+    See Also
+    --------
+    exprmap.read : Read an expression table.
+    exprmap.datasets.geo : Download a study from GEO.
     """
     if not is_accession(source):
         return read(source, **options)

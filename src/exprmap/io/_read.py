@@ -150,6 +150,12 @@ def read(
         known, are in ``var["symbol"]``. Repeated names are numbered, with the originals in
         ``original_id``. ``uns["source"]`` holds the ``file``'s name and its ``format``; the
         ``program`` and the ``kind`` of values, where known; and any ``warnings``.
+
+    See Also
+    --------
+    exprmap.write : Write the data to a file.
+    exprmap.datasets.geo : Download a study from GEO.
+    exprmap.report.analyze : Run the standard analysis.
     """
     if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
         raise ValueError(f"`sep` must be one character between cells, not {sep!r}.")

@@ -58,6 +58,11 @@ def write(
         written to ``.txt`` as SelTag. A further ``.gz`` or ``.bz2`` compresses text.
     format
         The format, whatever the suffix.
+
+    See Also
+    --------
+    exprmap.read : Read an expression table.
+    exprmap.io.write_table : Write a table of results.
     """
     if not isinstance(adata, AnnData):
         raise ValueError("`adata` must be an AnnData. To write a DataFrame, use `write_table`.")

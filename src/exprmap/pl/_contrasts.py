@@ -44,7 +44,9 @@ def volcano(
     n_top: int = 12,
     ax: Axes | None = None,
 ) -> Panel:
-    """Draw each gene's fold change against its p-value, in colour at a false discovery rate of 5%.
+    """Draw each gene's fold change against its p-value, as a volcano plot.
+
+    Genes are coloured if they pass a false discovery rate of 5%.
 
     Parameters
     ----------
@@ -52,6 +54,18 @@ def volcano(
         The name of the contrast; by default the first.
     n_top
         The number of leading genes to name.
+
+    See Also
+    --------
+    exprmap.tl.contrasts : Test genes for differential expression.
+    exprmap.get.contrasts : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.contrasts(adata, ["tissue", "liver", "kidney"])
+    >>> ax = em.pl.volcano(adata)
     """
     summary = get.contrasts(adata, key, contrast=contrast, part="summary").iloc[0]
     table = get.contrasts(adata, key, contrast=summary["contrast"])
@@ -76,10 +90,10 @@ def volcano(
 
 @plot
 def missing(adata: AnnData, color: str | None = None, *, layer: str | None = None) -> Grid:
-    """Draw the share of values that is missing in each sample, and in genes of each level.
+    """Draw the share of missing values in each sample, and in weak and strong genes.
 
-    If weak genes are missing more often, an absence is a measurement. Run ``pp.normalize`` first,
-    which turns codes such as 0 into missing values.
+    If weak genes are missing more often, as is usual in proteomics, a missing value probably means
+    a low one. Run ``pp.normalize`` first, which turns codes such as 0 into missing values.
 
     Parameters
     ----------
@@ -87,6 +101,21 @@ def missing(adata: AnnData, color: str | None = None, *, layer: str | None = Non
         The column by whose classes the samples are ordered and coloured.
     layer
         The layer with the log values.
+
+    See Also
+    --------
+    exprmap.pp.normalize : Bring counts or intensities to a log2 scale.
+    exprmap.tl.contrasts : Test genes for differential expression.
+
+    Examples
+    --------
+    The bundled data is complete, so the example first removes its lowest values.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> adata = adata[::8].copy()
+    >>> adata.X[adata.X < 6] = float("nan")
+    >>> fig = em.pl.missing(adata, "tissue")
     """
     items = select(adata, layer=layer)
     shares, sums, counts = np.empty(len(items)), np.zeros(adata.n_vars), np.zeros(adata.n_vars)

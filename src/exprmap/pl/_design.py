@@ -26,7 +26,20 @@ _CELL_SIZE = 0.3
 def design(adata: AnnData) -> Grid:
     """Draw how many samples of each label lie in each level of the design's other columns.
 
-    A label can be told from a block only through the levels that hold several of its classes.
+    Use it to spot confounding. The effect of a treatment can be separated from that of a batch only
+    if some batches contain more than one treatment.
+
+    See Also
+    --------
+    exprmap.tl.design : Set the design of the experiment.
+    exprmap.get.design : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.design(adata, "lineage", block="sex")
+    >>> fig = em.pl.design(adata)
     """
     table = get.design(adata)
     table = table[(table["kind"] == "classes") & table["column"].isin(adata.obs.columns)].set_index(

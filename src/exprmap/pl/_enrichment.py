@@ -103,6 +103,19 @@ def enrichment(
     ----------
     n_top
         The number of labels or gene sets to draw; by default up to 150 labels or 30 sets.
+
+    See Also
+    --------
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+    exprmap.get.enrichment : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 7)
+    >>> em.tl.enrichment(adata, "kmeans", "tissue")
+    >>> ax = em.pl.enrichment(adata)
     """
     key, entry = stored(adata, key, "enrichment")
     params, label = entry["params"], entry["params"].get("label")
@@ -156,6 +169,18 @@ def robustness(
     by
         ``"cutoff"`` shows each label's best cluster at each cut-off. ``"cluster"`` shows every
         enriched cluster of every cut-off, ordered by label.
+
+    See Also
+    --------
+    exprmap.tl.filter_robustness : Repeat the analysis at several gene filters.
+    exprmap.get.robustness : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.filter_robustness(adata, "tissue", cutoffs=[6, 7], n_restarts=1)
+    >>> ax = em.pl.robustness(adata)
     """
     key, entry = stored(adata, key, "filter_robustness")
     by_cutoff = one_of("by", by, ("cutoff", "cluster")) == "cutoff"

@@ -70,7 +70,21 @@ def _group_axis(groups: pd.DataFrame, title: str) -> tuple[pd.Index, Scale, floa
 
 @plot
 def purity(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
-    """Draw the labels within each group, with the test against chance."""
+    """Draw the labels within each group, with the test against chance.
+
+    See Also
+    --------
+    exprmap.tl.purity : Test whether groups agree with a label.
+    exprmap.get.purity : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 7)
+    >>> em.tl.purity(adata, "kmeans", "tissue", n_permutations=99)
+    >>> ax = em.pl.purity(adata)
+    """
     key, entry = stored(adata, key, "purity")
     params, counts = entry["params"], get.purity(adata, key, part="counts")
     label, axis = params["label"], params["axis"]
@@ -111,7 +125,23 @@ def purity(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) ->
 
 @plot
 def stability(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
-    """Draw each group's support under resampling, with that of its members."""
+    """Draw each group's support under resampling, with that of its members.
+
+    A support near 1 means that the same samples stay together whichever genes are drawn.
+
+    See Also
+    --------
+    exprmap.tl.stability : Check whether groups survive resampling.
+    exprmap.get.stability : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 7)
+    >>> em.tl.stability(adata, "kmeans", n_resamples=10)
+    >>> ax = em.pl.stability(adata)
+    """
     key, entry = stored(adata, key, "stability")
     params, groups = entry["params"], get.stability(adata, key)
     members = get.stability(adata, key, part="items")
@@ -148,6 +178,19 @@ def associations(adata: AnnData, key: str | None = None, *, ax: Axes | None = No
     """Draw how strongly the groups follow each annotation, strongest first.
 
     Bars are coloured where the adjusted p-value is at most 0.05.
+
+    See Also
+    --------
+    exprmap.tl.associations : Measure which annotations the groups follow.
+    exprmap.get.associations : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.kmeans(adata, 3)
+    >>> em.tl.associations(adata, "kmeans", n_permutations=99)
+    >>> ax = em.pl.associations(adata)
     """
     key, entry = stored(adata, key, "associations")
     everything = get.associations(adata, key)

@@ -73,9 +73,9 @@ def heatmap(
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Panel:
-    """Draw genes x samples, ordered or clustered, under bars of annotation.
+    """Draw a heat map of genes by samples, under bars that show the samples' annotations.
 
-    Of more than 2,000 samples, a like share of each group is drawn.
+    If there are more than 2,000 samples, the same share of each group is drawn.
 
     Parameters
     ----------
@@ -99,6 +99,18 @@ def heatmap(
         The name of a matplotlib colour map, or the colours of the scale from low to high.
     title
         A title above the plot.
+
+    See Also
+    --------
+    exprmap.get.heatmap : The numbers behind this plot.
+    exprmap.tl.markers : Find the genes that mark each group.
+    exprmap.pl.sample_distances : Draw the distances between samples.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> ax = em.pl.heatmap(adata, "variable", n_top=30, annotations="tissue")
     """
     drawn = gene_heatmap(
         adata,
@@ -188,8 +200,8 @@ def sample_distances(
 ) -> Panel:
     """Draw the distances between samples, ordered by average linkage, with annotation bars.
 
-    The values are chosen as in :func:`exprmap.pl.pca`. Of over 2,000 samples, a random 2,000 are
-    drawn.
+    Replicates should form blocks along the diagonal. The values are chosen as in
+    :func:`exprmap.pl.pca`. Of over 2,000 samples, a random 2,000 are drawn.
 
     Parameters
     ----------
@@ -199,6 +211,19 @@ def sample_distances(
         Use this many of the most variable genes.
     title
         A heading.
+
+    See Also
+    --------
+    exprmap.get.sample_distances : The numbers behind this plot.
+    exprmap.pl.pca : Draw a PCA of the samples.
+    exprmap.tl.sample_qc : Check the quality of each sample.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> adata = adata[::8].copy()
+    >>> ax = em.pl.sample_distances(adata, "tissue")
     """
     drawn = distance_heatmap(adata, annotations, metric, n_top, layer, mask_obs, mask_var)
     bars, names, n = drawn.annotations, drawn.samples.names, len(drawn.samples)
@@ -234,10 +259,11 @@ def consensus(
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Panel:
-    """Draw how often each pair of items was put in one cluster, and how well each level scores.
+    """Draw how often each pair of samples or genes was put in one cluster.
 
-    Sound clusters are dark blocks on a white ground. Bars show the chosen level, and the coarsest
-    and finest that hold.
+    Reliable clusters appear as dark blocks on a white background. The bars above show the chosen
+    clusters, and the coarsest and finest divisions that are stable. A second panel scores each
+    number of clusters.
 
     Parameters
     ----------
@@ -247,6 +273,26 @@ def consensus(
         By default, the number of clusters and their p-value.
     ax
         Axes for the matrix alone; by default a new figure, which has the levels' scores too.
+
+    See Also
+    --------
+    exprmap.tl.consensus : Find clusters, and how many there are.
+    exprmap.get.consensus_matrix : The numbers behind this plot.
+    exprmap.get.consensus_levels : The score of each number of clusters.
+
+    References
+    ----------
+    Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus clustering: a resampling-based method
+    for class discovery and visualization of gene expression microarray data. *Machine Learning* 52,
+    91-118.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> adata = adata[::2].copy()
+    >>> em.tl.consensus(adata, n_null=0)
+    >>> ax = em.pl.consensus(adata, "tissue")
     """
     found = StoredConsensus.of(adata, key)
     entry, items, rows = found.entry, found.items, found.shown_rows

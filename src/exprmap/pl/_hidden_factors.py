@@ -39,6 +39,18 @@ def hidden_factors(
         The factor's number, from 1.
     color
         An annotation or a gene to colour by; by default the label.
+
+    See Also
+    --------
+    exprmap.tl.hidden_factors : Find batches that nobody recorded.
+    exprmap.get.hidden_factors : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.hidden_factors(adata, "lineage")
+    >>> ax = em.pl.hidden_factors(adata)
     """
     shares = get.hidden_factors(adata, key).set_index("factor")["share"]
     if (factor := whole_number("factor", factor)) > len(shares):

@@ -87,6 +87,26 @@ def landscape(
         The area of a point.
     shape
         A column with up to ten classes, each of which gets its own marker.
+
+    See Also
+    --------
+    exprmap.tl.dbscan : Find the clusters on a map.
+    exprmap.tl.outliers : Find mislabelled and swapped samples.
+    exprmap.pl.map : Draw a map.
+    exprmap.get.density : The numbers behind this plot.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.tsne(adata, n_restarts=1)
+    >>> em.tl.dbscan(adata, n_null=0)
+    >>> ax = em.pl.landscape(adata, "tissue")
     """
     if groupby is None:
         only_consensus = keys_made_by(adata, "consensus") and not keys_made_by(adata, "dbscan")

@@ -56,6 +56,19 @@ def markers(
         The groups to draw; by default the 30 largest.
     n_top
         The number of genes for each group; by default from 5 to 15, as room allows.
+
+    See Also
+    --------
+    exprmap.tl.markers : Find the genes that mark each group.
+    exprmap.get.markers : The numbers behind this plot.
+    exprmap.pl.heatmap : Draw a heat map of genes.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.markers(adata, "tissue")
+    >>> fig = em.pl.markers(adata, n_top=5)
     """
     key, entry = stored(adata, key, "markers")
     groupby, sizes = entry["params"]["groupby"], entry["groups"].set_index("group")["size"]

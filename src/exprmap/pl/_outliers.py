@@ -48,9 +48,25 @@ _GOLDEN_RATIO = 0.618
 
 @plot
 def outliers(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
-    """Draw each sample's score from :func:`exprmap.tl.outliers`, by label, and name the flagged.
+    """Draw how strongly each sample's expression contradicts its label.
 
-    Of more than 40 labels, those with the most suspect samples are drawn.
+    The scores are those of :func:`exprmap.tl.outliers`, and flagged samples are named. If there are
+    more than 40 labels, those with the most suspect samples are drawn.
+
+    See Also
+    --------
+    exprmap.tl.outliers : Find mislabelled and swapped samples.
+    exprmap.get.outliers : The numbers behind this plot.
+
+    Examples
+    --------
+    A cerebellum is given the wrong label.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> adata.obs.loc["cerebellum_1", "tissue"] = "liver"
+    >>> em.tl.outliers(adata, "tissue")
+    >>> ax = em.pl.outliers(adata)
     """
     key = "outlier" if key is None and stored_params(adata, "outlier") else key
     key, entry = stored(adata, key, "outliers", allow_subset=True)

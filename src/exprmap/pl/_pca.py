@@ -79,11 +79,24 @@ def pca(
     scree
         Add a panel with each component's share of the variance.
     loadings
-        Add, for each of the two components, a panel with this many of its weightiest genes.
+        Add, for each of the two components, a panel with this many genes: those with the largest
+        loadings.
     n_top
         Use this many of the most variable genes.
     title
         A heading.
+
+    See Also
+    --------
+    exprmap.get.pca : The numbers behind this plot.
+    exprmap.tl.pca_map : Map by principal components.
+    exprmap.tl.variance_explained : Measure how much each annotation explains.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> ax = em.pl.pca(adata, "lineage", shape="sex")
     """
     loadings = whole_number("loadings", 10 if loadings is True else loadings or 0, minimum=0)
     if ax is not None and (scree or loadings):

@@ -89,6 +89,20 @@ def profiles(
     groupby
         The sample annotation whose groups are averaged. With ``time`` each has its own line; it
         is then by default the strain or condition, and ``"none"`` pools all samples.
+
+    See Also
+    --------
+    exprmap.get.profiles : The numbers behind this plot.
+    exprmap.get.gene_clusters : Describe each gene cluster.
+    exprmap.tl.kmeans : Cluster into a given number of groups.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 4, axis="var")
+    >>> fig = em.pl.profiles(adata, groupby="tissue")
     """
     table = get.profiles(adata, genes, time=time, groupby=groupby, layer=layer, mask_obs=mask_obs)
     about, scale = dict(table.attrs), _line_scale(adata, table)
@@ -218,6 +232,24 @@ def som_profiles(
     spread
         Shade one standard deviation on either side of the mean: that of the node's members or,
         with ``time``, that of the replicates.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_profiles : The numbers behind this plot.
+    exprmap.tl.som_metaclusters : Merge a map's nodes into larger clusters.
+
+    References
+    ----------
+    Tamayo P, et al. (1999). Interpreting patterns of gene expression with self-organizing maps.
+    *PNAS* 96, 2907-2912.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[2, 3])
+    >>> ax = em.pl.som_profiles(adata, groupby="tissue")
     """
     som = StoredSom.find(adata, key)
     cells, grid = get.som_cells(adata, key), som.grid

@@ -73,6 +73,18 @@ def sample_qc(adata: AnnData, key: str | None = None, *, mixtures: bool = False)
     mixtures
         Draw the evidence for each mixture instead: how far the markers of both groups are off in
         the sample, beside the curve that its share of the other group predicts.
+
+    See Also
+    --------
+    exprmap.tl.sample_qc : Check the quality of each sample.
+    exprmap.get.sample_qc : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()[:30].copy()
+    >>> em.tl.sample_qc(adata, "tissue")
+    >>> fig = em.pl.sample_qc(adata)
     """
     key, entry = stored(adata, key, "sample_qc", allow_subset=True)
     if mixtures:

@@ -58,7 +58,21 @@ _MAX_PORTRAITS = 400
 
 @plot
 def som_counts(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
-    """Draw how many items each node of a self-organizing map holds."""
+    """Draw how many genes or samples each node of a self-organizing map holds.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_cells : The numbers behind this plot.
+    exprmap.pl.som_umatrix : Draw the distances between neighbouring nodes.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[3, 4])
+    >>> ax = em.pl.som_counts(adata)
+    """
     cells, noun = get.som_cells(adata, key), StoredSom.find(adata, key).items.noun.capitalize()
     scale = Gradient((0, cells["size"].max()), f"{noun}s", "Blues", missing=_EMPTY, whole=True)
     counts = [f"{size:,}" for size in cells["size"]]
@@ -68,7 +82,23 @@ def som_counts(adata: AnnData, key: str | None = None, *, ax: Axes | None = None
 
 @plot
 def som_umatrix(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
-    """Draw the U-matrix: how far each node is from those beside it. Ridges part the clusters."""
+    """Draw the U-matrix of a self-organizing map: how far each node is from those beside it.
+
+    A ridge of large distances is a border between clusters.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_cells : The numbers behind this plot.
+    exprmap.tl.som_metaclusters : Merge a map's nodes into larger clusters.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[5, 5], axis="obs")
+    >>> ax = em.pl.som_umatrix(adata)
+    """
     cells, metric = get.som_cells(adata, key), StoredSom.find(adata, key).params["metric"]
     label = f"Mean {distance_name(metric.removeprefix('anti_'))} to neighbours"
     scale = Gradient(value_range(cells["u_distance"]), label, "YlOrBr", missing=_EMPTY)
@@ -86,6 +116,18 @@ def som_annotation(
     ----------
     color
         An annotation column, or a gene's id or symbol (a sample's name, on a map of genes).
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_annotation : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[3, 4], axis="obs")
+    >>> ax = em.pl.som_annotation(adata, "tissue")
     """
     table, cells = get.som_annotation(adata, color, key), get.som_cells(adata, key)
     axis = StoredSom.find(adata, key).items.axis
@@ -122,6 +164,9 @@ def som_portraits(
 ) -> Grid:
     """Draw each sample's or group's portrait on a gene map: red where its genes are high.
 
+    A portrait is the grid of a self-organizing map of genes. Each node is coloured by the level of
+    its genes in that sample, so that similar samples have similar portraits.
+
     Parameters
     ----------
     groupby
@@ -132,6 +177,18 @@ def som_portraits(
         The number of portraits in a row.
     limit
         The level at which the shared colour scale ends; by default it covers 99% of the cells.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_portraits : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[5, 5])
+    >>> fig = em.pl.som_portraits(adata, "tissue")
     """
     table = get.som_portraits(adata, groupby, key, names=names)
     cells = table[: table["node"].nunique()]
@@ -166,7 +223,22 @@ def som_portraits(
 
 @plot
 def som_training(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
-    """Draw how the distance from item to node fell while a self-organizing map was trained."""
+    """Draw how the fit of a self-organizing map improved while it was trained.
+
+    The curve is the mean distance from each gene or sample to its node.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_training : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[3, 4])
+    >>> ax = em.pl.som_training(adata)
+    """
     table, (_, entry) = get.som_training(adata, key), stored(adata, key, "som", allow_subset=True)
     final = entry["quantization_error"]
     line = Rule(y=final, dash="dashed", label=f"final map: {final:.3g}")

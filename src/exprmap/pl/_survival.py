@@ -25,6 +25,22 @@ def survival(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) 
     """Draw each group's Kaplan-Meier curve, with a dot at each censored time.
 
     Up to three groups get their 95% intervals.
+
+    See Also
+    --------
+    exprmap.tl.survival : Compare the survival of groups.
+    exprmap.get.survival : The numbers behind this plot.
+
+    Examples
+    --------
+    The bundled data has no follow-up, so these times are invented.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> adata.obs["months"] = list(range(1, 33)) * 4
+    >>> adata.obs["died"] = adata.obs["months"] < 25
+    >>> em.tl.survival(adata, "lineage", "months", "died")
+    >>> ax = em.pl.survival(adata)
     """
     about = get.survival(adata, key, part="summary").iloc[0]
     groups, curves = get.survival(adata, key), get.survival(adata, key, part="curves")

@@ -65,6 +65,19 @@ def dendrogram(
         The annotation in the strip; by default, the tree's own clusters.
     space
         ``"expression"`` or ``"map"``.
+
+    See Also
+    --------
+    exprmap.tl.hierarchical : Cluster hierarchically.
+    exprmap.get.dendrogram : The numbers behind this plot.
+    exprmap.pl.tanglegram : Draw two trees face to face.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.hierarchical(adata, 7)
+    >>> ax = em.pl.dendrogram(adata, "tissue")
     """
     key, entry = stored(adata, key, "hierarchical")
     params = entry["params"]
@@ -98,12 +111,33 @@ def dendrogram(
 def tanglegram(
     adata: AnnData, color: str | None = None, *, key: str | None = None, ax: Axes | None = None
 ) -> Panel:
-    """Draw the trees in expression space and on the map face to face, linking each item.
+    """Draw the tree of the expression values and the tree of the map face to face.
+
+    A line links each sample's places in the two trees. Few crossings mean that the trees agree.
 
     Parameters
     ----------
     color
         The annotation that colours the links; by default, the clusters in expression space.
+
+    See Also
+    --------
+    exprmap.tl.hierarchical : Cluster hierarchically.
+    exprmap.get.tanglegram : The numbers behind this plot.
+    exprmap.pl.dendrogram : Draw the tree.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.hierarchical(adata, 7, basis="pca_map")
+    >>> ax = em.pl.tanglegram(adata, "tissue")
     """
     key, entry = stored(adata, key, "hierarchical")
     if "linkage_map" not in entry:

@@ -57,6 +57,19 @@ def variance_explained(
         The number of annotations to draw, strongest first.
     n_components
         The number of principal components to draw, up to 10.
+
+    See Also
+    --------
+    exprmap.tl.variance_explained : Measure how much each annotation explains.
+    exprmap.get.variance_explained : The numbers behind this plot.
+    exprmap.pl.pca : Draw a PCA of the samples.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.variance_explained(adata, ["lineage", "sex", "age"], n_permutations=99)
+    >>> fig = em.pl.variance_explained(adata)
     """
     everything = get.variance_explained(adata, key)
     table = everything[: whole_number("n_annotations", n_annotations)]

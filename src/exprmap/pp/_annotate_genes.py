@@ -30,7 +30,7 @@ def annotate_genes(adata: AnnData, organism: str = "auto", *, copy: bool = False
     {adata}
     organism
         ``"human"``, ``"mouse"``, ``"rat"``, ``"zebrafish"``, ``"fly"``, ``"worm"`` or ``"yeast"``.
-        ``"auto"`` tells it from the ids, and ``"none"`` is for any other organism.
+        ``"auto"`` recognises the organism from the ids, and ``"none"`` is for any other organism.
     {copy}
 
     Returns
@@ -40,6 +40,22 @@ def annotate_genes(adata: AnnData, organism: str = "auto", *, copy: bool = False
         earlier name), ``["biotype"]``, ``["chromosome"]`` and ``["length"]`` (the median of the
         transcripts), as far as known. ``uns["annotate_genes"]["params"]`` has the ``organism`` and
         the ``id_type``, unless no gene was recognised.
+
+    See Also
+    --------
+    exprmap.pp.collapse_probes : Keep one row for each gene.
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.pp.annotate_genes(adata)
+    >>> adata.var[["approved_symbol", "biotype", "chromosome"]].head(3)
+           approved_symbol         biotype chromosome
+    MAML1            MAML1  protein_coding          5
+    LHPP              LHPP  protein_coding         10
+    SEPT10        SEPTIN10  protein_coding          2
     """
     one_of("organism", organism, ("auto", *ORGANISMS, "none"))
     layer = next(iter(adata.layers), None) if getattr(adata, "X", 0) is None else None

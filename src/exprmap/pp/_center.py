@@ -22,7 +22,10 @@ def center(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Subtract each gene's mean over the samples. The result is dense.
+    """Subtract from each gene its mean over the samples.
+
+    Values then say how far a sample lies above or below the average, so that strongly expressed
+    genes no longer make all samples look alike. Sparse data becomes dense.
 
     Parameters
     ----------
@@ -39,6 +42,25 @@ def center(
     AnnData or None
         Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``. The means that were
         subtracted go to ``var["center_mean"]``.
+
+    See Also
+    --------
+    exprmap.pp.normalize : Bring counts or intensities to a log2 scale.
+    exprmap.pp.remove_batch : Remove a known batch effect.
+
+    Examples
+    --------
+    Express each gene relative to its mean in liver, and keep the original values.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> is_liver = adata.obs["tissue"] == "liver"
+    >>> em.pp.center(adata, reference=is_liver, key_added="centered")
+    >>> adata.var["center_mean"].head(3).round(1)
+    MAML1     8.6
+    LHPP      9.0
+    SEPT10    8.1
+    Name: center_mean, dtype: float64
     """
     items = select(adata, layer=layer)
     target = target_layer(items, key_added, copy)

@@ -51,6 +51,24 @@ def collapse_probes(
         A new object, with the genes in order of first appearance, and ``var["n_probes"]``.
         Choosing a probe keeps its annotation and layers, and names it in ``var["probe"]``.
         Combining keeps ``X``, ``obs``, ``uns`` and the annotation on which the probes agree.
+
+    See Also
+    --------
+    exprmap.pp.annotate_genes : Look up symbols, biotypes and chromosomes.
+
+    Examples
+    --------
+    Six probes are given invented symbols, and become three genes.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()[:, :6].copy()
+    >>> adata.var["symbol"] = ["A", "A", "B", "B", "B", "C"]
+    >>> genes = em.pp.collapse_probes(adata)
+    >>> genes.var[["probe", "n_probes"]]
+           probe  n_probes
+    A    1005_at         2
+    B  1020_s_at         3
+    C  1038_s_at         1
     """
     one_of("method", method, (*_CHOOSERS, *_COMBINERS))
     if method == "sum" and log_steps(history_of(adata, None)):

@@ -31,7 +31,7 @@ def combine(
     to arrays. Genes are matched by their ids, or by their approved symbols where that finds more,
     as between Ensembl ids and Entrez ids. Of several rows for one gene, the most variable is taken.
     The differences between the studies are still there: :func:`exprmap.pp.remove_batch` removes
-    them, and :func:`exprmap.report.analyze` does so unasked.
+    them, and :func:`exprmap.report.analyze` does so by default.
 
     Parameters
     ----------
@@ -50,6 +50,27 @@ def combine(
         names of samples recur, each starts with its study. ``layers["as_read"]`` has the values
         as they were, for each study's quality control, and ``uns["combine"]["table"]`` tells each
         study's size and transform.
+
+    See Also
+    --------
+    exprmap.pp.remove_batch : Remove a known batch effect.
+    exprmap.pp.normalize : Bring counts or intensities to a log2 scale.
+    exprmap.report.analyze : Run the standard analysis.
+
+    Examples
+    --------
+    Two parts of one cohort stand in for studies that measured partly different genes.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> both = em.pp.combine({"first": adata[:60, :300], "second": adata[60:, 100:400]})
+    >>> both.shape
+    (128, 200)
+    >>> both.obs["study"].value_counts()
+    study
+    second    68
+    first     60
+    Name: count, dtype: int64
     """
     studies = _named(tables)
     if taken := [name for name, table in studies.items() if key in table.obs]:

@@ -29,7 +29,11 @@ def log2(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Take ``log2(x + pseudocount)``. NaN stays NaN, and sparse data stays sparse if 0 stays 0.
+    """Take the logarithm ``log2(x + pseudocount)`` of every value.
+
+    Missing values stay missing. Sparse data stays sparse if zeros stay zeros, as they do by
+    default. For RNA-seq counts, prefer :func:`exprmap.pp.normalize`, which also corrects for
+    library size.
 
     Parameters
     ----------
@@ -41,7 +45,8 @@ def log2(
     cpm
         Before all else, scale each sample to counts per million.
     kind
-        ``"auto"`` refuses values that are plainly logged already; any other takes your word.
+        ``"auto"`` refuses values that are plainly logged already; any other value turns that check
+        off.
     {layer}
     key_added
         Write to this layer, and leave the source as it is.
@@ -51,6 +56,21 @@ def log2(
     -------
     AnnData or None
         Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``.
+
+    See Also
+    --------
+    exprmap.pp.normalize : Bring counts or intensities to a log2 scale.
+
+    Examples
+    --------
+    The bundled values are logarithms already, so the example first undoes that.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> adata.X = 2**adata.X
+    >>> em.pp.log2(adata, floor=20)
+    >>> print(adata.X.max().round(1))
+    14.1
     """
     items = select(adata, layer=layer)
     target = target_layer(items, key_added, copy)

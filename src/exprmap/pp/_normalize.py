@@ -40,18 +40,19 @@ def normalize(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Judge the kind of values, and bring them to a comparable log2 scale.
+    """Recognise what kind of values the table holds, and bring them to a comparable log2 scale.
 
-    Counts are divided by size factors (DESeq2's median of ratios, or trimmed totals where the
-    samples share few genes) and logged with a pseudocount that damps low counts. Intensities,
-    ratios, TPM and FPKM are logged. Other values stay as they are. Sparse counts stay sparse.
+    Run this before any map or clustering. Counts are divided by size factors (DESeq2's median of
+    ratios, or trimmed totals where the samples share few genes) and logged with a pseudocount that
+    damps low counts. Intensities, ratios, TPM and FPKM are logged. Other values stay as they are.
+    Sparse counts stay sparse.
 
     Parameters
     ----------
     {adata}
     kind
         ``"counts"``, ``"linear"`` or ``"log"``, in place of judging the values. ``"cycles"`` turns
-        qPCR cycles into ``40 - x``, so that more is more.
+        qPCR cycles into ``40 - x``, so that a higher value means more RNA.
     size_factors
         Your own factors: a column of ``obs``, such as DESeq2's size factors or edgeR's effective
         library sizes, or a layer with a factor for each value. They are not logged.
@@ -60,7 +61,7 @@ def normalize(
         such as -999, and zeros far below all measurements; ``"none"`` takes every number as it is.
     equalize
         Shift each sample's log values to a common median level. By default this is done to
-        intensities and qPCR cycles whose samples differ more by such shifts than by all else.
+        intensities and qPCR cycles if such shifts are the largest difference between the samples.
     reference
         The samples that set the scale, as a boolean array or a column of ``obs``; all by default.
         The others are brought to that scale, and change no other sample's values.
@@ -75,6 +76,31 @@ def normalize(
         Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``. Counts also get
         ``obs["size_factor"]``. ``uns["normalize"]["params"]`` holds the ``kind``, the ``reason``
         for it, the constants used, and a ``description`` in words.
+
+    See Also
+    --------
+    exprmap.pp.log2 : Take logarithms, and do nothing else.
+    exprmap.pp.remove_batch : Remove a known batch effect.
+    exprmap.tl.sample_qc : Check the quality of each sample.
+
+    References
+    ----------
+    Anders S, Huber W (2010). Differential expression analysis for sequence count data. *Genome
+    Biology* 11, R106.
+
+    Love MI, Huber W, Anders S (2014). Moderated estimation of fold change and dispersion for
+    RNA-seq data with DESeq2. *Genome Biology* 15, 550.
+
+    Examples
+    --------
+    The bundled values are logarithms already, so the example first undoes that.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> adata.X = 2**adata.X
+    >>> em.pp.normalize(adata)
+    >>> adata.uns["normalize"]["params"]["kind"]
+    'linear'
     """
     items = select(adata, layer=layer)
     target = target_layer(items, key_added, copy)

@@ -43,9 +43,10 @@ def remove_batch(
 ) -> AnnData | None:
     """Remove batch effects from log-scale values, for maps and clusters.
 
-    Values corrected with ``keep`` have seen those annotations, and would follow them even in
-    noise, so no tool gives a p-value for them there. Test them on the uncorrected values.
-    The result is dense.
+    Do not test for differential expression on corrected values. As with DESeq2, put the batch in
+    the design, and test the uncorrected ones. The correction uses the annotations in ``keep``, so
+    the corrected values would follow those a little even in random data. No tool therefore gives a
+    p-value for them on these values. Sparse data becomes dense.
 
     Parameters
     ----------
@@ -71,6 +72,28 @@ def remove_batch(
     -------
     AnnData or None
         Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``. Missing values stay so.
+
+    See Also
+    --------
+    exprmap.tl.variance_explained : Measure how much each annotation explains.
+    exprmap.tl.hidden_factors : Find batches that nobody recorded.
+    exprmap.tl.design : Set the design of the experiment.
+    exprmap.pp.combine : Join several studies.
+
+    References
+    ----------
+    Ritchie ME, et al. (2015). limma powers differential expression analyses for RNA-sequencing and
+    microarray studies. *Nucleic Acids Research* 43, e47.
+
+    Examples
+    --------
+    The bundled data records no batches, so these are invented.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> adata.obs["batch"] = ["a", "b"] * 64
+    >>> em.pp.remove_batch(adata, "batch", keep="lineage", key_added="corrected")
+    >>> em.tl.pca_map(adata, layer="corrected")
     """
     one_of("method", method, ("linear", "combat", "auto"))
     items = select(adata, layer=layer, mask_obs=mask_obs)

@@ -31,8 +31,9 @@ def select_changing(
 ) -> AnnData | None:
     """Mark the genes that change across samples: the variation filter of Tamayo et al. (1999).
 
-    The defaults suit array intensities that are not logged. For log2 values, a threefold change
-    is ``min_delta=1.58``, with ``min_fold=1`` and ``floor=None``.
+    The defaults suit array intensities that are not logged. For log2 values, a threefold change is
+    ``min_delta=1.58``, with ``min_fold=1`` and ``floor=None``. No gene is removed: pass the new
+    column to other tools as ``mask_var``.
 
     Parameters
     ----------
@@ -55,6 +56,29 @@ def select_changing(
     -------
     AnnData or None
         Writes ``var["changing"]``, ``var["changing_fold"]`` and ``var["changing_delta"]``.
+
+    See Also
+    --------
+    exprmap.pp.select_variable : Choose the most variable genes, without any label.
+    exprmap.tl.som : Train a self-organizing map.
+
+    References
+    ----------
+    Tamayo P, et al. (1999). Interpreting patterns of gene expression with self-organizing maps.
+    *PNAS* 96, 2907-2912.
+
+    Examples
+    --------
+    Mark the genes whose log2 values span at least an eightfold change.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.pp.select_changing(adata, min_delta=3, min_fold=1, floor=None)
+    >>> adata.var["changing"].value_counts()
+    changing
+    False    311
+    True     189
+    Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("changing", key_added)

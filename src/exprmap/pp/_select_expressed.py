@@ -25,7 +25,8 @@ def select_expressed(
 ) -> AnnData | None:
     """Mark the genes that are above a cut-off in most samples.
 
-    The defaults are those of Taskesen and Reinders 2016, for RPKM before the logarithm.
+    The defaults are those of Taskesen and Reinders 2016, for RPKM before the logarithm. No gene is
+    removed: pass the new column to other tools as ``mask_var``.
 
     Parameters
     ----------
@@ -44,6 +45,29 @@ def select_expressed(
     -------
     AnnData or None
         Writes ``var["expressed"]`` and ``var["expressed_fraction"]``.
+
+    See Also
+    --------
+    exprmap.pp.select_variable : Choose the most variable genes, without any label.
+    exprmap.tl.filter_robustness : Repeat the analysis at several gene filters.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    These are log2 intensities, so they need a cut-off of their own.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.pp.select_expressed(adata, cutoff=7)
+    >>> adata.var["expressed"].value_counts()
+    expressed
+    False    262
+    True     238
+    Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("expressed", key_added)

@@ -25,7 +25,8 @@ def select_variable(
 ) -> AnnData | None:
     """Mark the genes with the highest variance, without looking at any label.
 
-    Use it on logged values. A flat gene is never marked, nor one that most samples lack.
+    Use it on logged values. A gene that is constant, or missing in most samples, is never marked.
+    No gene is removed: pass the new column to other tools as ``mask_var``.
 
     Parameters
     ----------
@@ -42,6 +43,23 @@ def select_variable(
     -------
     AnnData or None
         Writes ``var["variable"]`` and ``var["variable_variance"]``.
+
+    See Also
+    --------
+    exprmap.pp.select_expressed : Keep the genes that are expressed in most samples.
+    exprmap.pp.select_differential : Choose genes by a known label.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.pp.select_variable(adata, n_top=200)
+    >>> em.tl.pca_map(adata, mask_var="variable")
+    >>> adata.var["variable"].value_counts()
+    variable
+    False    2800
+    True      200
+    Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("variable", key_added)

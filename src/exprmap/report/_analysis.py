@@ -88,6 +88,12 @@ def analyze(adata: AnnData, options: Options) -> AnnData:
     AnnData
         A copy with each tool's results under its usual names. ``X`` is unchanged, and transformed
         values are in a layer. ``uns["report"]["steps"]`` has the code of each step.
+
+    See Also
+    --------
+    exprmap.report.findings : The report's findings as a table.
+    exprmap.report.write : Write the report as one page.
+    exprmap.report.save : Write the report, tables and figures to a folder.
     """
     options = replace(options.checked(), rng=seed_from(options.rng))
     source = select(adata, layer=options.layer).layer

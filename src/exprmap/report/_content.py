@@ -149,6 +149,11 @@ def findings(adata: AnnData) -> pd.DataFrame:
         A row for each finding: ``id``, ``status`` (``problem``, ``warning``, ``ok`` or ``info``),
         ``headline``, ``detail``, ``samples`` (their names, joined by commas), ``advice`` and
         ``question``.
+
+    See Also
+    --------
+    exprmap.report.analyze : Run the standard analysis.
+    exprmap.report.write : Write the report as one page.
     """
     table = pd.DataFrame(Content.of(current(adata)).finding_records())
     return table.assign(samples=table["samples"].map(", ".join))

@@ -68,6 +68,11 @@ def save(
         The path of ``report.html``. Beside it are ``findings.json``, ``result.h5ad``,
         ``samples.tsv``, ``genes.tsv``, ``tables/``, and ``figures/`` as PNG and PDF. Of values that
         were left on disk, ``result.h5ad`` holds only those of the genes in use.
+
+    See Also
+    --------
+    exprmap.report.analyze : Run the standard analysis.
+    exprmap.report.write : Write the report as one page.
     """
     folder = Path(folder).expanduser()
     write_folder(adata, folder, force=force, figures=figures)
@@ -168,6 +173,11 @@ def write(
     -------
     AnnData
         The data with all results.
+
+    See Also
+    --------
+    exprmap.report.analyze : Run the standard analysis.
+    exprmap.report.save : Write the report, tables and figures to a folder.
     """
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"`path` must end in .html, unlike '{path}'. report.save writes a folder.")

@@ -51,9 +51,12 @@ def associations(
 ) -> AnnData | None:
     """Measure how strongly the groups follow each annotation, so that a batch effect shows.
 
-    The strength is a share of variance explained, corrected for chance: about 0 for an unrelated
-    column, however many classes it has, and 1 where groups and classes nest. Numbers and dates
-    are ranked first. Each annotation is shuffled by its own unit, within its own blocks.
+    Use it after clustering, to learn whether the clusters reflect the biology or something else,
+    such as the day of processing. The strength is a share of variance explained, corrected for
+    chance: about 0 for an unrelated column, however many classes it has, and 1 where each group
+    lies within one class, or each class within one group. Numbers and dates are ranked first. The
+    p-value comes from shuffling the annotation, in a way that respects the design: the samples of
+    one patient move together, for example.
 
     Parameters
     ----------
@@ -61,7 +64,7 @@ def associations(
     groupby
         The column with the groups.
     columns
-        The annotations; by default all that vary, but for identifiers and the results of tools.
+        The annotations; by default all that vary, except identifiers and the results of tools.
     {block}
     n_permutations
         The number of shuffles behind each p-value.
@@ -81,6 +84,25 @@ def associations(
         ``p_value``, ``p_adjusted``, what was ``compared``, and ``note``. A column that helped to
         choose the genes has a note and no p-value. ``skipped`` lists each ``annotation`` left out,
         with the ``reason``.
+
+    See Also
+    --------
+    exprmap.get.associations : The results as a table.
+    exprmap.pl.associations : Draw the strength of each annotation.
+    exprmap.tl.variance_explained : Measure how much each annotation explains.
+    exprmap.tl.purity : Test whether groups agree with a label.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.kmeans(adata, 3)
+    >>> em.tl.associations(adata, "kmeans", n_permutations=99)
+    >>> em.get.associations(adata)[["annotation", "strength"]].head(3).round(1)
+      annotation  strength
+    0    lineage       0.9
+    1      stage       0.5
+    2    subtype       0.1
     """
     items = select(adata, axis=axis, groupby=groupby, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("associations", key_added)

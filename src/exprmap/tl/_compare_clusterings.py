@@ -47,8 +47,10 @@ def compare_clusterings(
 ) -> AnnData | None:
     """Compare four clustering methods in expression space and on a map.
 
-    Each gets the number of clusters with the lowest Davies-Bouldin index. Distances are
-    Euclidean, and the items are scaled as they were for the map.
+    This shows whether the groups are easier to find on the map than in the expression values
+    themselves. Each method gets the number of clusters with the lowest Davies-Bouldin index, which
+    is low when clusters are compact and far apart. Distances are Euclidean, and the items are
+    scaled as they were for the map.
 
     Parameters
     ----------
@@ -60,7 +62,7 @@ def compare_clusterings(
         Any of ``"dbscan"``, ``"hierarchical"``, ``"kmeans"`` and ``"mixture"`` (of Gaussians).
     n_clusters
         The numbers to try. By default 2 to 15 or, with many labels, from half to 1.5 times their
-        number, up to 60 and a fifth of the items. The paper tried 5 to 15.
+        number, up to 60 and a fifth of the items. Taskesen and Reinders tried 5 to 15.
     n_pcs
         The number of principal components that stand for expression space; ``None`` keeps all.
     linkage
@@ -83,6 +85,29 @@ def compare_clusterings(
         Writes ``obs["clusterings_<method>_<space>"]``, where the space is ``expression`` or
         ``map``. ``uns["clusterings"]`` holds the ``table`` of chosen clusterings, their ``curves``
         and, with a ``label``, their ``enrichment``: see :func:`exprmap.get.clusterings`.
+
+    See Also
+    --------
+    exprmap.get.clusterings : The results as a table.
+    exprmap.pl.clusterings : Draw each clustering on the map.
+    exprmap.pl.davies_bouldin : Draw the score of each number of clusters.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.compare_clusterings(adata, "tissue", basis="pca_map", methods="hierarchical")
+    >>> em.get.clusterings(adata)[["space", "n_clusters", "ari"]].round(2)
+            space  n_clusters   ari
+    0  expression          15  0.80
+    1         map           3  0.46
     """
     items = select(
         adata,

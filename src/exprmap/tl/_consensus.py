@@ -71,13 +71,15 @@ def consensus(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Find the clusters on which several methods agree, their levels, and whether they are real.
+    """Find the clusters on which several methods agree, and test whether they are real.
 
-    Spectral, Louvain and Ward clustering each vote, on several views of the values and on
-    subsamples of the items. The votes make a tree, and the level that matches them best is taken.
-    Each cluster of samples is then cut at any gaps of its own, which finds rare types. Close
-    samples of one unit of the design, such as a patient, count once. Only the p-value
-    depends on ``rng``.
+    Use it to look for subtypes of samples, or for groups of genes, when you do not know how many
+    there are. The data is clustered many times, by spectral, Louvain and Ward clustering, on
+    different subsamples and on different views of the values, such as sets of genes. Each run votes
+    on which items belong together. The votes are summarised as a tree, which is cut into the number
+    of clusters that matches them best. Each possible cut is called a level. Each cluster of samples
+    is then cut at any gaps of its own, which finds rare types. Close samples of one unit of the
+    design, such as a patient, count once. Only the p-value depends on ``rng``.
 
     Parameters
     ----------
@@ -116,6 +118,37 @@ def consensus(
         ``separated`` tells whether the clusters have gaps between them, and are not cuts through
         a gradient. In the table ``gaps``, clusters without a gap between them share a ``group``,
         which is 0 for a cluster of one or two, which is too small to tell.
+
+    See Also
+    --------
+    exprmap.get.consensus : The results as a table.
+    exprmap.get.consensus_levels : The score of each number of clusters.
+    exprmap.pl.consensus : Draw how often samples were clustered together.
+    exprmap.tl.markers : Find the genes that mark each group.
+    exprmap.tl.associations : Measure which annotations the groups follow.
+
+    References
+    ----------
+    Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus clustering: a resampling-based method
+    for class discovery and visualization of gene expression microarray data. *Machine Learning* 52,
+    91-118.
+
+    Blondel VD, Guillaume JL, Lambiotte R, Lefebvre E (2008). Fast unfolding of communities in large
+    networks. *Journal of Statistical Mechanics*, P10008.
+
+    Examples
+    --------
+    To save time, this takes half of the samples and skips the test against noise.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> adata = adata[::2].copy()
+    >>> em.tl.consensus(adata, n_null=0)
+    >>> em.get.consensus(adata)[["name", "cluster"]].head(3)
+               name cluster
+    0  cerebellum_1       2
+    1  cerebellum_3       2
+    2  cerebellum_5       2
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var

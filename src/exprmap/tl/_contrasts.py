@@ -49,8 +49,10 @@ def contrasts(
 ) -> AnnData | None:
     """Test each gene for a difference between two levels, a slope, or an interaction.
 
-    Counts, raw or normalised, are tested as by edgeR's ``filterByExpr`` and limma's ``voom``, and
-    log values as by limma's trend. The model is the design's, with its blocks and its unit.
+    This is the test for differential expression, and a contrast is written as for DESeq2's
+    ``results``. Counts, raw or normalised, are filtered as by edgeR's ``filterByExpr`` and tested
+    as by limma's ``voom``. Log values are tested as by limma-trend. The model comes from
+    :func:`exprmap.tl.design`, so it allows for batches, pairs and repeated samples of one subject.
 
     Parameters
     ----------
@@ -60,8 +62,10 @@ def contrasts(
         level against the control, wild type or first time, or for the slope of a quantity.
         By default, the labels of :func:`exprmap.tl.design`.
     within
-        Take each contrast at each level of this column, and the differences between those. By
-        default that is added for whole columns that interact in the design; ``"none"`` omits it.
+        Test each contrast separately at each level of this column, such as the treatment within
+        each genotype, and test whether it differs between the levels. By default this is added if
+        ``contrasts`` names a whole column that has an interaction in the design; ``"none"`` omits
+        it.
     block
         The columns to allow for, in place of the design's; ``"none"`` for none.
     {layer}
@@ -74,6 +78,39 @@ def contrasts(
     -------
     AnnData or None
         Writes ``uns["contrasts"]``, whose tables :func:`exprmap.get.contrasts` describes.
+
+    See Also
+    --------
+    exprmap.get.contrasts : The results as a table.
+    exprmap.pl.volcano : Draw a volcano plot.
+    exprmap.tl.design : Set the design of the experiment.
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+    exprmap.tl.markers : Find the genes that mark each group.
+
+    References
+    ----------
+    Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential expression
+    in microarray experiments. *Statistical Applications in Genetics and Molecular Biology* 3,
+    Article 3.
+
+    Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock linear model analysis
+    tools for RNA-seq read counts. *Genome Biology* 15, R29.
+
+    Ritchie ME, et al. (2015). limma powers differential expression analyses for RNA-sequencing and
+    microarray studies. *Nucleic Acids Research* 43, e47.
+
+    Examples
+    --------
+    Which genes differ between liver and kidney? A positive fold change is higher in liver.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.contrasts(adata, ["tissue", "liver", "kidney"])
+    >>> em.get.contrasts(adata, n_top=3)[["gene", "log2_fold_change"]].round(1)
+        gene  log2_fold_change
+    0   HAMP               6.2
+    1  CFHR4               4.9
+    2   SPP1              -5.3
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key, study = items.key("contrasts", key_added), StudyDesign(items, block)

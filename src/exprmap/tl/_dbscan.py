@@ -49,9 +49,11 @@ def dbscan(
 ) -> AnnData | None:
     """Find the clusters on a map by DBSCAN, and test them against noise.
 
-    The radius with the best mean silhouette is chosen. With a mask, a subset is clustered again
-    on the same coordinates. The p-value is that of :func:`exprmap.tl.consensus`: it tells whether
-    the values behind the map hold clusters at all, and does not depend on the map or the radius.
+    DBSCAN joins points that lie within a radius of each other, and leaves isolated points
+    unassigned. Many radii are tried, and the one that separates the clusters best, by their mean
+    silhouette, is chosen. With a mask, a subset is clustered again on the same coordinates. The
+    p-value is that of :func:`exprmap.tl.consensus`: it tells whether the values behind the map hold
+    clusters at all, and does not depend on the map or the radius.
 
     Parameters
     ----------
@@ -84,6 +86,30 @@ def dbscan(
         ``uns[key]`` holds the ``search`` table, ``eps``, ``n_clusters``, ``silhouette`` and
         ``p_value``. Where no fair test exists, that is NaN and ``p_value_note`` says why.
         ``n_tested`` counts the items that were tested.
+
+    See Also
+    --------
+    exprmap.pl.landscape : Draw a map with its clusters and labels.
+    exprmap.pl.dbscan_search : Draw how DBSCAN's radius was chosen.
+    exprmap.get.dbscan_search : What each radius gave.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    References
+    ----------
+    Ester M, Kriegel HP, Sander J, Xu X (1996). A density-based algorithm for discovering clusters
+    in large spatial databases with noise. *Proceedings of KDD*, 226-231.
+
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.tsne(adata, n_restarts=1)
+    >>> em.tl.dbscan(adata, n_null=19)
+    >>> print(adata.uns["dbscan"]["p_value"])
+    0.05
     """
     items = select(adata, axis=axis, mask_obs=mask_obs, mask_var=mask_var, basis=basis)
     key = items.key("dbscan", key_added)

@@ -32,10 +32,13 @@ def design(
     mask_obs: Mask = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Settle the design of the experiment, which every later test then uses.
+    """Set the design of the experiment, which every later test then uses.
 
-    Each column of ``obs`` gets a role from how it lies to the labels: equal, nested, crossed or a
-    combination of others. Its heading only breaks ties. Two crossed labels get their interaction.
+    Give a formula, as you would to DESeq2, or name only the label, which is the column that the
+    experiment is about. Every other column of ``obs`` then gets a role from how its values are
+    spread over the label's groups. For example, donors who each gave a treated and a control sample
+    become a block. A column's name is used only where the values leave a doubt. Two labels that
+    occur in all combinations get an interaction term.
 
     Parameters
     ----------
@@ -47,7 +50,7 @@ def design(
         The model, such as ``"~ batch + genotype * treatment"``. Nothing is then inferred. Put
         backticks around a name with spaces, and ``factor()`` around numbers that are classes.
     unit
-        The column whose samples are no independent replicates, such as the patient. With a
+        The column whose samples are not independent replicates, such as the patient. With a
         ``formula``, ``"auto"`` takes it from the sheet.
     block
         The columns to allow for, in place of those that would be found; ``"none"`` for none.
@@ -64,6 +67,27 @@ def design(
     AnnData or None
         Writes ``uns["design"]``, with the ``formula``, the ``unit`` and the ``table`` of
         :func:`exprmap.get.design`.
+
+    See Also
+    --------
+    exprmap.get.design : The results as a table.
+    exprmap.pl.design : Draw the design.
+    exprmap.tl.variance_explained : Measure how much each annotation explains.
+    exprmap.tl.contrasts : Test genes for differential expression.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.design(adata, formula="~ sex + lineage")
+    >>> em.get.design(adata)[["column", "role"]]
+          column    role
+    0    lineage   label
+    1        sex  factor
+    2      stage  unused
+    3    subtype  unused
+    4        age  unused
+    5  remission  unused
     """
     items = select(adata, mask_obs=mask_obs)
     sheet, blocks = Sheet(items), block_names(items, block)

@@ -42,8 +42,9 @@ def duplicates(
 ) -> AnnData | None:
     """Find repeated or near-identical samples, which make any grouping look better than it is.
 
-    Where the values are counts, or were until ``pp.normalize``, it also finds one library under
-    two names: such samples differ by counting noise alone.
+    It finds columns that were copied, even if they were rescaled afterwards. With counts, raw or
+    normalised, it also finds one library that was sequenced twice and given two names. Such samples
+    differ by counting noise alone.
 
     Parameters
     ----------
@@ -76,6 +77,25 @@ def duplicates(
         marks all but each set's first in ``obs["duplicates_redundant"]``. Technical replicates
         that make up a whole label are in no set.
         ``uns["duplicates"]["table"]`` is that of :func:`exprmap.get.duplicates`.
+
+    See Also
+    --------
+    exprmap.get.duplicates : The results as a table.
+    exprmap.tl.sample_qc : Check the quality of each sample.
+
+    Examples
+    --------
+    Four of these samples are exact copies of others.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.duplicates(adata)
+    >>> em.get.duplicates(adata)[["name", "duplicate_of"]]
+           name duplicate_of
+    0  liver_19     liver_15
+    1  liver_22     liver_16
+    2  liver_20     liver_17
+    3  liver_21     liver_18
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var

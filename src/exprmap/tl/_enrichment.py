@@ -48,12 +48,16 @@ def enrichment(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Test each group for each label, or each group of genes for each gene set.
+    """Test which labels are over-represented in each group, or which gene sets in a result.
+
+    With ``label``, it tells what each cluster of samples holds. With ``gene_sets``, it tells which
+    pathways stand out in a contrast, in a group's markers or in a cluster of genes.
 
     The test is hypergeometric, which is Fisher's one-sided test. Its background is all labelled
-    items, or all genes, that were grouped, the unassigned among them. Where samples are repeated
-    or lie in blocks, labels are shuffled accordingly in its place. Contrasts are tested on the t
-    of all genes, allowing for correlation within a set, as limma's ``cameraPR`` does.
+    items, or all genes, that were grouped, the unassigned among them. Where samples are repeated or
+    lie in blocks, the p-value comes instead from shuffles of the labels that respect this.
+    Contrasts need no cut-off: they are tested on the t-statistics of all genes, allowing for
+    correlation within a set, as limma's ``cameraPR`` does.
 
     Parameters
     ----------
@@ -95,6 +99,43 @@ def enrichment(
         those that overlap have a row. For contrasts, ``direction`` is ``"up"`` or ``"down"``, the
         ``overlap`` counts the genes that change that way, and ``folded_into`` names a stronger set
         with mostly the same genes.
+
+    See Also
+    --------
+    exprmap.get.enrichment : The results as a table.
+    exprmap.pl.enrichment : Draw the enriched labels or gene sets.
+    exprmap.datasets.gene_sets : The bundled gene sets.
+    exprmap.tl.contrasts : Test genes for differential expression.
+
+    References
+    ----------
+    Wu D, Smyth GK (2012). Camera: a competitive gene set test accounting for inter-gene
+    correlation. *Nucleic Acids Research* 40, e133.
+
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    Which tissue does each cluster hold?
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.hierarchical(adata, 7)
+    >>> em.tl.enrichment(adata, "hierarchical", "tissue")
+    >>> em.get.enrichment(adata)[["group", "label", "overlap"]].head(3)
+      group   label  overlap
+    0     3  kidney       37
+    1     4   liver       24
+    2     2   colon       34
+
+    Which processes differ between liver and kidney?
+
+    >>> em.tl.contrasts(adata, ["tissue", "liver", "kidney"])
+    >>> em.tl.enrichment(adata, "contrasts", gene_sets="hallmark")
+    >>> em.get.enrichment(adata, "gene_enrichment")[["label", "direction"]].head(1)
+                                label direction
+    0  HALLMARK_XENOBIOTIC_METABOLISM        up
     """
     if (label is None) == (gene_sets is None):
         raise ValueError("Pass either a `label` or `gene_sets`.")

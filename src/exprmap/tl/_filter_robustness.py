@@ -56,7 +56,8 @@ def filter_robustness(
 ) -> AnnData | None:
     """Repeat the gene filter, map, DBSCAN and enrichment for each of several filter cut-offs.
 
-    It takes values that are neither filtered nor centred.
+    A cluster that appears at every cut-off does not depend on which weakly expressed genes were
+    left out. Give it values that have been neither filtered nor centred.
 
     Parameters
     ----------
@@ -65,7 +66,7 @@ def filter_robustness(
         The column with the labels, for which each cut-off's clusters are tested.
     cutoffs
         Cut-offs for :func:`exprmap.pp.select_expressed`, in the units of the values; by default
-        the paper's 0.5, 1, ..., 10.
+        0.5, 1, ..., 10, as in Taskesen and Reinders 2016.
     min_fraction
         The minimum share of the samples in which a gene must exceed the cut-off.
     log
@@ -93,6 +94,28 @@ def filter_robustness(
     AnnData or None
         Writes ``uns["robustness"]``, with a row for each cut-off in ``table`` and the tests in
         ``enrichment``: see :func:`exprmap.get.robustness`.
+
+    See Also
+    --------
+    exprmap.get.robustness : The results as a table.
+    exprmap.pl.robustness : Draw the enrichment at each cut-off.
+    exprmap.pp.select_expressed : Keep the genes that are expressed in most samples.
+    exprmap.tl.dbscan : Find the clusters on a map.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.filter_robustness(adata, "tissue", cutoffs=[6, 7], n_restarts=1)
+    >>> em.get.robustness(adata)[["cutoff", "n_genes"]]
+       cutoff  n_genes
+    0     6.0      359
+    1     7.0      238
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("robustness", key_added)

@@ -53,10 +53,11 @@ def hidden_factors(
 ) -> AnnData | None:
     """Find factors that the design does not record, such as a day of extraction.
 
-    They are the principal components of the design's residuals in the 4,000 strongest genes, each
-    with the part that goes with the label put back. Nothing is adjusted. To allow for a factor,
-    copy its scores to a column of ``obs``, and name that in the formula of
-    :func:`exprmap.tl.design`.
+    The idea is that of surrogate variables: remove what the design explains, and look for patterns
+    that many genes still share. The factors are the principal components of what is left in the
+    4,000 strongest genes. The part of each factor that coincides with the label is then estimated
+    and added back. The expression values are not changed. To allow for a factor, copy its scores to
+    a column of ``obs``, and name that in the formula of :func:`exprmap.tl.design`.
 
     Parameters
     ----------
@@ -80,6 +81,28 @@ def hidden_factors(
         Writes the scores to ``obsm["X_hidden_factors"]``, strongest first and with variance 1, and
         the table of :func:`exprmap.get.hidden_factors` to ``uns["hidden_factors"]``. That also has
         the label's ``p_value`` without any factor.
+
+    See Also
+    --------
+    exprmap.get.hidden_factors : The results as a table.
+    exprmap.pl.hidden_factors : Draw the samples along a hidden factor.
+    exprmap.tl.design : Set the design of the experiment.
+    exprmap.pp.remove_batch : Remove a known batch effect.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.hidden_factors(adata, "lineage")
+    >>> em.get.hidden_factors(adata)[["factor", "share"]].head(2).round(2)
+       factor  share
+    0       1   0.13
+    1       2   0.08
+
+    To allow for the first factor in later tests, add it to the design.
+
+    >>> adata.obs["hidden_1"] = em.get.hidden_factors(adata, part="items")["hidden_1"].tolist()
+    >>> em.tl.design(adata, formula="~ hidden_1 + lineage")
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key, seed = items.key("hidden_factors", key_added), seed_from(rng)

@@ -48,6 +48,9 @@ def hierarchical(
 ) -> AnnData | None:
     """Cluster hierarchically in expression space and on a map, and compare the two trees.
 
+    The first tree is built from the expression values. If there is a map, a second tree is built
+    from the places on it. Where the two agree, the map has kept the structure of the data.
+
     Parameters
     ----------
     {adata}
@@ -77,6 +80,35 @@ def hierarchical(
         ``var["gene_hierarchical"]`` and so on). ``uns[key]`` holds scipy's ``linkage`` and
         ``linkage_map``, and the ``cophenetic_correlation`` of the two. ``obs["hierarchical_leaf"]``
         is each item's leaf number in both.
+
+    See Also
+    --------
+    exprmap.pl.dendrogram : Draw the tree.
+    exprmap.pl.tanglegram : Draw two trees face to face.
+    exprmap.get.dendrogram : The lines of the tree as a table.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> import pandas as pd
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.hierarchical(adata, 5)
+    >>> pd.crosstab(adata.obs["tissue"], adata.obs["hierarchical"])
+    hierarchical   1   2   3  4  5
+    tissue
+    cerebellum     0  36   0  2  0
+    colon         34   0   0  0  0
+    endometrium   15   0   0  0  0
+    hippocampus    0  31   0  0  0
+    kidney        37   0   0  2  0
+    liver          0   0  24  2  0
+    placenta       0   0   0  0  6
     """
     if basis is True:
         plain = select(adata, axis=axis)

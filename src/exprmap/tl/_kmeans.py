@@ -37,7 +37,11 @@ def kmeans(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Cluster by K-means; under a correlation, by spherical K-means on z-scored items.
+    """Divide the samples or genes into a given number of clusters, by K-means.
+
+    By default, profiles are compared by correlation, so that their shape counts and their level
+    does not (spherical K-means on z-scores). If you do not know the number of clusters, use
+    :func:`exprmap.tl.consensus`.
 
     Parameters
     ----------
@@ -45,8 +49,8 @@ def kmeans(
     n_clusters
         The number of clusters.
     metric
-        ``"pearson"``, ``"spearman"``, ``"euclidean"`` or ``"sqeuclidean"``: the distances that a
-        mean minimises. :func:`exprmap.tl.som` takes all 13.
+        ``"pearson"``, ``"spearman"``, ``"euclidean"`` or ``"sqeuclidean"``: K-means works with
+        these only. :func:`exprmap.tl.som` takes all 13 distances.
     {scale}
     n_restarts
         The number of k-means++ starts, of which the best is kept.
@@ -66,6 +70,39 @@ def kmeans(
         Writes ``obs["kmeans"]`` or ``var["gene_kmeans"]``. ``uns[key]`` holds the ``cost`` (mean
         distance to the centre, squared if Euclidean), each start's cost in ``restarts``, and the
         number of missing values filled, ``n_filled``.
+
+    See Also
+    --------
+    exprmap.tl.consensus : Find clusters, and how many there are.
+    exprmap.tl.stability : Check whether groups survive resampling.
+    exprmap.get.groups : List each group's members.
+    exprmap.pl.profiles : Draw the profiles of gene clusters.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> import pandas as pd
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 4)
+    >>> pd.crosstab(adata.obs["tissue"], adata.obs["kmeans"])
+    kmeans        1   2   3   4
+    tissue
+    cerebellum   38   0   0   0
+    colon         0  34   0   0
+    endometrium   0  15   0   0
+    hippocampus  31   0   0   0
+    kidney        0   0  39   0
+    liver         0   0   0  26
+    placenta      0   6   0   0
+
+    The same tool clusters genes.
+
+    >>> em.tl.kmeans(adata, 3, axis="var")
+    >>> em.get.gene_clusters(adata)[["cluster", "size", "highest"]]
+      cluster  size     highest
+    0       1   200       liver
+    1       2   153       colon
+    2       3   147  cerebellum
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var

@@ -38,10 +38,12 @@ def map_quality(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Score how faithfully a map shows each item's neighbours, and flag the misplaced ones.
+    """Score how faithfully a map shows each sample's neighbours, and flag the misplaced samples.
 
-    Any embedding will do; its first two dimensions are scored. A map of ours is compared with the
-    values that it was made from, and any other with ``X``, unless you say otherwise.
+    Every map in two dimensions distorts the data, so check it before you interpret a single point.
+    Maps of genes, and embeddings from other packages such as UMAP, can be scored too; their first
+    two dimensions are used. A map that exprmap made is compared with the values that it was made
+    from, and any other with ``X``, unless you say otherwise.
 
     Parameters
     ----------
@@ -73,6 +75,22 @@ def map_quality(
         map are near in the data), ``continuity`` (the reverse), ``neighbor_recall``, ``p_value``
         and ``unreliable``. ``uns["map_quality"]`` holds the means of the three scores,
         ``distance_correlation`` (Spearman's, among at most 2,000 items) and ``n_unreliable``.
+
+    See Also
+    --------
+    exprmap.get.map_quality : The results as a table.
+    exprmap.pl.map_quality : Colour a map by how faithful it is.
+    exprmap.tl.tsne : Map by t-SNE.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.map_quality(adata, "pca_map")
+    >>> em.get.map_quality(adata, part="summary")[["trustworthiness", "neighbor_recall"]].round(2)
+       trustworthiness  neighbor_recall
+    0              0.9             0.42
     """
     masks: dict[str, Any] = {"mask_obs": mask_obs, "mask_var": mask_var}
     items = select(adata, axis=axis, basis=basis, layer=layer, use_rep=use_rep, **masks)

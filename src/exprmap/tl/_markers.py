@@ -61,7 +61,9 @@ def markers(
     """Find the genes that set each group of samples apart from all the others.
 
     Genes that are high in one group alone rank first. The p-values are limma's, with voom's weights
-    for counts, and groups that were found in these same values get none.
+    for counts. Clusters that were found in these same values get no p-values, because clusters
+    differ in some genes even in random data. To compare two chosen groups, use
+    :func:`exprmap.tl.contrasts`.
 
     Parameters
     ----------
@@ -97,6 +99,34 @@ def markers(
         counts the genes that differ between any of the groups at a false discovery rate of 5%.
         ``var["markers_background"]`` marks the genes against which
         :func:`exprmap.tl.enrichment` tests the markers for gene sets.
+
+    See Also
+    --------
+    exprmap.get.markers : The results as a table.
+    exprmap.pl.markers : Draw each group's best markers.
+    exprmap.pl.heatmap : Draw a heat map of genes.
+    exprmap.tl.contrasts : Test genes for differential expression.
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+
+    References
+    ----------
+    Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential expression
+    in microarray experiments. *Statistical Applications in Genetics and Molecular Biology* 3,
+    Article 3.
+
+    Ritchie ME, et al. (2015). limma powers differential expression analyses for RNA-sequencing and
+    microarray studies. *Nucleic Acids Research* 43, e47.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.markers(adata, "tissue")
+    >>> em.get.markers(adata, groups="liver", n_top=3)[["gene", "log2_fold_change"]].round(1)
+          gene  log2_fold_change
+    0     TFR2               3.8
+    1    CFHR4               4.9
+    2  CYP4F11               2.3
     """
     items = on_all_genes(adata, groupby, layer, mask_obs, mask_var)
     key, groupby = items.key("markers", key_added), items.source

@@ -30,7 +30,10 @@ def mds_map(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Map the items by classical multidimensional scaling, to set beside a t-SNE map.
+    """Map the samples or genes by classical multidimensional scaling (MDS).
+
+    Distances on this map approximate those in the data, large ones above all. It is therefore a
+    useful check on a t-SNE map, where the distance between two clusters means little.
 
     Parameters
     ----------
@@ -49,6 +52,20 @@ def mds_map(
     -------
     AnnData or None
         Writes ``obsm["X_mds_map"]`` or ``varm["X_gene_mds_map"]``.
+
+    See Also
+    --------
+    exprmap.pl.map : Draw a map.
+    exprmap.pl.maps : Draw several maps side by side.
+    exprmap.tl.pca_map : Map by principal components.
+    exprmap.tl.tsne : Map by t-SNE.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.mds_map(adata, metric="spearman")
+    >>> ax = em.pl.map(adata, "mds_map", "tissue")
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var

@@ -86,8 +86,8 @@ def outliers(
 
     Each label is predicted from markers that were chosen without the sample or other suspects. A
     sample is flagged if it clearly belongs to another class, and not if it only lies between two
-    that blend. Swaps are found from three replicates up. :func:`exprmap.get.outliers` gives the
-    evidence.
+    that blend. Finding a swap takes at least three replicates in each group.
+    :func:`exprmap.get.outliers` gives the evidence.
 
     Parameters
     ----------
@@ -133,6 +133,29 @@ def outliers(
         ``swapped_with``. The vote ranks only those that it flags, and gives no verdicts or swaps.
         ``uns["outlier"]`` holds the evidence in ``table``, each label's standing in ``labels``,
         and any caveat in ``note``.
+
+    See Also
+    --------
+    exprmap.get.outliers : The results as a table.
+    exprmap.pl.outliers : Draw how suspect each sample's label is.
+    exprmap.tl.sample_qc : Check the quality of each sample.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    A cerebellum is given the wrong label, and is found.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> adata.obs.loc["cerebellum_1", "tissue"] = "liver"
+    >>> em.tl.outliers(adata, "tissue")
+    >>> em.get.outliers(adata)[["name", "label", "suggested"]].head(1)
+               name  label   suggested
+    0  cerebellum_1  liver  cerebellum
     """
     options = {"layer": layer, "use_rep": use_rep, "mask_obs": mask_obs, "mask_var": mask_var}
     items = select(adata, axis=axis, groupby=groupby or label, **options)  # type: ignore[arg-type]

@@ -56,11 +56,11 @@ def project(
 ) -> AnnData | None:
     """Place new samples on an existing map, which does not move, and give them its labels.
 
-    Labels come from the model of :func:`exprmap.tl.outliers`, fitted to the map's genes, which are
-    matched by name. Each sample goes among the nearest reference samples of its class, by the
-    first label that the genes can predict. Any embedding will do. Prepare the new values as the
-    reference's were, but leave :func:`exprmap.pp.center` to this tool, which uses the reference's
-    means.
+    Use it to classify new samples against a reference cohort. Labels come from the model of
+    :func:`exprmap.tl.outliers`, fitted to the map's genes, which are matched by name. Each sample
+    goes among the nearest reference samples of its class, by the first label that the genes can
+    predict. The map may come from any method. Prepare the new values as the reference's were, but
+    leave :func:`exprmap.pp.center` to this tool, which uses the reference's means.
 
     Parameters
     ----------
@@ -79,7 +79,8 @@ def project(
         The minimum share of the map's genes that the new data, and each sample, must have.
     quantile
         A sample is novel if it is farther from the reference than this share of the reference's
-        samples are from their own nearest neighbour. The rest of ordinary samples are flagged too.
+        samples are from their own nearest neighbour. At 0.95, about one ordinary sample in twenty
+        is therefore flagged too.
     layer
         The layer of ``new``; by default the one named as the map's is, or else ``X``.
     {key_added}
@@ -98,6 +99,28 @@ def project(
         ``max_distance``, the table ``transferred`` with each label's cross-validated ``accuracy``
         in the reference, the label that samples were ``placed_by``, and ``landmarks`` that
         identify the map.
+
+    See Also
+    --------
+    exprmap.get.projection : The results as a table.
+    exprmap.pl.projection : Draw new samples on the reference's map.
+    exprmap.tl.som_assign : Put new data on a trained map.
+
+    Examples
+    --------
+    The first three samples play the part of new ones.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> new = adata[:3].copy()
+    >>> reference = adata[3:].copy()
+    >>> em.tl.pca_map(reference)
+    >>> em.tl.project(new, reference, basis="pca_map", labels="tissue")
+    >>> em.get.projection(new)[["name", "value"]]
+               name       value
+    0  cerebellum_1  cerebellum
+    1  cerebellum_2  cerebellum
+    2  cerebellum_3  cerebellum
     """
     known = _mapped_samples(reference, basis)
     if layer is None and known.layer in select(new).adata.layers:

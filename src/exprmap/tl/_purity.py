@@ -42,7 +42,10 @@ def purity(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Count the items that differ from their group's majority label, and test that against chance.
+    """Test whether groups agree with a known label better than they would by chance.
+
+    A sample is misjudged if most of its group has another label. The number of misjudged samples is
+    compared with the numbers that shuffled labels give.
 
     Genes chosen by :func:`exprmap.pp.select_differential` separate their labels even in noise, so
     the choice and the grouping are then repeated for every shuffle and every fold. Where that
@@ -79,6 +82,23 @@ def purity(
         count in ``null_misjudged`` and their mean in ``expected_misjudged``; ``cv_error``;
         ``baseline_error``, the error of always guessing the most common label; and what was
         ``compared``.
+
+    See Also
+    --------
+    exprmap.get.purity : The results as a table.
+    exprmap.pl.purity : Draw the labels within each group.
+    exprmap.tl.associations : Measure which annotations the groups follow.
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.minigroups(adata)
+    >>> em.tl.purity(adata, "minigroup", "lineage", n_permutations=99)
+    >>> em.get.purity(adata, part="summary")[["misjudged", "n_judged", "p_value"]]
+       misjudged  n_judged  p_value
+    0          0       128     0.01
     """
     items = select(adata, axis=axis, groupby=groupby, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("purity", key_added)

@@ -40,12 +40,13 @@ def sample_qc(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Measure each sample, and flag those that failed, stand alone, are mixed or of another sex.
+    """Flag the samples that failed, are outliers, are mixtures or have the wrong sex.
 
-    It takes the values as they were read, or normalised, and works best on all genes. If ``X``
-    or ``logcounts`` has a layer ``counts`` beside it, that is read, unless ``layer`` is ``"X"``.
-    Each sample is predicted from the others by the design's model (see :func:`exprmap.tl.design`).
-    A sample that fits another label is sound, and is left to :func:`exprmap.tl.outliers`.
+    It takes the values as they were read, or normalised, and works best on all genes. If ``X`` or
+    ``logcounts`` has a layer ``counts`` beside it, that is read, unless ``layer`` is ``"X"``. Each
+    sample is predicted from the others by the design's model (see :func:`exprmap.tl.design`). A
+    sample that looks like another group is not flagged here, because its quality is good. Such
+    samples are found by :func:`exprmap.tl.outliers`.
 
     Parameters
     ----------
@@ -69,6 +70,23 @@ def sample_qc(
         ``["qc_sex"]``, ``["qc_score"]`` (the highest agrees least with its replicates), and the
         other measures of :func:`exprmap.get.sample_qc` as ``qc_*``. ``uns["qc"]["table"]`` has a
         row for each flag, and ``["genes"]`` the genes that are furthest off.
+
+    See Also
+    --------
+    exprmap.get.sample_qc : The results as a table.
+    exprmap.pl.sample_qc : Draw each sample's quality measures.
+    exprmap.tl.duplicates : Find samples that are copies of each other.
+    exprmap.tl.outliers : Find mislabelled and swapped samples.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.sample_qc(adata, "tissue")
+    >>> em.get.sample_qc(adata)["flag"].value_counts()
+    flag
+    False    189
+    Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     items = items if layer == "X" else counts_beside(items)

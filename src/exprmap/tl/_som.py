@@ -51,8 +51,11 @@ def som(
 ) -> AnnData | None:
     """Cluster genes or samples on a self-organizing map.
 
-    An item with missing values is compared on the values that it has. Nodes are numbered from
-    1, row by row from the top left.
+    The map is a grid of nodes. Each node is a cluster, and nodes that lie side by side have similar
+    profiles. It suits time courses, where each node collects the genes that rise and fall together.
+
+    A gene or sample with missing values is compared on the values that it has. Nodes are numbered
+    from 1, row by row from the top left.
 
     Parameters
     ----------
@@ -108,6 +111,32 @@ def som(
         ``features``, the tables ``nodes`` and ``training``, the ``quantization_error``, the
         ``topographic_error``, and each start's error in ``restarts``. The codes are also in
         ``obsm["gene_som_codes"]`` (``varm["som_codes"]``), where they follow any subsetting.
+
+    See Also
+    --------
+    exprmap.pl.som_profiles : Draw each node's mean profile.
+    exprmap.pl.som_portraits : Draw each sample's expression over the nodes.
+    exprmap.get.som_cells : The nodes as a table.
+    exprmap.tl.som_metaclusters : Merge a map's nodes into larger clusters.
+    exprmap.tl.som_assign : Put new data on a trained map.
+
+    References
+    ----------
+    Tamayo P, et al. (1999). Interpreting patterns of gene expression with self-organizing maps.
+    *PNAS* 96, 2907-2912.
+
+    Kohonen T (1997). *Self-Organizing Maps*. Springer.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[3, 2])
+    >>> em.get.som_cells(adata)[["node", "row", "col", "size"]].head(3)
+      node  row  col  size
+    0    1    1    1   108
+    1    2    1    2    79
+    2    3    2    1    64
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var

@@ -62,6 +62,29 @@ def som_assign(
         Writes the columns that :func:`exprmap.tl.som` does, with scores against the reference's
         mean profiles. ``uns[key]`` holds the map, for the plots, and the new items'
         ``quantization_error`` and ``topographic_error``.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.tl.project : Place new samples on an existing map.
+
+    References
+    ----------
+    Tamayo P, et al. (1999). Interpreting patterns of gene expression with self-organizing maps.
+    *PNAS* 96, 2907-2912.
+
+    Examples
+    --------
+    Train a map on most samples, and find the nodes of the first three.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> new = adata[:3].copy()
+    >>> reference = adata[3:].copy()
+    >>> em.tl.som(reference, grid=[2, 3], axis="obs")
+    >>> em.tl.som_assign(new, reference)
+    >>> new.obs["som"].tolist()
+    ['1', '1', '1']
     """
     key, entry = stored(select(reference).adata, key, "som", allow_subset=True)
     params = entry["params"]

@@ -26,8 +26,9 @@ def som_metaclusters(
 ) -> AnnData | None:
     """Merge the nodes of a self-organizing map into a few larger clusters.
 
-    The nodes are clustered hierarchically, under the map's own distance. Data that were assigned
-    to a map get the same clusters, under the same numbers, as the data that trained it.
+    A large grid has too many nodes to interpret one by one. The nodes are therefore clustered
+    hierarchically, under the map's own distance. Data that were assigned to a map get the same
+    clusters, under the same numbers, as the data that trained it.
 
     Parameters
     ----------
@@ -46,6 +47,24 @@ def som_metaclusters(
     AnnData or None
         Writes ``var["gene_som_metacluster"]`` or ``obs["som_metacluster"]``, and each node's
         metacluster to the table ``nodes`` in ``uns`` under the same name.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.pl.som_profiles : Draw each node's mean profile.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[4, 4])
+    >>> em.tl.som_metaclusters(adata, 3)
+    >>> adata.var["gene_som_metacluster"].value_counts()
+    gene_som_metacluster
+    1    197
+    2    187
+    3    116
+    Name: count, dtype: int64
     """
     som = StoredSom.find(adata, key)
     added = som.items.key("", f"{som.key}_metacluster" if key_added is None else key_added)

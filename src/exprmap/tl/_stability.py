@@ -30,10 +30,11 @@ def stability(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Measure which items, edges and groups hold when the genes are resampled.
+    """Measure how well the groups hold together when the genes are resampled.
 
-    The grouping is made again, with its own settings, on bootstrap samples of its genes (of its
-    samples, for groups of genes). :func:`exprmap.pl.neighbor_trees` then draws weak edges faint.
+    A group that depends on a few genes falls apart when they are left out. The grouping is
+    therefore made again, with its own settings, on bootstrap samples of its genes (of its samples,
+    for groups of genes). :func:`exprmap.pl.neighbor_trees` then draws weak edges faint.
 
     Parameters
     ----------
@@ -52,11 +53,30 @@ def stability(
     Returns
     -------
     AnnData or None
-        Writes ``obs["stability_support"]``, the mean Jaccard index of an item's old and new
-        companions, beside its group in ``obs["stability_group"]``. ``obsp["<groupby>_support"]``
-        holds, for the edge to each item's nearest neighbour, the share of resamples that keep it
-        (mini-groups) or keep its ends in one group (other groups); an absent entry is 0.
-        ``uns["stability"]`` holds the tables ``groups`` and ``edges``, and the mean ``ari``.
+        Writes ``obs["stability_support"]``, the mean Jaccard index of a sample's old and new fellow
+        members (1 if they never change), beside its group in ``obs["stability_group"]``.
+        ``obsp["<groupby>_support"]`` holds, for the edge to each item's nearest neighbour, the
+        share of resamples that keep it (mini-groups) or keep its ends in one group (other groups);
+        an absent entry is 0. ``uns["stability"]`` holds the tables ``groups`` and ``edges``, and
+        the mean ``ari``.
+
+    See Also
+    --------
+    exprmap.get.stability : The results as a table.
+    exprmap.pl.stability : Draw each group's support.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 3)
+    >>> em.tl.stability(adata, "kmeans", n_resamples=10)
+    >>> em.get.stability(adata)[["group", "size", "support"]].round(1)
+      group  size  support
+    0     1    94      1.0
+    1     2    69      1.0
+    2     3    26      1.0
     """
     items = select(adata, axis=axis, groupby=groupby)
     key, seed = items.key("stability", key_added), seed_from(rng)

@@ -62,6 +62,26 @@ def survival(
     AnnData or None
         Writes ``uns["survival"]``, with the log-rank test's ``p_value``, the number of patients
         left out as ``n_divided``, and the tables of :func:`exprmap.get.survival`.
+
+    See Also
+    --------
+    exprmap.get.survival : The results as a table.
+    exprmap.pl.survival : Draw Kaplan-Meier curves.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    Examples
+    --------
+    The bundled data has no follow-up, so these times are invented.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> adata.obs["months"] = list(range(1, 33)) * 4
+    >>> adata.obs["died"] = adata.obs["months"] < 25
+    >>> em.tl.survival(adata, "lineage", "months", "died")
+    >>> em.get.survival(adata)[["group", "n", "n_events", "median"]]
+      group   n  n_events  median
+    0     B  95        72    16.0
+    1     T  33        24    17.0
     """
     items = select(adata, axis="obs", groupby=groupby, mask_obs=mask_obs)
     key, sheet = items.key("survival", key_added), Sheet(items)

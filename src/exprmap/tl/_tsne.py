@@ -30,13 +30,18 @@ def tsne(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Map the items by t-SNE, keeping the run with the lowest KL divergence.
+    """Map the samples or genes by t-SNE, so that similar ones lie close together.
+
+    t-SNE keeps neighbours together, but the sizes of clusters and the gaps between them mean
+    little. It is run several times, and the map that fits the data best, by its Kullback-Leibler
+    (KL) divergence, is kept. Use it on normalised log values.
 
     Parameters
     ----------
     {adata}
     perplexity
-        Roughly the number of neighbours that each item heeds; ``min(30, (n - 1) / 3)`` by default.
+        Roughly the number of neighbours that each point tries to stay close to;
+        ``min(30, (n - 1) / 3)`` by default.
     n_pcs
         The number of principal components that are mapped, or ``None`` for no reduction.
     n_restarts
@@ -62,6 +67,25 @@ def tsne(
     AnnData or None
         Writes ``obsm["X_tsne"]`` or ``varm["X_gene_tsne"]``. ``uns[key]`` holds the map's ``kl``,
         each run's in ``restarts``, and the number of missing values filled, ``n_filled``.
+
+    See Also
+    --------
+    exprmap.pl.map : Draw a map.
+    exprmap.tl.map_quality : Check how faithful a map is.
+    exprmap.tl.dbscan : Find the clusters on a map.
+    exprmap.tl.pca_map : Map by principal components.
+
+    References
+    ----------
+    van der Maaten L, Hinton G (2008). Visualizing data using t-SNE. *Journal of Machine Learning
+    Research* 9, 2579-2605.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.tsne(adata, n_restarts=2)
+    >>> ax = em.pl.map(adata, "tsne", "tissue")
     """
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var

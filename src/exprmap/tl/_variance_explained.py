@@ -60,15 +60,16 @@ def variance_explained(
 ) -> AnnData | None:
     """Measure and test how much of the variance in expression each annotation explains.
 
-    Each is measured beyond the other terms of the design, and its interactions get rows of their
-    own. Where there are too few replicates to shuffle, as with three against three, a rotation
-    test takes over.
+    Use it to see whether the treatment, the batch or the donor matters most. Each annotation is
+    credited only with what the other terms of the design do not explain. Interactions in the design
+    get rows of their own. The p-values come from shuffling the annotation. Where there are too few
+    replicates to shuffle, as with three against three, a rotation test takes over.
 
     Parameters
     ----------
     {adata}
     columns
-        The annotations; by default all that vary, but for identifiers and the results of tools.
+        The annotations; by default all that vary, except identifiers and the results of tools.
     {block}
     n_permutations
         The number of shuffles, or rotations, behind each p-value.
@@ -86,6 +87,27 @@ def variance_explained(
     AnnData or None
         Writes the tables ``table``, ``components``, ``confounding`` and ``skipped`` to
         ``uns["variance_explained"]``. :func:`exprmap.get.variance_explained` describes them.
+
+    See Also
+    --------
+    exprmap.get.variance_explained : The results as a table.
+    exprmap.pl.variance_explained : Draw each annotation's share of the variance.
+    exprmap.tl.design : Set the design of the experiment.
+    exprmap.tl.hidden_factors : Find batches that nobody recorded.
+
+    References
+    ----------
+    Langsrud Ø (2005). Rotation tests. *Statistics and Computing* 15, 53-60.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> em.tl.variance_explained(adata, ["lineage", "sex"], n_permutations=99)
+    >>> em.get.variance_explained(adata)[["annotation", "share"]].round(2)
+      annotation  share
+    0    lineage   0.13
+    1        sex   0.01
     """
     items = select(adata, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var)
     key, seed = items.key("variance_explained", key_added), seed_from(rng)

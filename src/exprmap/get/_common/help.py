@@ -17,7 +17,7 @@ def with_help(function: Function, returns: str = "") -> Function:
 
     ``returns`` is the section of that name, for a docstring that has none.
     """
-    opening, *rest = re.split(r"\n+(\w+)\n-{3,}\n", inspect.getdoc(function) or "")
+    opening, *rest = re.split(r"\n+(\w[\w ]*)\n-{3,}\n", inspect.getdoc(function) or "")
     sections = dict(zip(rest[::2], rest[1::2], strict=True))
     entries = {
         name: entry[0].rstrip()

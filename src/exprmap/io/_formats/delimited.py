@@ -41,6 +41,11 @@ def write_table(frame: pd.DataFrame, path: PathLike, *, index: bool | None = Non
         ``.gz`` or ``.bz2`` compresses it. If writing fails, an older file there stays whole.
     index
         Whether to write the row names. By default they are, unless they are just row numbers.
+
+    See Also
+    --------
+    exprmap.write : Write the data to a file.
+    exprmap.report.save : Write the report, tables and figures to a folder.
     """
     if index is None:
         index = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)

@@ -51,6 +51,11 @@ def read_gmt(path: PathLike, *, encoding: str | None = None) -> pd.DataFrame:
     -------
     pandas.DataFrame
         One row for each gene of each set: ``source`` is the set and ``target`` the gene.
+
+    See Also
+    --------
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+    exprmap.datasets.gene_sets : The bundled gene sets.
     """
     source = Source(existing_path(path), encoding=encoding)
     sets: dict[str, dict[str, None]] = {}

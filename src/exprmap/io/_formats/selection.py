@@ -96,6 +96,11 @@ def read_selection(
     str
         The key of the new boolean column: in ``var`` for genes, and in ``obs`` for fields.
         ``uns["selections"][key]`` holds the selection's ``comment``, ``source`` and ``axis``.
+
+    See Also
+    --------
+    exprmap.io.write_selection : Write a SelTag selection.
+    exprmap.read : Read an expression table.
     """
     source = Source(existing_path(path))
     root = _parse(source)
@@ -164,6 +169,11 @@ def write_selection(
         The selection's name. By default, that of the column, or else of the file.
     comment
         Any text. By default, the comment that the selection was read with.
+
+    See Also
+    --------
+    exprmap.io.read_selection : Read a SelTag selection.
+    exprmap.write : Write the data to a file.
     """
     axis = _axis_of(adata, mask) if axis is None else axis
     about, table = _origin(adata, one_of("axis", axis, _TYPES))
