@@ -84,7 +84,7 @@ def volcano(
     ]
     title = "Difference in log₂ fold change" if summary["minus"] else "log₂ fold change"
     title += "" if summary["level"] else f" for each unit of {short(summary['column'])}"
-    y_scale = Scale("\N{MINUS SIGN}log₁₀ p")
+    y_scale = Scale("-log₁₀ p")
     return Panel(layers, Scale(title), y_scale, short(summary["contrast"], 60), items="var")
 
 

@@ -51,7 +51,7 @@ class Shareable:
         """Tell the reader."""
         dropped = f"Left out as identifiers or dates: {counted(len(self.dropped), 'annotation')}."
         coded = f"Numbers such as #1 stand for the values of {listed(self.coded)}."
-        return [dropped] * bool(self.dropped) + [coded] * bool(self.coded)
+        return ([dropped] if self.dropped else []) + ([coded] if self.coded else [])
 
 
 def shareable(run: Run) -> Shareable:

@@ -28,5 +28,7 @@ def most_variable(run: Run, n_top: int, key: str) -> dict[str, Any]:
 def genes_of(run: Run, key: str) -> str:
     """Describe the genes that the column ``key`` groups."""
     n_genes = run.adata.var[key].notna().sum()
-    drawn = f", in a random {_MAX_SAMPLES:,} of the samples," * (run.n_samples > _MAX_SAMPLES)
-    return f"{n_genes:,} {'most variable ' * bool(n_genes < run.n_genes)}genes{drawn}"
+    drawn = (
+        f", in a random {_MAX_SAMPLES:,} of the samples," if run.n_samples > _MAX_SAMPLES else ""
+    )
+    return f"{n_genes:,} {'most variable ' if n_genes < run.n_genes else ''}genes{drawn}"

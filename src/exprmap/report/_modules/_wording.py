@@ -56,6 +56,5 @@ def map_caption(run: Run, basis: str) -> str:
 def among(values: Collection[float], noun: str) -> str:
     """Describe the settings of a sweep, if it had several."""
     low, high = min(values), max(values)
-    return f", which had the smallest A-value of the {noun} from {low:.3g} to {high:.3g}" * bool(
-        low < high
-    )
+    clause = f", which had the smallest A-value of the {noun} from {low:.3g} to {high:.3g}"
+    return clause if low < high else ""

@@ -103,7 +103,9 @@ def _sections(run: Run) -> Iterator[Section]:
             "Genes of one cluster rise and fall together. Its central genes are the most like its "
             "mean profile, and its coherence is its genes' mean correlation with that profile. "
             "Any genes can be cut into clusters, so these are a summary and not a test."
-        ) + " A metacluster joins similar cells of the gene grid." * (genes == METACLUSTERS)
+        ) + (
+            " A metacluster joins similar cells of the gene grid." if genes == METACLUSTERS else ""
+        )
         yield Section(f"{name}_profiles", title, text, parts, folded=not (time and is_first))
         is_first = False
 
