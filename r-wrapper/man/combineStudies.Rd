@@ -30,12 +30,15 @@ control, and \code{metadata(x)$combine$table} tells each study's size and
 transform.
 }
 \description{
-Each table is normalised by itself, as by \code{\link[=runNormalize]{runNormalize()}}, so
-counts can be joined to arrays. Genes are matched by their ids, or by their
-approved symbols where that finds more, as between Ensembl ids and Entrez
-ids. Of several rows for one gene, the most variable is taken. The
-differences between the studies are still there: \code{\link[=runRemoveBatch]{runRemoveBatch()}} removes
-them, and \code{\link[=runAnalysis]{runAnalysis()}} does so unasked.
+Join the tables of several studies on the genes that all of them
+have.
+
+Each table is normalised by itself, as by \code{\link[=runNormalize]{runNormalize()}}, so counts can
+be joined to arrays. Genes are matched by their ids, or by their approved
+symbols where that finds more, as between Ensembl ids and Entrez ids. Of
+several rows for one gene, the most variable is taken. The differences
+between the studies are still there: \code{\link[=runRemoveBatch]{runRemoveBatch()}} removes them, and
+\code{\link[=runAnalysis]{runAnalysis()}} does so by default.
 }
 \examples{
 x <- datasetLeukemia()
@@ -43,5 +46,5 @@ both <- combineStudies(list(first = x[1:300, 1:60], second = x[101:400, 61:128])
 table(both$study)
 }
 \seealso{
-\code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runRemoveBatch]{runRemoveBatch()}}, \code{\link[=runAnalysis]{runAnalysis()}}
+\code{\link[=runRemoveBatch]{runRemoveBatch()}}, \code{\link[=runNormalize]{runNormalize()}}, \code{\link[=runAnalysis]{runAnalysis()}}
 }

@@ -13,8 +13,8 @@
 \alias{calculateConsensus,SingleCellExperiment-method}
 \alias{calculateConsensus,ExpressionSet-method}
 \alias{calculateConsensus}
-\title{Find the clusters on which several methods agree, their levels, and
-whether they are real}
+\title{Find the clusters on which several methods agree, and test whether
+they are real}
 \usage{
 runConsensus(
   x,
@@ -70,7 +70,8 @@ Time grows with its square or faster.}
 
 \item{n_null}{The number of noise data sets. The smallest p-value is \code{1 / (n_null + 1)}; 0 skips the test.}
 
-\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes.}
+\item{axis}{\code{"samples"} analyses the samples and \code{"genes"} the genes. This
+page calls whichever are analysed the "items".}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},
@@ -91,7 +92,7 @@ default.}
 \item{seed}{A whole number that fixes the result, at any \code{num.threads}. By
 default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 
-\item{num.threads}{Number of threads; all cores by default.}
+\item{num.threads}{The number of threads; all cores by default.}
 }
 \value{
 Writes \code{colData(x)$consensus} and \code{colData(x)$consensus_confidence};
@@ -109,23 +110,35 @@ returns the groups alone, as a factor named by the items. \link{exprmap-package}
 tells where each class keeps results.
 }
 \description{
-Spectral, Louvain and Ward clustering each vote, on several
-views of the values and on subsamples of the items. The votes make a tree,
-and the level that matches them best is taken. Each cluster of samples is
-then cut at any gaps of its own, which finds rare types. Close samples of
-one unit of the design, such as a patient, count once. Only the p-value
-depends on \code{seed}.
+Find the clusters on which several methods agree, and test
+whether they are real.
+
+Use it to look for subtypes of samples, or for groups of genes, when you do
+not know how many there are. The data is clustered many times, by spectral,
+Louvain and Ward clustering, on different subsamples and on different views
+of the values, such as sets of genes. Each run votes on which items belong
+together. The votes are summarised as a tree, which is cut into the number
+of clusters that matches them best. Each possible cut is called a level.
+Each cluster of samples is then cut at any gaps of its own, which finds
+rare types. Close samples of one unit of the design, such as a patient,
+count once. Only the p-value depends on \code{seed}.
 }
 \examples{
-x <- runConsensus(datasetTissues(), n_null = 0)
-table(x$consensus, x$tissue)
+# To save time, this takes half of the samples and skips the test against noise.
+x <- datasetTissues()
+x <- x[, seq(1, ncol(x), 2)]
+x <- runConsensus(x, n_null = 0)
+head(getConsensus(x)[c("name", "cluster")], 3)
 }
 \references{
 Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus
 clustering: a resampling-based method for class discovery and visualization
-of gene expression microarray data. \emph{Machine Learning} 52:91-118.
+of gene expression microarray data. \emph{Machine Learning} 52, 91-118.
+
+Blondel VD, Guillaume JL, Lambiotte R, Lefebvre E (2008). Fast unfolding of
+communities in large networks. \emph{Journal of Statistical Mechanics}, P10008.
 }
 \seealso{
-\code{\link[=getConsensus]{getConsensus()}}, \code{\link[=getConsensusLevels]{getConsensusLevels()}}, \code{\link[=getConsensusMatrix]{getConsensusMatrix()}},
-\code{\link[=getConsensusTree]{getConsensusTree()}}, \code{\link[=plotConsensus]{plotConsensus()}}
+\code{\link[=getConsensus]{getConsensus()}}, \code{\link[=getConsensusLevels]{getConsensusLevels()}}, \code{\link[=plotConsensus]{plotConsensus()}},
+\code{\link[=runMarkers]{runMarkers()}}, \code{\link[=runAssociations]{runAssociations()}}
 }

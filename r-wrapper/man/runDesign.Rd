@@ -13,7 +13,7 @@
 \alias{calculateDesign,SingleCellExperiment-method}
 \alias{calculateDesign,ExpressionSet-method}
 \alias{calculateDesign}
-\title{Settle the design of the experiment, which every later test then uses}
+\title{Set the design of the experiment, which every later test then uses}
 \usage{
 runDesign(
   x,
@@ -49,7 +49,7 @@ those in the last term of the \code{formula}. Or the labels themselves.}
 is then inferred. Put backticks around a name with spaces, and \code{factor()}
 around numbers that are classes.}
 
-\item{unit}{The column whose samples are no independent replicates, such as
+\item{unit}{The column whose samples are not independent replicates, such as
 the patient. With a \code{formula}, \code{"auto"} takes it from the sheet.}
 
 \item{block}{The columns to allow for, in place of those that would be found;
@@ -71,14 +71,22 @@ a list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Each column of \code{colData} gets a role from how it lies to the
-labels: equal, nested, crossed or a combination of others. Its heading only
-breaks ties. Two crossed labels get their interaction.
+Set the design of the experiment, which every later test then
+uses.
+
+Give a formula, as you would to DESeq2, or name only the label, which is
+the column that the experiment is about. Every other column of \code{colData}
+then gets a role from how its values are spread over the label's groups.
+For example, donors who each gave a treated and a control sample become a
+block. A column's name is used only where the values leave a doubt. Two
+labels that occur in all combinations get an interaction term.
 }
 \examples{
-x <- runDesign(datasetLeukemia(), formula = ~ sex + lineage)
-getDesign(x)
+x <- datasetLeukemia()
+x <- runDesign(x, formula = "~ sex + lineage")
+getDesign(x)[c("column", "role")]
 }
 \seealso{
-\code{\link[=runSurvival]{runSurvival()}}, \code{\link[=getDesign]{getDesign()}}, \code{\link[=plotDesign]{plotDesign()}}
+\code{\link[=getDesign]{getDesign()}}, \code{\link[=plotDesign]{plotDesign()}}, \code{\link[=runVarianceExplained]{runVarianceExplained()}},
+\code{\link[=runContrasts]{runContrasts()}}
 }

@@ -129,8 +129,8 @@ name those that were swapped.
 
 Each label is predicted from markers that were chosen without the sample or
 other suspects. A sample is flagged if it clearly belongs to another class,
-and not if it only lies between two that blend. Swaps are found from three
-replicates up. \code{\link[=getOutliers]{getOutliers()}} gives the evidence.
+and not if it only lies between two that blend. Finding a swap takes at
+least three replicates in each group. \code{\link[=getOutliers]{getOutliers()}} gives the evidence.
 }
 \examples{
 # A cerebellum is given the wrong label, and is found.

@@ -87,5 +87,6 @@ analyses for RNA-sequencing and microarray studies. \emph{Nucleic Acids
 Research} 43, e47.
 }
 \seealso{
-\code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=runHiddenFactors]{runHiddenFactors()}}, \code{\link[=runDesign]{runDesign()}}
+\code{\link[=runVarianceExplained]{runVarianceExplained()}}, \code{\link[=runHiddenFactors]{runHiddenFactors()}}, \code{\link[=runDesign]{runDesign()}},
+\code{\link[=combineStudies]{combineStudies()}}
 }

@@ -125,8 +125,8 @@ shows their clusters best.
 
 This is the t-SNE-SGI method of Jia et al. 2018. Each map uses a different
 number of principal components. By default, the best map is the one with
-the lowest A-value, which is the share of the map that the clusters'
-outlines cover. Cluster the genes first.
+the lowest A-value, which is the summed area of the clusters' outlines,
+relative to the whole map's. Cluster the genes first.
 }
 \examples{
 x <- datasetLeukemia()[1:150, 1:20]

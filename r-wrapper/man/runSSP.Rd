@@ -124,9 +124,9 @@ Make t-SNE maps at many perplexities, and keep the one that
 shows the groups best.
 
 This is the t-SNE-SSP method of Jia et al. 2018. By default, the best map
-is the one with the lowest A-value, which is the share of the map that the
-groups' outlines cover. Because the groups choose the map, the map is not
-evidence that they are real.
+is the one with the lowest A-value, which is the summed area of the groups'
+outlines, relative to the whole map's. Because the groups choose the map,
+the map is not evidence that they are real.
 }
 \examples{
 x <- datasetLeukemia()[, 1:60]

@@ -13,8 +13,8 @@
 \alias{calculateSampleQC,SingleCellExperiment-method}
 \alias{calculateSampleQC,ExpressionSet-method}
 \alias{calculateSampleQC}
-\title{Measure each sample, and flag those that failed, stand alone, are
-mixed or of another sex}
+\title{Flag the samples that failed, are outliers, are mixtures or have the
+wrong sex}
 \usage{
 runSampleQC(
   x,
@@ -71,14 +71,15 @@ list of the tables, numbers and columns, with the settings in \code{params}.
 \link{exprmap-package} tells where each class keeps results.
 }
 \description{
-Measure each sample, and flag those that failed, stand alone,
-are mixed or of another sex.
+Flag the samples that failed, are outliers, are mixtures or have
+the wrong sex.
 
 It takes the values as they were read, or normalised, and works best on all
 genes. If \code{assay(x)} or \code{logcounts} has a assay \code{counts} beside it, that is
 read, unless \code{assay.type} is \code{"X"}. Each sample is predicted from the
-others by the design's model (see \code{\link[=runDesign]{runDesign()}}). A sample that fits
-another label is sound, and is left to \code{\link[=runOutliers]{runOutliers()}}.
+others by the design's model (see \code{\link[=runDesign]{runDesign()}}). A sample that looks like
+another group is not flagged here, because its quality is good. Such
+samples are found by \code{\link[=runOutliers]{runOutliers()}}.
 }
 \examples{
 x <- datasetTissues()
