@@ -3,7 +3,7 @@ VENV ?= .venv
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := $(VENV)/$(SCRIPTS)
 REQUIRE_PYTHON := -c 'import sys; sys.version_info >= (3, 11) or sys.exit("exprmap needs Python 3.11 or later, but %s is %d.%d. %s" % (sys.executable, sys.version_info[0], sys.version_info[1], sys.argv[1]))'
-BENCHMARKS ?= jobs tsne som minigroups read functions startup r_bridge
+BENCHMARKS ?= jobs large tsne som minigroups read functions startup r_bridge
 
 .PHONY: environment demo setup test lint test-python test-newest test-r docs bench clean
 

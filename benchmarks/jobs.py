@@ -1,6 +1,6 @@
-"""Whole jobs on all cores, by the clock, beside the usual way in R and in scanpy.
+"""Whole jobs on all cores, by the clock, beside the usual way in R.
 
-Usage: python benchmarks/jobs.py [small] [cells] [cohorts] [paper]
+Usage: python benchmarks/jobs.py [small] [cohorts] [paper]
 The small job is also timed on `cerebellum` if EXPRMAP_REFERENCE_DATA names the reference data.
 """
 
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from _common import duration, gigabytes, in_fresh_process, machine, print_table, timed
-from _simulated import cells, cohort
+from _simulated import cohort
 from _steps import step_seconds
 
 import exprmap as em
@@ -59,19 +59,6 @@ def analysis(adata):
     return ", ".join(f"`{name[3:]}` {duration(spent)}" for name, spent in seconds.most_common(3))
 
 
-def scanpys_usual_path(adata):
-    import scanpy as sc
-
-    sc.pp.normalize_total(adata)
-    sc.pp.log1p(adata)
-    sc.pp.highly_variable_genes(adata, n_top_genes=2000)
-    sc.pp.pca(adata)
-    sc.pp.neighbors(adata)
-    sc.tl.umap(adata)
-    sc.tl.leiden(adata, flavor="igraph", n_iterations=2)
-    return ""
-
-
 def paper_job(adata):
     """The job of Taskesen and Reinders 2016."""
     em.tl.tsne(adata, n_restarts=1000 if adata.n_obs > 1000 else 2)
@@ -97,13 +84,6 @@ def large(title, jobs):
     print_table([title, "Time", "Peak memory", "Longest steps"], (line(*job) for job in jobs))
 
 
-def many_cells():
-    # So many cells that both programs load their approximate searches.
-    sizes = (10_500, 2500), (40_000, 20_000)
-    jobs = {"`report.analyze`": analysis, "scanpy": scanpys_usual_path}
-    large("40,000 sparse cells x 20,000 genes", [(*job, cells, *sizes) for job in jobs.items()])
-
-
 def cohorts():
     jobs = [
         ("1,600 (0.20 GB)", analysis, cohort, (1100, 500), (1600, 16_000, 25)),
@@ -118,7 +98,7 @@ def paper():
 
 
 if __name__ == "__main__":
-    tables = {"small": small, "cells": many_cells, "cohorts": cohorts, "paper": paper}
+    tables = {"small": small, "cohorts": cohorts, "paper": paper}
     print(machine(), end="\n\n")
     for name in sys.argv[1:] or tables:
         tables[name]()

@@ -99,7 +99,9 @@ def rows(names):
             path, out = Path(folder, file), Path(folder, "out")
             in_fresh_process(write_input, shape, path)
             title = f"{shape[0]:,} x {shape[1]:,}, `{file}`"
-            figures = measured("-m", "exprmap", "run", path, "--label", "tissue", "-o", out)
+            figures = measured(
+                "-m", "exprmap", "run", path, "--label", "tissue", "-o", out, "--jobs", "1"
+            )
             yield title, *figures, f"{(out / 'report.html').stat().st_size / 1e6:.0f} MB"
             if "scanpy" in names and name in ("10k", "cells"):
                 yield "the same, by scanpy", *measured("-c", SCANPY, path), ""

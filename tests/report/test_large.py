@@ -65,6 +65,7 @@ def test_transforms_stay_lazy_and_equal_those_of_one_block(
 
 def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path, monkeypatch):
     monkeypatch.setattr("exprmap.report._render.explorer._MAX_SAMPLES", 20)
+    monkeypatch.setattr("exprmap.report._render.page._MAX_ROWS", 25)
     study().write_h5ad(path := tmp_path / "counts.h5ad")
     expected = em.report.analyze(study(), "group", n_genes=100)
     with pytest.raises(SystemExit, match="0"):
@@ -74,6 +75,7 @@ def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path,
     assert "Of 30 samples, the explorer holds 20" in (tmp_path / "out" / "report.html").read_text(
         "utf-8"
     )
+    assert "(the first 25 rows;" in (tmp_path / "out" / "report.html").read_text("utf-8")
     result = em.read(tmp_path / "out" / "result.h5ad")
     assert result.X is None
     assert not [name for name in result.layers if name]

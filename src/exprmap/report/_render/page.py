@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -18,6 +19,8 @@ from exprmap.report._render.figures import Picture
 from exprmap.report._render.tables import link_targets, table_data
 
 STATUS_WORDS = {"problem": "Problem", "warning": "Check", "ok": "Good", "info": "Note"}
+# Enough for a row for each gene.
+_MAX_ROWS = 70_000
 _SCRIPTS = (
     "d3/d3.min",
     "dom",
@@ -54,10 +57,18 @@ def _links(content: Content, data: dict[str, Any]) -> dict[str, str]:
 
 def _shown(section: Section) -> list[Figure | Table]:
     return [
-        part
+        part if isinstance(part, Figure) else _shortened(part)
         for part in section.parts
         if isinstance(part, Figure) or (part.on_page and len(part.frame))
     ]
+
+
+def _shortened(table: Table) -> Table:
+    """Keep a table with a row for each of very many samples from swelling the page."""
+    if len(table.frame) <= _MAX_ROWS:
+        return table
+    title = f"{table.title} (the first {_MAX_ROWS:,} rows; tables/{table.name}.tsv has all)"
+    return replace(table, title=title, frame=table.frame[:_MAX_ROWS])
 
 
 def _chapters(content: Content) -> list[dict[str, Any]]:
