@@ -158,8 +158,8 @@ plotDesign <- function(x) {
 #' @description Draw the counts of each label in each group, with stars on the
 #'   enriched pairs.
 #'
-#'   Red counts are items in a group that is enriched for other labels only. Of
-#'   more than 150 groups, the largest are drawn.
+#'   Red counts are items in a group that is enriched for other labels only. If
+#'   there are more than 150 groups, the largest are drawn.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -300,9 +300,9 @@ plotLandscape <- function(x, label = NULL, groupby = NULL, basis = NULL,
 #'   name of another column. By default, the groups that chose the map.
 #' @param labels Write the groups' names on the map, in place of a legend. By
 #'   default, above 12 groups.
-#' @param names Write these items' names beside their points, or all if `TRUE`;
-#'   of more than 150, those that have room. Genes may be named by symbol, and
-#'   are written so.
+#' @param names Write these items' names beside their points, or all if `TRUE`.
+#'   If there are more than 150, only those that have room are written. Genes
+#'   may be named by symbol, and are written so.
 #' @param title By default, the map's name and its setting.
 #' @param size The size of a point.
 #' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
@@ -522,9 +522,9 @@ plotPca <- function(x, color = NULL, shape = NULL, components = c(1, 2),
 #' @description Draw the profiles of gene clusters or of single genes, over time
 #'   or over groups.
 #'
-#'   Replicates are averaged, and their standard deviation is shown. Of more
-#'   than 30 clusters, the largest are drawn. A cluster is named by its gene
-#'   set, once [runEnrichment()] has found one.
+#'   Replicates are averaged, and their standard deviation is shown. If there
+#'   are more than 30 clusters, the largest are drawn. A cluster is named by its
+#'   gene set, once [runEnrichment()] has found one.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.
@@ -625,7 +625,8 @@ plotRobustness <- function(x, key = NULL, by = "cutoff") {
 #'   with annotation bars.
 #'
 #'   Replicates should form blocks along the diagonal. The values are chosen as
-#'   in [plotPca()]. Of over 2,000 samples, a random 2,000 are drawn.
+#'   in [plotPca()]. If there are more than 2,000 samples, a random 2,000 are
+#'   drawn.
 #' @param x A `SummarizedExperiment` (such as a `DESeqDataSet` or
 #'   `SingleCellExperiment`), `ExpressionSet`, `DGEList`, `EList`, matrix or
 #'   data frame, with the genes in rows.

@@ -686,11 +686,11 @@ calculateDuplicates <- function(x, label = NULL, metric = "spearman",
 #'   `fold`, `p_value`, `p_adjusted` (Benjamini-Hochberg) and `significant`; for
 #'   gene sets also the `genes` of each significant pair. `n_background` counts
 #'   the background. If the genes were chosen by label, the p-values are NA and
-#'   `p_value_note` says why. Of over a million pairs, only those that overlap
-#'   have a row. For contrasts, `direction` is `"up"` or `"down"`, the `overlap`
-#'   counts the genes that change that way, and `folded_into` names a stronger
-#'   set with mostly the same genes. `runEnrichment()` returns `x` with these
-#'   results; a matrix comes back as a `SingleCellExperiment`.
+#'   `p_value_note` says why. If there are more than a million pairs, only those
+#'   that overlap have a row. For contrasts, `direction` is `"up"` or `"down"`,
+#'   the `overlap` counts the genes that change that way, and `folded_into`
+#'   names a stronger set with mostly the same genes. `runEnrichment()` returns
+#'   `x` with these results; a matrix comes back as a `SingleCellExperiment`.
 #'   `calculateEnrichment()` returns a list of the tables, numbers and columns,
 #'   with the settings in `params`. [exprmap-package] tells where each class
 #'   keeps results.

@@ -24,8 +24,8 @@ A ggplot object.
 Draw the counts of each label in each group, with stars on the
 enriched pairs.
 
-Red counts are items in a group that is enriched for other labels only. Of
-more than 150 groups, the largest are drawn.
+Red counts are items in a group that is enriched for other labels only. If
+there are more than 150 groups, the largest are drawn.
 }
 \examples{
 x <- datasetTissues()

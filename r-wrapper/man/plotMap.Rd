@@ -34,9 +34,9 @@ name of another column. By default, the groups that chose the map.}
 \item{labels}{Write the groups' names on the map, in place of a legend. By
 default, above 12 groups.}
 
-\item{names}{Write these items' names beside their points, or all if \code{TRUE};
-of more than 150, those that have room. Genes may be named by symbol, and
-are written so.}
+\item{names}{Write these items' names beside their points, or all if \code{TRUE}.
+If there are more than 150, only those that have room are written. Genes
+may be named by symbol, and are written so.}
 
 \item{title}{By default, the map's name and its setting.}
 

@@ -48,7 +48,8 @@ Draw the distances between samples, ordered by average linkage,
 with annotation bars.
 
 Replicates should form blocks along the diagonal. The values are chosen as
-in \code{\link[=plotPca]{plotPca()}}. Of over 2,000 samples, a random 2,000 are drawn.
+in \code{\link[=plotPca]{plotPca()}}. If there are more than 2,000 samples, a random 2,000 are
+drawn.
 }
 \examples{
 x <- datasetTissues()

@@ -104,11 +104,11 @@ Writes \code{metadata(x)$enrichment} or \code{metadata(x)$gene_enrichment}. Its
 \code{fold}, \code{p_value}, \code{p_adjusted} (Benjamini-Hochberg) and \code{significant}; for
 gene sets also the \code{genes} of each significant pair. \code{n_background} counts
 the background. If the genes were chosen by label, the p-values are NA and
-\code{p_value_note} says why. Of over a million pairs, only those that overlap
-have a row. For contrasts, \code{direction} is \code{"up"} or \code{"down"}, the \code{overlap}
-counts the genes that change that way, and \code{folded_into} names a stronger
-set with mostly the same genes. \code{runEnrichment()} returns \code{x} with these
-results; a matrix comes back as a \code{SingleCellExperiment}.
+\code{p_value_note} says why. If there are more than a million pairs, only those
+that overlap have a row. For contrasts, \code{direction} is \code{"up"} or \code{"down"},
+the \code{overlap} counts the genes that change that way, and \code{folded_into}
+names a stronger set with mostly the same genes. \code{runEnrichment()} returns
+\code{x} with these results; a matrix comes back as a \code{SingleCellExperiment}.
 \code{calculateEnrichment()} returns a list of the tables, numbers and columns,
 with the settings in \code{params}. \link{exprmap-package} tells where each class
 keeps results.

@@ -201,7 +201,7 @@ def sample_distances(
     """Draw the distances between samples, ordered by average linkage, with annotation bars.
 
     Replicates should form blocks along the diagonal. The values are chosen as in
-    :func:`exprmap.pl.pca`. Of over 2,000 samples, a random 2,000 are drawn.
+    :func:`exprmap.pl.pca`. If there are more than 2,000 samples, a random 2,000 are drawn.
 
     Parameters
     ----------

@@ -96,8 +96,9 @@ def map(
     labels
         Write the groups' names on the map, in place of a legend. By default, above 12 groups.
     names
-        Write these items' names beside their points, or all if ``True``; of more than 150, those
-        that have room. Genes may be named by symbol, and are written so.
+        Write these items' names beside their points, or all if ``True``. If there are more than
+        150, only those that have room are written. Genes may be named by symbol, and are written
+        so.
     title
         By default, the map's name and its setting.
     size

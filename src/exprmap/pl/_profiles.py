@@ -75,9 +75,9 @@ def profiles(
 ) -> Grid:
     """Draw the profiles of gene clusters or of single genes, over time or over groups.
 
-    Replicates are averaged, and their standard deviation is shown. Of more than 30 clusters, the
-    largest are drawn. A cluster is named by its gene set, once :func:`exprmap.tl.enrichment` has
-    found one.
+    Replicates are averaged, and their standard deviation is shown. If there are more than 30
+    clusters, the largest are drawn. A cluster is named by its gene set, once
+    :func:`exprmap.tl.enrichment` has found one.
 
     Parameters
     ----------

@@ -93,12 +93,12 @@ def enrichment(
     AnnData or None
         Writes ``uns["enrichment"]`` or ``uns["gene_enrichment"]``. Its ``table`` has ``group``,
         ``label``, ``overlap``, ``group_size``, ``label_size``, ``fold``, ``p_value``,
-        ``p_adjusted`` (Benjamini-Hochberg) and ``significant``; for gene sets also the ``genes``
-        of each significant pair. ``n_background`` counts the background. If the genes were chosen
-        by label, the p-values are NaN and ``p_value_note`` says why. Of over a million pairs, only
-        those that overlap have a row. For contrasts, ``direction`` is ``"up"`` or ``"down"``, the
-        ``overlap`` counts the genes that change that way, and ``folded_into`` names a stronger set
-        with mostly the same genes.
+        ``p_adjusted`` (Benjamini-Hochberg) and ``significant``; for gene sets also the ``genes`` of
+        each significant pair. ``n_background`` counts the background. If the genes were chosen by
+        label, the p-values are NaN and ``p_value_note`` says why. If there are more than a million
+        pairs, only those that overlap have a row. For contrasts, ``direction`` is ``"up"`` or
+        ``"down"``, the ``overlap`` counts the genes that change that way, and ``folded_into`` names
+        a stronger set with mostly the same genes.
 
     See Also
     --------
