@@ -148,6 +148,16 @@ def test_a_step_along_a_gradient_is_no_mixture():
     assert "mixture" not in [check for _, check, _ in flags(adata)]
 
 
+def test_a_sample_within_the_other_groups_scatter_is_no_mixture(reference_data):
+    stem = reference_data / "studies/bottomly"
+    adata = em.read(f"{stem}.tsv.gz", samples=f"{stem}_samples.tsv")
+    strain = adata.obs.query("strain == 'C57BL/6J'").index
+    for seed in (8, 10):
+        draw = adata[np.random.default_rng(seed).choice(strain, 6, replace=False)].copy()
+        draw.obs = pd.DataFrame({"group": list("aaabbb")}, draw.obs_names)
+        assert flags(draw) == []
+
+
 def test_the_report_says_what_is_odd_and_what_hangs_on_it(reference_data):
     stem = reference_data / "studies/navarra"
     adata = em.read(f"{stem}.tsv.gz", samples=f"{stem}_samples.tsv")
@@ -362,8 +372,10 @@ def test_a_depth_that_a_whole_arm_shares_is_no_failure():
     adata.X[8:] = np.random.default_rng(0).binomial(adata.X[8:].astype(int), 0.07)
     result = em.report.analyze(adata, "group", n_restarts=1)
     assert not result.obs["qc_failed"].any()
-    found = em.report.findings(result).set_index("id").loc["depth"]
-    assert (found["status"], found["headline"]) == ("warning", "Depth follows 'group'.")
+    found = em.report.findings(result).set_index("id").loc["covariates"]
+    assert found["status"] == "warning"
+    assert "sequencing depth" in found["headline"]
+    assert "lowest in 'c'" in found["detail"]
     # One sound replicate shows that the others need not have been shallow.
     adata.X[8] = counts()[8]
     assert [each[:2] for each in flags(adata)] == [(f"s{k}", "shallow") for k in (10, 9, 11)]

@@ -53,8 +53,11 @@ def test_a_swap_is_found_in_a_block_or_behind_a_combined_label(verdicts, label):
     assert (row.status, sorted(row.samples.split(", "))) == ("problem", ["s0", "s6"])
 
 
-@pytest.mark.parametrize(("given", "status"), [("2h", "info"), ("8h", "problem")])
-def test_a_neighbouring_time_is_only_a_note(verdicts, given, status):
-    truth = np.repeat(["0h", "2h", "8h"], 6)
-    row = verdicts(experiment([given, *truth[1:]], (truth, 1)), "group").loc["mislabelled"]
+@pytest.mark.parametrize(
+    ("levels", "status"),
+    [("ctrl 30min 2h", "info"), ("0h 8h 2h", "problem"), ("MCF7 T47D BT474", "problem")],
+)
+def test_a_neighbouring_time_is_only_a_note(verdicts, levels, status):
+    truth = np.repeat(levels.split(), 6)
+    row = verdicts(experiment([truth[6], *truth[1:]], (truth, 1)), "group").loc["mislabelled"]
     assert (row.status, row.samples) == (status, "s0")

@@ -33,6 +33,11 @@ def counts(is_male, depth=1.0, levels=("a", "b")):
         (counts([0] * 3 + [1] * 3), "info", "'group' goes with sex."),
         (counts([0] * 4 + [1] * 4, levels=("F_wt", "M_wt")), "info", "PC1 goes with sex."),
         (counts([0] * 8, depth=3), "warning", "'group' goes with sequencing depth."),
+        (
+            counts([0] * 4, depth=np.array([[1], [1], [9], [18]])),
+            "warning",
+            "'group' goes with sequencing depth.",
+        ),
         (counts([0] * 8, depth=1.3), "info", "No measured covariate goes with 'group'."),
     ],
 )

@@ -106,6 +106,7 @@ def test_a_slope_and_log_values_equal_limma(limma):
         (["2 days", "6 h", "10 h"], "6 h"),
         (["liver", "kidney"], "kidney"),
         (pd.Categorical(["wt", "b"], ["b", "wt"], ordered=True), "b"),
+        (["DEC", "E2", "UNTR"], "UNTR"),
     ],
 )
 def test_the_reference_is_the_evident_one(levels, reference):

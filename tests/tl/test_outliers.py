@@ -172,7 +172,7 @@ def test_swaps_are_named_from_three_replicates_up(given, truth, expected):
     assert adata.obs["outlier"].notna().all()
 
 
-@pytest.mark.parametrize(("n_donors", "other"), [(4, 1), (30, 1), (30, 3)])
+@pytest.mark.parametrize(("n_donors", "other"), [(4, 1), (4, 3), (30, 1), (30, 3)])
 def test_a_swap_is_found_beneath_stronger_donors(n_donors, other):
     truth, donor = "ab" * n_donors, np.arange(2 * n_donors) // 2
     adata = experiment(truth, (truth, 1), (donor, 3), donor=donor.astype(str))

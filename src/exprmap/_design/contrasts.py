@@ -23,7 +23,7 @@ from exprmap.core.stats.linear import regressors
 _CONTROL = re.compile(
     r"\b(control|ctr?l?|con|un[a-z]+ed|non?|none|not|mock|veh(icle)?|dmso|pbs|saline|placebo|sham|"
     r"naive|wt|wild ?type|parental|normal|healthy|base(line)?|pre|before|scr(ambled?)?|empty|igg|"
-    r"input|neg(ative)?|false|ref(erence)?)s?\b"
+    r"input|neg(ative)?|false|ref(erence)?|un(tr?t?|treat|stim|inf)|ntc?|nc)s?\b"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 

@@ -162,16 +162,6 @@ def _is_outlier(logs: np.ndarray, df: float = 1e6) -> np.ndarray:
     return robust_z(logs) > -stdtrit(df, FALSE_ALARM_RATE / len(logs))
 
 
-def shallow_groups(totals: np.ndarray, codes: np.ndarray) -> dict[int, float]:
-    """Find the groups of replicates that are all shallow, with their share of the others' depth."""
-    found = {}
-    for code in np.unique(codes[codes >= 0]):
-        own, others = totals[codes == code], totals[codes != code]
-        if len(own) > 1 and len(others) and own.max() < np.median(others) / 3:
-            found[int(code)] = float(np.median(own) / np.median(others))
-    return found
-
-
 def _library_flags(measures: pd.DataFrame, codes: np.ndarray) -> Iterator[Flag]:
     rows, (missing, totals) = measures.index, measures[["missing", "total"]].to_numpy().T
     present = relative(1 - missing)
@@ -180,8 +170,9 @@ def _library_flags(measures: pd.DataFrame, codes: np.ndarray) -> Iterator[Flag]:
 
     depth = relative(totals)
     # A depth that a whole group shares is no failure of its samples.
-    for code in shallow_groups(totals, codes):
-        depth[codes == code] = relative(totals[codes == code])
+    for own in (codes == code for code in np.unique(codes[codes >= 0])):
+        if 1 < own.sum() < len(own) and totals[own].max() < np.median(totals[~own]) / 3:
+            depth[own] = relative(totals[own])
     failed = (depth < _DEPTH[1]) & (totals < _ENOUGH_READS)
     # Where half of the libraries failed, none is an outlier.
     is_odd = _is_outlier(-np.log(depth)) | (failed & (depth < _DEPTH[1] / 3))

@@ -69,7 +69,14 @@ def find_mixtures(logs: np.ndarray, fit: LeftOut, codes: np.ndarray) -> Iterator
         gains = np.maximum(folds, 0)
         leaning = gains @ errors[row] / (np.linalg.norm(gains, axis=1) + 1e-12)
         found = [
-            _mixture(row, partners[k], folds[k], errors[[row, *replicates]], as_pure)
+            _mixture(
+                row,
+                partners[k],
+                folds[k],
+                errors[[row, *replicates]],
+                errors[groups[partners[k]]],
+                as_pure,
+            )
             for k in np.argsort(-leaning)[:_MAX_PARTNERS]
             if partners[k] != codes[row] and folds[k].std() > _MIN_SEPARATION * scatter
         ]
@@ -82,7 +89,12 @@ def _centered(logs: np.ndarray) -> np.ndarray:
 
 
 def _mixture(
-    row: int, partner: int, folds: np.ndarray, errors: np.ndarray, as_pure: float
+    row: int,
+    partner: int,
+    folds: np.ndarray,
+    errors: np.ndarray,
+    of_partner: np.ndarray,
+    as_pure: float,
 ) -> Mixture | None:
     """Test the first row of ``errors``. The others are its replicates."""
     order = np.argsort(-folds)
@@ -93,7 +105,10 @@ def _mixture(
     shares = (np.exp2(errors[:, foreign]) - 1) / (np.exp2(folds[foreign]) - 1)
     share, *usual = np.median(shares, axis=1)
     lowest = max(_MIN_SHARE, _TIMES_USUAL * np.quantile(np.abs(usual), 0.9))
-    if not lowest <= share <= 1 - _MIN_SHARE:
+    # A sample that is mostly of the partner must stand out from that group's own scatter too.
+    scatter = np.abs(np.exp2(np.median(of_partner[:, foreign], axis=1)) - 1)
+    highest = 1 - np.clip(_TIMES_USUAL * np.quantile(scatter, 0.9), _MIN_SHARE, 0.5)
+    if not lowest <= share <= highest:
         return None
     seen, left = errors[0], errors[0] - blend(folds, share)
     gradient = folds * (folds[markers] @ seen[markers]) / (folds[markers] @ folds[markers])

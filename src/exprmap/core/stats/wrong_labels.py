@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.special import gammaln, stdtr
 
 from exprmap._utils.arrays import dense, stored_rows
@@ -81,7 +82,8 @@ def judge_labels(
 
     trial = _search(_Scorer(x, groups, others), labels, units)
     if pairings and trial.chance.min() > _DISTINCT and isinstance(x, np.ndarray):
-        # Donors can drown the label. This comes second, as a swap spoils two donors' means.
+        # Donors can drown the label. They then show in the values, even where a sample has strayed.
+        groups = _as_in_values(x, groups)
         trial = _search(_Scorer(x - class_means(x, groups)[groups], groups, others), labels, units)
 
     rival, loses, distinct = trial.rival, trial.lead > 0, trial.chance <= _DISTINCT
@@ -108,6 +110,14 @@ def judge_labels(
         too_small,
         ~too_small & distinct.any(axis=1),
     )
+
+
+def _as_in_values(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return the items' clusters in place of the ``groups``, if their sizes are the same."""
+    if len(x) > _MAX_FITTED:
+        return groups
+    found = cut_tree(linkage(x, "average"), groups.max() + 1).ravel()
+    return found if sorted(np.bincount(found)) == sorted(np.bincount(groups)) else groups
 
 
 def _search(scorer: _Scorer, labels: np.ndarray, units: np.ndarray) -> _Trial:

@@ -22,7 +22,7 @@ from exprmap.report._run import Run
 
 # Beyond these numbers of levels, and of their combinations, markers say more than pairs do.
 _MAX_LEVELS, _MAX_CELLS = 5, 12
-_N_NAMED, _N_DRAWN, _N_ON_PAGE, _N_ONE_SIDED = 5, 3, 50, 500
+_N_LEADING, _N_NAMED, _N_DRAWN, _N_ON_PAGE, _N_ONE_SIDED = 3, 5, 3, 50, 500
 _HEADINGS = {
     "n_tested": "Genes tested",
     "n_up": "Up",
@@ -68,11 +68,15 @@ def _finding(run: Run, row: Any, *, leads: bool) -> Finding:
     ]
     if n_genes:
         table = get.contrasts(run.adata, CONTRASTS, contrast=row.contrast, n_top=n_genes)
-        headline = (
-            f"For {subject}, {counted(row.n_up, 'gene')} {'goes' if row.n_up == 1 else 'go'} up "
-            f"and {row.n_down:,} down, led by {named(table['symbol'].unique()[:_N_NAMED])}."
-        )
         lists = {"Most up": table[table["t"] > 0], "Most down": table[table["t"] < 0]}
+        up, down = (
+            f" (led by {named(genes['symbol'].unique()[:_N_LEADING])})" if len(genes) else ""
+            for genes in lists.values()
+        )
+        headline = (
+            f"For {subject}, {counted(row.n_up, 'gene')} {'goes' if row.n_up == 1 else 'go'} "
+            f"up{up} and {row.n_down:,} down{down}."
+        )
         lists["Lowest p-values"] = table.sort_values("p_value", kind="stable")
         sentences += [
             f"{words}: {named(genes['symbol'].unique()[:_N_NAMED])}."
@@ -91,7 +95,10 @@ def _finding(run: Run, row: Any, *, leads: bool) -> Finding:
         sentences.append(f"These could as well be due to {named(rivals)}.")
     advice = ""
     if leads and row.method == "voom" and row.formula:
-        advice = f"To confirm it in DESeq2, use {row.formula}. The report has the calls."
+        advice = (
+            f"To confirm it in DESeq2, use {row.formula}, with numbered groups as factors. "
+            "The report has the calls."
+        )
     return finding(headline, " ".join(sentences), advice=advice)
 
 
@@ -202,7 +209,7 @@ def _sections(run: Run) -> Iterator[Section]:
         calls = pd.DataFrame(map(_hand_over, counted_rows.itertuples()))
         text = (
             "These calls test the same contrasts with a model of the counts. Give them the raw "
-            "counts of the samples that were analysed here, and every block as text or a factor."
+            "counts of the samples that were analysed here, and numbered groups as text or factors."
         )
         parts = [Table("hand_over", "Calls for each contrast", calls)]
         yield Section("hand_over", "The same in DESeq2 and PyDESeq2", text, parts, folded=True)

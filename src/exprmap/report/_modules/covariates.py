@@ -35,6 +35,7 @@ _SEX = "sex"
 _FEMALE, _MALE = {"f", "female", "woman", "women", "xx"}, {"m", "male", "man", "men", "xy"}
 # The laboratory sets these, whatever the tissue.
 _TECHNICAL = [_MEASURES[name][0] for name in ("qc_total", "qc_ribosomal_rna_share")]
+_GROSS = np.log2(5)
 # Added to each share, so that a trace counts for nothing.
 _TRACE = 0.02
 # The share of a measure's variance that makes it go with something.
@@ -116,7 +117,11 @@ def _table(run: Run) -> pd.DataFrame:
     table = pd.concat(parts, names=["against", "measure"]).reset_index().dropna()
     level = np.where(table["measure"] == _SEX, ALPHA, ALPHA / found.shape[1])
     is_clear = (table["p_value"] <= level) | (table["r_squared"] > 0.99)
-    table["tied"] = is_clear & (table.pop("size") >= 1) & (table["r_squared"] >= _MOST)
+    size, is_label = table.pop("size"), table["against"].str[0] == "'"
+    # A large gap in depth matters even in two replicates, or in one small group among many.
+    table["gross"] = is_label & table["measure"].isin(_TECHNICAL) & (size >= _GROSS)
+    table["gross"] &= table["p_value"] <= ALPHA
+    table["tied"] = table["gross"] | (is_clear & (size >= 1) & (table["r_squared"] >= _MOST))
     return table.sort_values("p_value", kind="stable")
 
 
@@ -149,7 +154,8 @@ def _findings(run: Run) -> Iterator[Finding]:
         return
     tied = table[table["tied"]].copy()
     tied["alarm"] = [
-        row.p_value < _alarm_level(run, row.measure, row.against) for row in tied.itertuples()
+        row.gross or row.p_value < _alarm_level(run, row.measure, row.against)
+        for row in tied.itertuples()
     ]
     tied["of_label"], tied["sex"] = tied["against"].str[0] == "'", tied["measure"] == _SEX
     tied = tied.sort_values(["alarm", "of_label", "sex"], ascending=False, kind="stable")
@@ -164,7 +170,16 @@ def _findings(run: Run) -> Iterator[Finding]:
         f"{first['against']} explains {percent(first['r_squared'])} of the differences in "
         f"{first['measure']}, as read from the values (p = {first['p_value']:.2g})."
     )
+    if first["against"][1:-1] in run.state.labels and not first["sex"]:
+        usual = (
+            measures(run)[first["measure"]]
+            .groupby(run.obs[first["against"][1:-1]], observed=True)
+            .mean()
+        )
+        evidence += f" It is lowest in '{usual.idxmin()}', and highest in '{usual.idxmax()}'."
     advice = "That may be biology. If the groups were prepared apart, it may be a batch effect."
+    if first["measure"] in _TECHNICAL:
+        advice = "The samples stay in. Weak genes may seem to differ only for want of reads."
     if first["sex"]:
         advice = (
             "Genes that differ by sex will seem to differ by the label. If some group has both "
@@ -186,6 +201,7 @@ def _sections(run: Run) -> Iterator[Section]:
             "if the difference is large enough to matter."
         )
         headings = {"r_squared": "R²", "tied": "Goes with it"}
+        table = table.drop(columns="gross")
         parts = [Table("covariates", "Measures of the samples", table, headings=headings)]
         yield Section("covariates", "Measured covariates", text, parts, folded=True)
 

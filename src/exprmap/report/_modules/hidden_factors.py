@@ -75,8 +75,8 @@ def _findings(run: Run) -> Iterator[Finding]:
     which = f"It runs from '{known.idxmin()}' to '{known.idxmax()}', without a clear gap."
     if apart:
         which = f"It sets {named(apart)} apart from the rest."
-    hint = f", which suggests {first['cause']}" if first["cause"] else ""
-    detail = [which, f"Its leading genes are {first['genes']}{hint}."]
+    hint = f"Whole classes of genes suggest {first['cause']}." if first["cause"] else ""
+    detail = [which, f"Its leading genes are {first['genes']}.", hint]
     detail.append(_followed(run, scores[run.obs.index]))
 
     table = get.variance_explained(run.adata, "variance_explained").set_index("annotation")

@@ -56,7 +56,10 @@ def _findings(run: Run) -> Iterator[Finding]:
     if not marker_keys(run):
         headline = "There are no groups to compare, so no markers were looked for."
         yield Finding("markers", "info", headline, section="gene_clusters_profiles")
-    for key, groupby in list(marker_keys(run).items())[:1]:
+    for number, (key, groupby) in enumerate(marker_keys(run).items()):
+        # A further label's genes are named by its contrasts, unless it has too many levels.
+        if number and (groupby not in run.state.labels or contrasts_of(run, groupby)):
+            continue
         table, name = run[key]["table"], f"markers:{groupby}"
         found = table[table["is_marker"]]
         if found.empty or (groupby in run.state.labels and shows(run, groupby) is False):

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from exprmap import get, pl, tl
+from exprmap._design.sheet import column_meaning
+from exprmap._lookup.times import parse_times
 from exprmap._utils.messages import counted, listed
 from exprmap.core.stats.wrong_labels import FALSE_ALARMS, MIN_CLASS_SIZE
 from exprmap.report._modules._wording import MAX_NAMED
@@ -72,12 +74,21 @@ def _flagged(run: Run, name: str, key: str) -> pd.DataFrame:
 
 
 def _steps_of_series(column: pd.Series) -> dict[object, int]:
-    """Rank times or doses by their numbers. Numbers that only count from 1 make no series."""
+    """Rank times or doses. Donors, names like MCF7 and T47D, and 1, 2, 3 make no series."""
     levels = list(column.dropna().unique())
-    found = [re.findall(r"\d+(?:\.\d+)?", str(level)) or ["0"] for level in levels]
-    numbers = [float(each[-1]) for each in found]
+    # A level without a number is the control.
+    numbered = [str(level) for level in levels if re.search(r"\d", str(level))]
+    times = parse_times(numbered)
+    if times is None or column_meaning(str(column.name), column) in (
+        "subject",
+        "source",
+        "technical",
+    ):
+        return {}
+    numbers = [dict(zip(numbered, times[0], strict=True)).get(str(level), 0) for level in levels]
     ordered = sorted(set(numbers))
-    if len(ordered) < max(len(levels), 3) or ordered == list(range(1, len(levels) + 1)):
+    only_counts = not times[1] and ordered == list(range(1, len(levels) + 1))
+    if len(ordered) < max(len(levels), 3) or only_counts:
         return {}
     ranks = [ordered.index(number) for number in numbers]
     return dict(zip([*levels, *map(str, levels)], ranks * 2, strict=True))
@@ -116,7 +127,7 @@ def _finding(run: Run, label: str, key: str, which: str) -> Finding:
     sure, mild = flagged[flagged["sure"]], flagged[~flagged["sure"]]
     if sure.empty:
         headline = f"{_who(mild)} {'is' if len(mild) == 1 else 'are'} nearer another class{which}."
-        detail = f"{_cases(mild)} That can be chance or biology, and no mistake."
+        detail = f"{_cases(mild)} That need not be a mistake: it can be chance, biology or mixing."
         return Finding(name, "info", headline, detail, samples=mild["name"].tolist())
     names, detail = sure["name"].tolist(), _cases(sure)
     headline = f"{_who(sure)} may be mislabelled{which}."

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from exprmap import get, pl, tl
-from exprmap._axis import as_labels
 from exprmap._utils.messages import counted, inform
-from exprmap.core.quality.assessment import shallow_groups
 from exprmap.core.quality.residuals import MILD_MISFIT
 from exprmap.report._modules._wording import named
 from exprmap.report._modules.sex import SEX_FAULTS
@@ -175,25 +173,6 @@ def _findings(run: Run) -> Iterator[Finding]:
     odd = flags["name"].isin(flags["name"][flags["check"] == "scale"])
     if not odd.any() or (~odd & ~of_sex).any():
         yield _quality(run, flags[~odd & ~of_sex])
-    yield from _depth(run)
-
-
-def _depth(run: Run) -> Iterator[Finding]:
-    if not run.label:
-        return
-    labels = as_labels(run.obs[run.label])
-    if shares := shallow_groups(run.obs["qc_total"].to_numpy(), labels.codes):
-        yield Finding(
-            "depth",
-            "warning" if min(shares.values()) < 1 / 5 else "info",
-            f"Depth follows '{run.label}'.",
-            " ".join(
-                f"'{labels.categories[code]}' has {100 * share:.2g}% of the others' depth."
-                for code, share in shares.items()
-            ),
-            advice="The samples stay in. Weak genes may seem to differ only because fewer reads "
-            "found them.",
-        )
 
 
 def _quality(run: Run, flags: pd.DataFrame) -> Finding:

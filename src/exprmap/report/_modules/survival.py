@@ -70,7 +70,9 @@ def _findings(run: Run) -> Iterator[Finding]:
     used = run[keys[0]]["params"]
     enough = [key for key in keys if run[key]["table"]["n_events"].sum() >= _MIN_EVENTS]
     clear = [key for key in enough if run[key]["p_value"] <= ALPHA / len(keys)]
-    between = " and between ".join(_groups(run, key) for key in clear or keys)
+    between = f" {'and' if clear else 'or'} between ".join(
+        _groups(run, key) for key in clear or keys
+    )
     headline = f"Survival {'differs' if clear else 'shows no clear difference'} between {between}."
     detail = [f"The time is '{used['time']}', and the event '{used['event']}'."]
     if used["unit"]:
@@ -97,7 +99,7 @@ def _sections(run: Run) -> Iterator[Section]:
                 key,
                 title,
                 partial(pl.survival, run.adata, key),
-                "Each step down is an event, and each tick a censored patient.",
+                "Each step down is an event, and each dot a censored patient.",
             ),
             Table(key, title, get.survival(run.adata, key), headings=headings),
             Table(f"{key}_curves", f"{title}, at each time", curves, on_page=False),
