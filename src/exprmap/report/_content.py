@@ -103,7 +103,8 @@ class Content:
         for module in modules():
             paragraphs[module.question] += module.methods(run)
         if run.options.label and "variance_explained" in run:
-            paragraphs["design"].append(f"Labels were tested at p = {ALPHA}, divided among them.")
+            shared = ", divided among the labels" if len(run.options.label) > 1 else ""
+            paragraphs["design"].append(f"The significance level was {ALPHA}{shared}.")
         paragraphs["groups"].append(
             f"The unplanned tests of {' and of '.join(run.tests)} each had to reach "
             f"p = {run.alpha:.3g}."

@@ -31,4 +31,5 @@ def genes_of(run: Run, key: str) -> str:
     drawn = (
         f", in a random {_MAX_SAMPLES:,} of the samples," if run.n_samples > _MAX_SAMPLES else ""
     )
-    return f"{n_genes:,} {'most variable ' if n_genes < run.n_genes else ''}genes{drawn}"
+    is_capped = run[key]["params"].get("mask_var") != run.state.genes
+    return f"{n_genes:,} {'most variable ' if is_capped else ''}genes{drawn}"

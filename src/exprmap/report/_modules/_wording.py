@@ -14,7 +14,8 @@ JIA = {
     "by MG-PCC algorithm, t-SNE-SS and t-SNE-SG maps. BMC Bioinformatics 19, 512."
 }
 SWEEP = (
-    "The A-value of each map that was tried. The lowest is kept, as its groups are most compact."
+    "Each point is one map that was tried. Its A-value is the area within the groups' outlines, "
+    "against that of the whole map. The ringed one is the lowest, and is kept."
 )
 
 

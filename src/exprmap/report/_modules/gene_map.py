@@ -38,7 +38,8 @@ def _sections(run: Run) -> Iterator[Section]:
     adata, sweep = run.adata, run["sgi"]["sweep"]
     parts: list[Figure | Table] = [Table("sgi_sweep", "The SGI sweep", sweep, on_page=False)]
     if run.draws("jia2018"):
-        parts.append(Figure("sgi", "The SGI map", lambda: pl.map(adata, "sgi"), _text(run)))
+        caption = f"{_text(run)} Each colour is a gene cluster. Outlines overlap where those blend."
+        parts.append(Figure("sgi", "The SGI map", lambda: pl.map(adata, "sgi"), caption))
         if len(sweep) > 1:
             parts.append(
                 Figure("sgi_sweep", "The SGI sweep", lambda: pl.sweep(adata, "sgi"), SWEEP)

@@ -32,7 +32,10 @@ def _sections(run: Run) -> Iterator[Section]:
     n_shown = run.obs[groupby].nunique() if groupby else run.n_samples
     figures = []
     if n_shown <= _MAX_PORTRAITS:
-        caption = "Each grid is one group or sample: red where its genes are high, blue where low."
+        caption = (
+            f"The grid, once for each {'group' if groupby else 'sample'}. A cell is red where its "
+            "genes are above their usual level, and blue where below."
+        )
         title = "Portraits on the gene SOM"
         figures.append(
             Figure(
@@ -50,7 +53,8 @@ def _sections(run: Run) -> Iterator[Section]:
                 "som_profiles",
                 title,
                 lambda: pl.som_profiles(adata, "gene_som", groupby=groupby),
-                "Each panel is a cell: the mean profile of its genes, with their spread.",
+                "Each panel is a cell of the grid, with its n genes. The line is their mean, and "
+                "the band one standard deviation to each side.",
             )
         )
     text = (

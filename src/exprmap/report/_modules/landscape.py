@@ -52,14 +52,15 @@ def _sections(run: Run) -> Iterator[Section]:
             "landscape",
             "The landscape",
             lambda: pl.landscape(run.adata, run.label, "dbscan"),
-            "Each point is a sample, and the shading shows where they lie densely.",
+            "Each point is a sample, and each shaded patch is a cluster. Points outside the "
+            "patches are in none.",
         ),
         Figure(
             "dbscan_search",
             "The search for DBSCAN's radius",
             lambda: pl.dbscan_search(run.adata, "dbscan"),
-            "The radius with the best silhouette is used. That score, from -1 to 1, tells how "
-            "much closer samples lie to their own cluster than to the next.",
+            "The radius (eps) with the best silhouette is used. That score, from -1 to 1, tells "
+            "how much closer samples lie to their own cluster than to the next.",
         ),
     ]
     title = "Dense patches of the map (DBSCAN)"
@@ -76,9 +77,10 @@ def _methods(run: Run) -> Iterator[str]:
         return
     used = run["dbscan"]["params"]
     yield (
-        "Following Taskesen and Reinders 2016, the map was clustered by DBSCAN (Ester et al. "
-        f"1996; {used['min_samples']} samples to a core point) at the radius with the best "
-        f"mean silhouette that left at most {used['max_unassigned']:.0%} of samples unassigned."
+        "Following Taskesen and Reinders 2016, the main t-SNE map was clustered by DBSCAN "
+        f"(Ester et al. 1996; {used['min_samples']} samples to a core point) at the radius with "
+        f"the best mean silhouette that left at most {used['max_unassigned']:.0%} of samples "
+        "unassigned."
     )
     if run["dbscan"]["n_tested"]:
         yield (

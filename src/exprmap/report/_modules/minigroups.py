@@ -94,8 +94,9 @@ def _sections(run: Run) -> Iterator[Section]:
         sweep = run["ssp"]["sweep"]
         if (_few_groups(run) and not run.is_experiment) or is_asked:
             caption = (
-                "Of a sweep of t-SNE maps, the SSP map is the one on which the groups' outlines "
-                "cover the least area, which is the A-value."
+                "Each point is a sample, and each colour a mini-group. Of t-SNE maps at many "
+                "perplexities (roughly, how many neighbours each point heeds), this one has the "
+                "tightest outlines."
             )
             parts.append(Figure("ssp", "The SSP map", lambda: pl.map(adata, "ssp"), caption))
             parts.append(

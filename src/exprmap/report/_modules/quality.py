@@ -187,7 +187,7 @@ def _quality(run: Run, flags: pd.DataFrame) -> Finding:
             "warning",
             f"{who} may be {' or '.join(faults[each] for each in is_mixed.unique())}.",
             _reasons(run, flags),
-            advice="Doubtful samples stay in, ringed on the maps. Run again with `exclude`, and "
+            advice="They stay in, ringed in the explorer. Run again with `exclude`, and "
             "see whether your conclusions change.",
             samples=names,
         )
@@ -218,7 +218,9 @@ def _sections(run: Run) -> Iterator[Section]:
             for name in ("missing", "reason", "y_low")
             if name in table and not table[name].any()
         }
-        caption = "A dot for each sample, and a line at the median. Flagged samples are ringed."
+        caption = "A dot for each sample, and a line at the median."
+        if table["flag"].any():
+            caption += " Flagged samples are ringed."
         score = (
             "The worst come first. Misfit is the variance of a sample's differences from what the "
             "others predict, and isolation its distance from the most similar samples: 1 is usual "
@@ -292,8 +294,10 @@ def _explorer(run: Run) -> Iterator[ExplorerPart]:
 
 def _methods(run: Run) -> Iterator[str]:
     if "qc" in run:
+        depth = "depth, " if run.obs["qc_total"].notna().any() else ""
+        mixing = "mixing, " if run.label and run.obs[run.label].duplicated().any() else ""
         yield (
-            "Samples were checked for depth, missing values, mixing, and their errors when "
+            f"Samples were checked for {depth}{mixing}missing values and their errors when "
             "predicted from the other samples."
         )
     if n_left_out := run.adata.n_obs - run.n_samples:

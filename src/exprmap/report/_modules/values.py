@@ -52,6 +52,8 @@ def _steps(run: Run) -> None:
     elif transform == "auto" and (earlier := _earlier_normalizing(items)):
         state.transform = f"{earlier['description']} This was done before the analysis."
         state.were_counts = earlier["kind"] == "counts"
+    elif transform == "auto" and run.study and not state.source:
+        state.transform = "The joined studies were on a log scale, and not transformed again."
     elif transform == "auto" and not judged.is_overruled:
         state.transform = f"The values looked like {judged.name}, so they were not transformed."
     elif stays:

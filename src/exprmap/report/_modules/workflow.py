@@ -13,9 +13,9 @@ from exprmap.report._run import Run
 _PAPERS = {
     "jia2018": (
         "Mini-groups, after Jia et al. 2018",
-        "Each sample is joined to the one that it correlates with best, and the samples that hang "
-        "together form a mini-group. Many t-SNE maps are then made, and the one that draws these "
-        "groups most compactly is kept. The genes' clusters choose their map in the same way.",
+        "Each sample is joined to the one most like it, and the samples that hang together form a "
+        "mini-group. Many t-SNE maps are then made, and the one that draws these groups most "
+        "compactly is kept: the SSP map. The genes' clusters choose the SGI map in the same way.",
         ["ssp", "ssp_sweep", "neighbor_trees", "minigroups", "scalings", "sgi", "sgi_sweep"],
     ),
     "taskesen2016": (
@@ -34,6 +34,7 @@ _PAPERS = {
 }
 # Trees and mixtures compare all pairs of samples.
 _MAX_COMPARED = 3000
+_CELL_HEADINGS = {"cluster": "Cell", "size": "Genes", "share": "Explained", "highest": "Highest in"}
 
 
 def _steps(run: Run) -> None:
@@ -53,10 +54,15 @@ def _steps(run: Run) -> None:
 def _parts(run: Run) -> Iterator[Figure | Table]:
     adata = run.adata
     if "scalings" in run:
-        caption = "How well the groups by Pearson and by Euclidean distance agree; 1 is fully."
-        yield Table("scalings", "Scalings compared", get.scalings(adata, "scalings"), caption)
+        caption = (
+            "The mini-groups by two distances, under three ways to scale each sample. Misjudged "
+            "samples differ from their group's most common label. The last five columns tell how "
+            "well the two groupings agree: 1 is fully."
+        )
+        table, headings = get.scalings(adata, "scalings"), {"nmi": "NMI", "ari": "ARI"}
+        yield Table("scalings", "Scalings compared", table, caption, headings)
     if "patch_labels" in run:
-        caption = "A marked cell is a label that a patch holds more often than chance would give."
+        caption = "Each cell counts a label's samples in a patch. A star marks more than by chance."
         draw = partial(pl.enrichment, adata, "patch_labels")
         yield Figure("patch_labels", "The labels in each patch", draw, caption)
     if "off_cluster" in run:
@@ -66,18 +72,28 @@ def _parts(run: Run) -> Iterator[Figure | Table]:
         yield Table("off_cluster", "Samples in another label's patch", table, caption)
     if "hierarchical" in run:
         caption = (
-            "A tree of the samples by their genes, and one by the map. Lines join each sample."
+            "A tree of the samples by their expression, and one by the map. A line joins each "
+            "sample's two places. The cophenetic correlation is 1 if the trees agree fully."
         )
         draw = partial(pl.tanglegram, adata, run.label, key="hierarchical")
-        yield Figure("tanglegram", "The genes' tree against the map's", draw, caption)
+        yield Figure("tanglegram", "The samples' tree before and after mapping", draw, caption)
     if "clusterings" in run:
-        caption = "Four ways to cluster, each on the genes and on the map."
+        caption = (
+            "Four ways to cluster, on the expression values (above) and on the map (below). Each "
+            "colour is a cluster, and grey is none."
+        )
+        if run.label:
+            caption += f" The ARI is 1 if the clusters are those of '{run.label}', and 0 by chance."
         compare = partial(pl.clusterings, adata, "clusterings")
         yield Figure("clusterings", "Clusterings compared", compare, caption)
     if run.options.workflow == "seltag" and "gene_som" in run:
         table = get.gene_clusters(adata, "gene_som", annotations=run.highlighted())
-        caption = "Each cell's most typical genes, and the annotation that its profile follows."
-        yield Table("som_cells", "The cells of the grid", table, caption, {"cluster": "Cell"})
+        caption = (
+            "Coherence is the genes' mean correlation with their cell's profile, and the central "
+            "genes are the most like it. Where an annotation or one sample explains the profile, "
+            "the last columns say so."
+        )
+        yield Table("som_cells", "The cells of the grid", table, caption, _CELL_HEADINGS)
 
 
 def _sections(run: Run) -> Iterator[Section]:
@@ -87,8 +103,12 @@ def _sections(run: Run) -> Iterator[Section]:
 
 
 def _methods(run: Run) -> Iterator[str]:
+    if "scalings" in run:
+        yield "Mini-groups by Pearson and Euclidean distance were compared under three scalings."
     if "patch_labels" in run:
         yield "DBSCAN's clusters were tested for each label, adjusting for multiplicity."
+    if "hierarchical" in run:
+        yield "Trees by expression and by the map were compared by their cophenetic correlation."
     if "clusterings" in run:
         yield (
             "DBSCAN was compared with hierarchical clustering, k-means and Gaussian mixtures, "
