@@ -166,3 +166,11 @@ def test_figures_can_be_skipped(tmp_path, capsys):
     assert not (tmp_path / "figures").exists()
     assert "<img" not in (tmp_path / "report.html").read_text().partition("<script")[0]
     assert list(tmp_path.glob("tables/*.tsv"))
+
+
+def test_small_studies_with_the_same_sample_names_get_a_remedy(tmp_path, capsys):
+    tables = [tmp_path / "a.tsv", tmp_path / "b.tsv"]
+    for path in tables:
+        three_tissues()[:4].to_df().T.to_csv(path, sep="\t")
+    assert exprmap("run", *tables, "-o", tmp_path / "out") == 1
+    assert "give --samples once for each file" in " ".join(capsys.readouterr().err.split())

@@ -104,6 +104,7 @@ def _joined(
 ) -> tuple[AnnData, str] | None:
     """Do the same for several whole tables. Return nothing for one, or for samples' own files."""
     from exprmap import datasets, pp
+    from exprmap._utils.messages import inform
     from exprmap.datasets.internal import is_accession
     from exprmap.io.internal import holds_several_samples
 
@@ -118,6 +119,10 @@ def _joined(
     # A few headings that every file repeats, such as count and TPM, are one sample's measures.
     headings = {tuple(table.obs_names) for table in tables}
     if not sheets and len(headings) == 1 and tables[0].n_obs <= _MAX_MEASURES:
+        inform(
+            "The files have the same few headings, so each is read as one sample. If they are "
+            "whole studies, name their samples apart, or give `samples` once for each file."
+        )
         return None
     # The kind is that of the tables as read, and the analysis gets logarithms.
     kind, options["kind"] = options["kind"], "auto"

@@ -149,6 +149,8 @@ def _shared(ids: dict[str, pd.Index]) -> pd.Index:
 def _joined_sheets(sheets: list[pd.DataFrame], key: str) -> pd.DataFrame:
     obs = pd.concat([sheet.astype(object) for sheet in sheets]).infer_objects().rename_axis(None)
     if not obs.index.is_unique:
+        repeated = listed(obs.index[obs.index.duplicated()].unique(), 3)
+        inform(f"Names of samples recur ({repeated}), so each now starts with its study.")
         obs.index = pd.Index((obs[key] + "_" + obs.index).to_numpy(object))
     # A column may hold numbers in one study and text in another, which h5ad cannot store.
     for name in obs.select_dtypes(exclude=["number", "bool", "datetime"]):
