@@ -10,6 +10,7 @@ import pytest
 from anndata import AnnData
 
 import exprmap as em
+from exprmap._provenance.record import DETAILS, with_details
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap.report import _modules, _parts
 from exprmap.report._analysis import current
@@ -151,7 +152,34 @@ def test_the_printed_code_repeats_the_run():
         assert fact in content.methods()
     del analysed.uns["report"]
     del analysed.uns["value_kinds"]
+    analysed.obs = with_details(analysed, "obs")
+    for entry in analysed.uns.values():
+        entry.pop(DETAILS, None)
     assert_same(contents(counts), contents(analysed))
+
+
+def test_obs_gains_only_what_users_read_and_getters_find_the_rest(analysed):
+    assert set(analysed.obs) - set(three_tissues().obs) == {
+        *("qc_flag", "qc_failed", "qc_reason", "qc_sex", "duplicates", "duplicates_redundant"),
+        *("outlier", "outlier_suggested", "consensus", "minigroup", "dbscan"),
+    }
+    alone = em.tl.sample_qc(three_tissues(), "tissue", copy=True)
+    pd.testing.assert_frame_equal(em.get.sample_qc(analysed), em.get.sample_qc(alone))
+
+    some = analysed[::-3].copy()
+    some.obs_names = "new_" + some.obs_names
+    np.testing.assert_array_equal(
+        em.get.map(some, "tsne", color="qc_score")["value"], alone.obs["qc_score"][::-3]
+    )
+    with pytest.raises(ValueError, match="run its tool alone"):
+        em.tl.variance_explained(some, ["qc_score"])
+    em.tl.sample_qc(some, "tissue")
+    assert "qc_score" in some.obs
+    assert DETAILS not in some.uns["qc"]
+
+
+def test_logged_values_are_not_said_to_be_checked_for_depth(analysed):
+    assert "checked for mixing, missing values" in content_of(analysed).methods()
 
 
 def test_the_methods_give_the_settings_that_were_used(analysed):

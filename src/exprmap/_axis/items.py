@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exprmap._provenance import Transform, history_of
+from exprmap._provenance import Transform, history_of, with_details
 from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.gene_choice import GeneChoice
 from exprmap._provenance.ids import ids_of
@@ -280,15 +280,26 @@ class Items:
         return self.keep(usable)
 
 
+def frame_with(adata: AnnData, axis: Axis, name: str) -> pd.DataFrame:
+    """Return the frame in which to look for a column. Getters and plots also see the details."""
+    frame = getattr(adata, axis)
+    # A tool cannot build on those, as its record fingerprints only what is in the frame.
+    return frame if name in frame or running.get() else with_details(adata, axis)
+
+
 def column_of(adata: AnnData, axis: Axis, name: str) -> pd.Series:
     """Return a whole column of ``obs`` or ``var``, or an error that names the likely one."""
-    frame = getattr(adata, axis)
     if not isinstance(name, str):
         raise ValueError(
             f"Expected the name of a {NOUNS[axis]} annotation, not a {type(name).__name__}."
         )
-    if name in frame:
+    if name in (frame := frame_with(adata, axis, name)):
         return frame[name]
+    if name in with_details(adata, axis):
+        raise ValueError(
+            f"The standard analysis keeps '{name}' for tables and plots only. To build on it, run "
+            "its tool alone."
+        )
     if name in getattr(adata, OTHER[axis]):
         raise ValueError(f"'{name}' annotates the {NOUNS[OTHER[axis]]}s, not the {NOUNS[axis]}s.")
     raise ValueError(f"The {NOUNS[axis]}s have no column '{name}'. {suggestion(name, frame)}")

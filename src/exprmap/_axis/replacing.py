@@ -10,7 +10,7 @@ from exprmap._provenance import record_of, stored_params, why_stale
 from exprmap._provenance.fingerprints import of_part
 from exprmap._provenance.history import write_history
 from exprmap._provenance.ids import ids_of, looked_up, unpacked
-from exprmap._provenance.record import RECORD, Record, records
+from exprmap._provenance.record import DETAILS, RECORD, Record, records
 from exprmap._provenance.recording import part_of
 from exprmap._utils.messages import inform, listed, warn
 
@@ -61,6 +61,16 @@ def _hand_over(adata: AnnData, old: str, new: str) -> None:
         if old in record.wrote:
             wrote = [new if part == old else part for part in record.wrote]
             adata.uns[key] = {**adata.uns[key], RECORD: replace(record, wrote=wrote).as_text()}
+
+
+def put_away(adata: AnnData, key: str, names: list[str]) -> None:
+    """Move some of a result's columns from ``obs`` to its entry, where getters still find them."""
+    if names and (record := record_of(adata, key)):
+        ids = ids_of(adata, "obs")
+        table = adata.obs[names].set_axis(ids).reindex(range(ids.max() + 1))
+        wrote = [part for part in record.wrote if part.removeprefix("obs/") not in names]
+        adata.uns[key] |= {DETAILS: table, RECORD: replace(record, wrote=wrote).as_text()}
+        remove(adata, [f"obs/{name}" for name in names])
 
 
 def still_own(adata: AnnData, record: Record) -> set[str]:

@@ -10,7 +10,17 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis.circularity import find_gene_choice
-from exprmap._axis.items import KEPT_VALUES, NOUNS, OTHER, Axis, Chosen, Items, Mask, column_of
+from exprmap._axis.items import (
+    KEPT_VALUES,
+    NOUNS,
+    OTHER,
+    Axis,
+    Chosen,
+    Items,
+    Mask,
+    column_of,
+    frame_with,
+)
 from exprmap._provenance import (
     StaleResultError,
     mask_of,
@@ -128,7 +138,7 @@ def locate(
         if "var" in sides:
             places.append(("var", f"gene_{name}"))
         for side, candidate in places:
-            if kind == "column" and candidate in getattr(adata, side):
+            if kind == "column" and candidate in frame_with(adata, side, candidate):
                 return side, candidate
             if kind == "map" and {candidate, f"X_{candidate}"} & set(getattr(adata, f"{side}m")):
                 return side, candidate

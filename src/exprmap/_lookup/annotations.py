@@ -28,7 +28,8 @@ def annotation(items: Items, name: str) -> pd.Categorical | np.ndarray:
     name = locate(adata, items.axis, name, "column")[1]
     values = items.column(name)
     is_score = values.dtype.kind == "f" and result_behind(adata, items.axis, name) != name
-    if is_score or (values.dtype.kind in "fiu" and column_kind(items.frame[name]) != "classes"):
+    whole = items.unmasked().column(name)
+    if is_score or (values.dtype.kind in "fiu" and column_kind(whole) != "classes"):
         return values.to_numpy(dtype=float, na_value=np.nan)
     return as_labels(values)
 

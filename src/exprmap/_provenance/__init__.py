@@ -8,6 +8,7 @@ from exprmap._provenance.record import (
     record_of,
     result_behind,
     stored_params,
+    with_details,
 )
 from exprmap._provenance.staleness import StaleResultError, require_current, why_stale
 from exprmap._provenance.traits import traits_of
@@ -26,4 +27,5 @@ __all__ = [
     "stored_params",
     "traits_of",
     "why_stale",
+    "with_details",
 ]

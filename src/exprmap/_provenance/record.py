@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from exprmap._provenance import legacy
 from exprmap._provenance.ids import NO_ID, completed, ids_of, looked_up, unpacked
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 RECORD = "provenance"
+# The table in a result's entry that holds the columns taken out of ``obs``, with a row for each id.
+DETAILS = "sample_details"
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,31 @@ def columns_of(adata: AnnData, key: str, axis: str | None = None) -> list[str]:
     if record is None:
         return []
     start = f"{axis or adata.uns[key]['params']['axis']}/"
-    return [part.removeprefix(start) for part in record.wrote if part.startswith(start)]
+    names = [part.removeprefix(start) for part in record.wrote if part.startswith(start)]
+    return [*names, *adata.uns[key].get(DETAILS, ())] if start == "obs/" else names
+
+
+def with_details(adata: AnnData, axis: str) -> pd.DataFrame:
+    """Return ``obs`` or ``var``, with the columns that results keep in their own entries."""
+    frame = getattr(adata, axis)
+    entries = [adata.uns[key] for key in adata.uns if axis == "obs" and stored_params(adata, key)]
+    tables = [
+        entry[DETAILS].reset_index(drop=True).reindex(ids_of(adata, axis)).set_axis(frame.index)
+        for entry in entries
+        if DETAILS in entry
+    ]
+    if not tables:
+        return frame
+    return pd.concat(
+        [frame, *(t.drop(columns=frame.columns, errors="ignore") for t in tables)], axis=1
+    )
 
 
 def result_behind(adata: AnnData, axis: str, name: str) -> str:
     """Return the key of the result that wrote the column ``name``, or else ``name`` itself."""
     if not stored_params(adata, name):
-        for key, record in records(adata).items():
-            if f"{axis}/{name}" in record.wrote and adata.uns[key]["params"]["axis"] == axis:
+        for key in adata.uns:
+            if stored_params(adata, key).get("axis") == axis and name in columns_of(adata, key):
                 return key
     return name
 

@@ -85,7 +85,9 @@ def colors(adata: AnnData, groupby: str, *, axis: Axis | None = None) -> pd.Data
     """
     items = select(adata, axis=axis, groupby=groupby)
     # Stored colours go by all of a column's categories, used or not.
-    groups = as_labels(pd.Categorical(items.frame[items.source]).categories.to_numpy(object))
+    groups = as_labels(
+        pd.Categorical(items.unmasked().column(items.source)).categories.to_numpy(object)
+    )
     chosen = list(adata.uns.get(f"{items.source}_colors", ()))
     if len(chosen) >= len(groups):
         from matplotlib.colors import to_hex

@@ -15,7 +15,7 @@ import pandas as pd
 from exprmap import _provenance
 from exprmap._axis import Results, select, stored_params
 from exprmap._axis.items import OTHER
-from exprmap._axis.replacing import forget, spare_name
+from exprmap._axis.replacing import forget, put_away, spare_name
 from exprmap._provenance import history_of
 from exprmap._provenance.fingerprints import of_values
 from exprmap._provenance.history import fingerprint_of
@@ -29,12 +29,17 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _PACKAGES = ("exprmap", "anndata", "numpy", "scipy", "numba", "scikit-learn")
+# What follows a result's key in the names of the columns that users read. The others leave ``obs``.
+_MAIN_ENDINGS = ("", "_flag", "_failed", "_reason", "_sex", "_suggested", "_redundant", "_label")
 
 
 def store(run: Run, made_layers: Iterable[str]) -> None:
     """Record the options, the state and the steps, and all that the analysis depends on."""
     adata, options = run.adata, asdict(run.options)
     del options["n_jobs"]
+    for key in (step.name for step in run.steps if not step.skipped):
+        own = [name for name in _provenance.columns_of(adata, key, "obs") if name.startswith(key)]
+        put_away(adata, key, [name for name in own if name.removeprefix(key) not in _MAIN_ENDINGS])
     items = select(adata, layer=run.state.source)
     items.record_values()
     items.record_names()

@@ -15,6 +15,7 @@ import numpy as np
 
 from exprmap._axis import Axis, select
 from exprmap._lookup.annotations import result_columns
+from exprmap._provenance import with_details
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import ExprmapWarning, inform, listed, logger, stopwatch, warn
 from exprmap.core.stats.significance import ALPHA
@@ -129,8 +130,8 @@ class Run:
 
     @property
     def obs(self) -> pd.DataFrame:
-        """The rows of ``obs`` for the samples in use."""
-        obs, mask = self.adata.obs, self.state.samples
+        """The rows of ``obs`` for the samples in use, with all the results' columns."""
+        obs, mask = with_details(self.adata, "obs"), self.state.samples
         return obs if mask is None else obs[obs[mask].to_numpy(bool)]
 
     @property

@@ -66,7 +66,7 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
             "columns": [
                 _column(run, each, rows["obs"], is_result=each in results)
                 for each in [*own, *results]
-                if each.axis == "obs" and adata.obs[each.name].notna().any()
+                if each.axis == "obs" and run.obs[each.name].notna().any()
             ],
             "color": next(iter(first), run.state.clusters),
             "shape": next(iter(first[1:]), None) if run.is_experiment else None,
@@ -148,7 +148,7 @@ def _expression(run: Run, samples: np.ndarray, genes: np.ndarray) -> dict[str, A
 
 
 def _column(run: Run, column: Column, rows: np.ndarray, *, is_result: bool) -> dict[str, Any]:
-    values = getattr(run.adata, column.axis)[column.name]
+    values = select(run.adata, axis=column.axis, layer=run.state.source).column(column.name)
     about = {"name": str(column.name), "title": column.title, "isResult": is_result}
     if values.dtype.kind in "fiu" and (
         (is_result and values.dtype.kind == "f") or column_kind(values) != "classes"

@@ -12,6 +12,7 @@ import pandas as pd
 from exprmap._axis import Axis, select
 from exprmap._axis.replacing import spare_name
 from exprmap._lookup.symbols import gene_labels
+from exprmap._provenance import with_details
 from exprmap.report._parts import Map, Table
 from exprmap.report._run import Run
 
@@ -30,7 +31,7 @@ _WORDS = {
 def item_table(run: Run, maps: Iterable[Map], axis: Axis) -> pd.DataFrame:
     """Return ``obs`` or ``var``, with the items' names and places on the maps."""
     items = select(run.adata, axis=axis, layer=run.state.source)
-    table = items.frame.copy()
+    table = with_details(run.adata, axis).copy()
     for basis in (each.basis for each in maps if each.axis == axis):
         for column, values in zip((f"{basis}_1", f"{basis}_2"), items.coords(basis).T, strict=True):
             table = table.rename(columns={column: spare_name(column, table)})
