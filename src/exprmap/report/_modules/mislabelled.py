@@ -162,7 +162,8 @@ def _sections(run: Run) -> Iterator[Section]:
                 f"{name}_ranking",
                 f"All samples, by the doubt about their '{label}'",
                 ranked[["name", "label", "verdict", "suggested", "score"]],
-                "A score above 0 means that another class fits better than its own.",
+                "The score rises as a sample leans to another class: halfway between two distinct "
+                "classes it is about 0.3, and in the middle of the other 1.3.",
                 _HEADINGS,
                 on_page=flagged.empty,
             ),
