@@ -184,4 +184,4 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path):
         assert exprmap(*arguments, "-o", tmp_path / "out") == 0
     assert stream.data
     remote, local = em.read(tmp_path / "out" / "result.h5ad"), em.report.analyze(cohort()[:12])
-    np.testing.assert_array_equal(remote.varm["X_sgi"], local.varm["X_sgi"])
+    np.testing.assert_array_equal(remote.obsm["X_tsne"], local.obsm["X_tsne"])

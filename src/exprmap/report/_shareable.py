@@ -151,7 +151,9 @@ def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
             table.isetitem(k, _scrubbed(table.iloc[:, k], scrub))
         return table
     if isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "OU":
-        texts = [cell for cell in np.asarray(value, object).ravel() if isinstance(cell, str)]
+        # A category is saved even if no cell has it.
+        held = value.cat.categories if isinstance(value.dtype, pd.CategoricalDtype) else value
+        texts = [cell for cell in np.asarray(held, object).ravel() if isinstance(cell, str)]
         changed = {text: new for text in set(texts) if (new := scrub(text)) != text}
         if changed:
             swap = np.frompyfunc(lambda c: changed.get(c, c) if isinstance(c, str) else c, 1, 1)

@@ -97,7 +97,7 @@ def judge_labels(
     # Two items that fit each other's labels are no strangers, however noisy.
     unlike = _unlike(x, trial.mended, labels, rival) & (partner < 0)
     # A middle dose seldom has the highest score, so a defeat must also be unusual in its class.
-    doubtful = loses & (trial.deviation > 1)
+    doubtful = loses & (trial.deviation > _MIN_DEVIATION)
     too_small = np.maximum(sizes, np.bincount(trial.mended)) < MIN_CLASS_SIZE
     return Judgement(
         np.select([unlike, clear, doubtful], [UNLIKE, ANOTHER_CLASS, BETWEEN], FITS),

@@ -53,7 +53,9 @@ def _status(run: Run, row: Any, table: pd.DataFrame) -> Status:
     if (row.role, row.relation) == ("unknown", "crossed") and not _is_allowed_for(row, table):
         excess = table["share"] - table["share_by_chance"]
         left = label["share_given_others"] - label["share_by_chance"]
-        return "warning" if excess.get(row.column, 0) > max(left, 0) else "info"
+        # A batch is known for every sample.
+        is_whole = table["n"].get(row.column, 0) >= label["n"]
+        return "warning" if is_whole and excess.get(row.column, 0) > max(left, 0) else "info"
     return "info"
 
 
