@@ -66,11 +66,14 @@ def _is_significant(run: Run, table: Any) -> Any:
 def _evidence(run: Run, row: Any, subject: str = "") -> str:
     p_value = p_text(row.p_value, run[_KEY]["params"]["n_permutations"])
     within = f" within '{run.options.batch}'" if run.options.batch in row.blocks.split(", ") else ""
-    return (
+    text = (
         f"{subject or named([row.annotation])} explains {percent(row.share)} of the "
         f"variance{within}, where chance gives {percent(row.share_by_chance)}. It was "
         f"compared {row.compared} ({p_value})."
     )
+    if row.p_value <= ALPHA and row.share < 1.5 * row.share_by_chance:
+        text += " The test counts steady genes for more than the share does, and finds it in those."
+    return text
 
 
 def _untested(run: Run, label: str) -> Finding | None:
@@ -135,7 +138,7 @@ def _interaction_findings(run: Run) -> Iterator[Finding]:
         name, detail = f"interaction:{row.annotation}", _evidence(run, row, "Their interaction")
         if shows(run, first, *others):
             headline = f"The effect of {named(others)} depends on '{first}'."
-            advice = "Compare the levels of each within those of the other."
+            advice = "Compare the levels of each within those of the other, with `within`."
             yield Finding(name, "ok", headline, detail, advice=advice)
         else:
             headline = f"There is no sign that the effect of {named(others)} depends on '{first}'."
