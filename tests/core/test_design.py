@@ -6,7 +6,7 @@ from scipy import stats
 
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.confounding import Overlap, comparable_sets, overlaps
-from exprmap.core.stats.design import Design, combine
+from exprmap.core.stats.replicates import Replicates, combine
 from exprmap.core.stats.variance import explained_squares, label_test
 
 
@@ -15,7 +15,7 @@ def comparison(values, strata=None, baseline=None):
         np.zeros(len(values), int) if strata is None else strata,
         np.empty((len(values), 0)),
     )
-    units = Design(np.arange(len(values)), strata)
+    units = Replicates(np.arange(len(values)), strata)
     return Comparison(units, values, strata, none if baseline is None else baseline, none)
 
 
@@ -27,7 +27,7 @@ def p_value(x, values, strata=None, baseline=None, n_trials=3999, seed=0):
 
 def test_every_arrangement_is_counted_and_equally_likely():
     units = np.array([0, 0, 1, 2, 2, 3, 4, 5])
-    design, label = Design(units, np.array([0, 0, 0, 0, 0, 0, 1, 1])), units % 2
+    design, label = Replicates(units, np.array([0, 0, 0, 0, 0, 0, 1, 1])), units % 2
     rng = np.random.default_rng(0)
     drawn = [label[design.shuffled(rng)] for _ in range(1200)]
     counts = np.unique(drawn, axis=0, return_counts=True)[1]

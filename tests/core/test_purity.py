@@ -7,8 +7,8 @@ from hypothesis import assume, given, strategies as st
 from exprmap.core.groups import contingency
 from exprmap.core.stats import purity
 from exprmap.core.stats.crosstab import crosstab, same_groups
-from exprmap.core.stats.design import Design
 from exprmap.core.stats.permutation import Shuffles
+from exprmap.core.stats.replicates import Replicates
 from tests.naive.guards import count_misjudged, leave_one_out_error
 
 pairs = st.lists(st.tuples(st.integers(-1, 4), st.integers(-1, 3)), min_size=1, max_size=30)
@@ -44,7 +44,7 @@ def test_the_p_value_approaches_that_of_all_permutations():
     groups, labels = np.array([0, 0, 0, 1, 1, 1, 1]), np.array([0, 0, 1, 1, 1, 2, 2])
     observed = count_misjudged(groups, labels)
     exact = np.mean([count_misjudged(groups, other) <= observed for other in permutations(labels)])
-    shuffles = Shuffles(Design.free(labels >= 0), 2050, seed=0)
+    shuffles = Shuffles(Replicates.free(labels >= 0), 2050, seed=0)
     p_value, null = purity.chance_of_groups(groups, labels, shuffles)
     assert len(null) == 2050
     assert p_value == pytest.approx(exact, abs=0.03)

@@ -48,7 +48,7 @@ def few(n=9):
 
 def test_a_new_file_is_all_that_an_analysis_needs(tmp_path, monkeypatch, no_figures):
     (tmp_path / "new.py").write_text(NEW_MODULE)
-    n_tests = len(Run(few(), Options()).tests)
+    n_tests = len(_parts.unplanned_tests())
     monkeypatch.setattr(_modules, "__path__", [*_modules.__path__, str(tmp_path)])
     _parts.modules.cache_clear()
     try:

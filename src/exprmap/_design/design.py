@@ -25,8 +25,8 @@ from exprmap.core.stats.confounding import (
     shared_levels,
 )
 from exprmap.core.stats.crosstab import crosstab, is_nested
-from exprmap.core.stats.design import Design, class_codes, combine, n_levels
 from exprmap.core.stats.linear import class_means, regressors
+from exprmap.core.stats.replicates import Replicates, class_codes, combine, n_levels
 from exprmap.core.stats.significance import ALPHA
 
 Block: TypeAlias = "str | Sequence[str] | None"
@@ -201,7 +201,7 @@ class StudyDesign:
             dropped |= set(plan.named("label", "factor"))
         return [other for other in terms if not dropped.intersection(other)]
 
-    def _replicates(self, plan: Plan, term: Term, codes: np.ndarray) -> Design:
+    def _replicates(self, plan: Plan, term: Term, codes: np.ndarray) -> Replicates:
         """Join the samples that are no independent replicates of the tested classes."""
         groupings = [self.sheet[name] for name in plan.named("unit", "block") if name not in term]
         holding = [
@@ -217,7 +217,7 @@ class StudyDesign:
             or (self._finds_unit and column.is_individual and len(column.levels) >= _MIN_SUBJECTS)
         ]
         if not (holding or subjects):
-            return Design.free(codes >= 0)
+            return Replicates.free(codes >= 0)
         source = min(holding, key=lambda c: len(c.levels)) if holding else subjects[0]
         own = np.where(source.codes >= 0, source.codes, len(source.levels) + np.arange(len(codes)))
         # A level with several classes compares them within itself, once for each condition.
@@ -226,7 +226,7 @@ class StudyDesign:
         conditions = [column.codes + 1 for column in factors if column.kind == "classes"]
         units = combine(own, codes, *(condition * mixed for condition in conditions))
         is_unit = source.name == plan.unit
-        return Design(
+        return Replicates(
             units,
             combine(np.where(codes >= 0, (own + 1) * mixed * is_unit, -1)),
             source.name if n_levels(units) < np.sum(codes >= 0) else "",
@@ -237,7 +237,7 @@ class StudyDesign:
     def _finds_unit(self) -> bool:
         return self._params.get("finds_unit", True) or self.block is not None
 
-    def _blocked(self, design: Design, names: list[str], codes: np.ndarray) -> Design:
+    def _blocked(self, design: Replicates, names: list[str], codes: np.ndarray) -> Replicates:
         """Name the terms, and keep shuffles within them as far as that leaves any."""
         for column in (self.sheet[name] for name in names):
             if not np.ptp(class_means(regressors(column.values), design.units), axis=0).any():
@@ -248,7 +248,7 @@ class StudyDesign:
             design = replace(design, blocks=(*design.blocks, column.name))
         return design
 
-    def confounders(self, name: str, replicates: Design) -> list[Confounder]:
+    def confounders(self, name: str, replicates: Replicates) -> list[Confounder]:
         """List the columns that are confounded with an annotation, the most strongly first."""
         label, plan = self.sheet[name], self.plan(name)
         is_label = plan.roles.get(name, ("",))[0] == "label"
@@ -313,7 +313,9 @@ def inseparable_levels(label: Annotation, column: Annotation) -> str:
     return joint.join(parts[:_MAX_LISTED]) + (", and others" if len(parts) > _MAX_LISTED else "")
 
 
-def _with_copies(design: Design, values: np.ndarray, originals: np.ndarray | None) -> Design:
+def _with_copies(
+    design: Replicates, values: np.ndarray, originals: np.ndarray | None
+) -> Replicates:
     """Put copies in their original's unit, unless their class would be left without replicates."""
     if originals is None or np.array_equal(originals, np.arange(len(originals))):
         return design

@@ -13,8 +13,8 @@ from exprmap._design.inference import Plan, Role, Term
 from exprmap._design.sheet import Annotation, Sheet
 from exprmap._utils.messages import listed
 from exprmap.core.stats.crosstab import is_nested
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.linear import overlap_df, regressors
+from exprmap.core.stats.replicates import combine
 
 _AS_CLASSES = re.compile(r"(?:C|factor|as\.factor)\(`?(.+?)`?\)")
 _EXAMPLE = "Write it like '~ batch + genotype * treatment', with `backticks` around odd names."

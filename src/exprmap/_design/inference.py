@@ -14,8 +14,8 @@ from exprmap._design.sheet import Annotation, extends
 from exprmap._utils.messages import listed
 from exprmap.core.stats.confounding import Overlap, overlaps
 from exprmap.core.stats.crosstab import crosstab, is_nested, same_groups
-from exprmap.core.stats.design import class_codes, combine, n_levels
 from exprmap.core.stats.linear import residual_df
+from exprmap.core.stats.replicates import class_codes, combine, n_levels
 from exprmap.core.stats.significance import ALPHA
 
 Role: TypeAlias = Literal[

@@ -15,7 +15,7 @@ from exprmap._axis.columns import ColumnKind
 from exprmap._lookup.annotations import user_columns
 from exprmap._provenance import stored_params
 from exprmap.core.stats.crosstab import is_nested
-from exprmap.core.stats.design import class_codes, n_levels
+from exprmap.core.stats.replicates import class_codes, n_levels
 
 # Counts alone cannot tell a patient from a subtype, or a batch from another name for the label.
 # A subject can be sampled again; a source, such as a cell line, gives independent replicates.

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from exprmap._utils.messages import inform, listed
-from exprmap.core.stats.design import Design
+from exprmap.core.stats.replicates import Replicates
 
 
-def shuffle_note(design: Design, noun: str = "sample") -> str:
+def shuffle_note(design: Replicates, noun: str = "sample") -> str:
     """Say what is compared: ``between the 12 levels of 'patient', allowing for 'site'``."""
     if design.unit in design.blocks:
         return f"between whole levels of '{design.unit}', or within those that hold several labels"
@@ -15,7 +15,7 @@ def shuffle_note(design: Design, noun: str = "sample") -> str:
     return f"between the {len(design.first_rows):,} {units}{blocks}"
 
 
-def tell_design(label: str, design: Design, noun: str = "sample") -> None:
+def tell_design(label: str, design: Replicates, noun: str = "sample") -> None:
     """Say which unit or blocks were used, if any."""
     if design.unit or design.blocks:
         inform(f"'{label}' is compared {shuffle_note(design, noun)}.")

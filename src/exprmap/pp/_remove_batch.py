@@ -18,8 +18,8 @@ from exprmap._utils.matrices import stays_in_store
 from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.core.stats.batch import combat, model_columns, spreads_differ
 from exprmap.core.stats.confounding import Overlap, is_separable
-from exprmap.core.stats.design import class_codes
 from exprmap.core.stats.linear import Fit, Model, overlap_df
+from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.significance import ALPHA
 
 if TYPE_CHECKING:

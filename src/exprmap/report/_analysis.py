@@ -24,7 +24,7 @@ from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, suggestion, warn
 from exprmap._utils.sharing import known_about, sharing
 from exprmap.report import _record
-from exprmap.report._parts import modules
+from exprmap.report._parts import modules, unplanned_tests
 from exprmap.report._run import Run, State
 from exprmap.report.options import MIN_GENES, Options
 
@@ -111,7 +111,9 @@ def analyze(adata: AnnData, options: Options) -> AnnData:
             )
 
     _check_memory(adata, source, options)
-    run = Run(_sharing_values(adata), options, State(source=source, layer=source))
+    run = Run(
+        _sharing_values(adata), options, State(source=source, layer=source), tests=unplanned_tests()
+    )
     run.options = _with_batch(run)
     _record.clear(run.adata, source)
     _refuse_results_as_labels(run)

@@ -203,3 +203,8 @@ def modules() -> tuple[Module, ...]:
     for name in sorted(found, key=lambda name: list(QUESTIONS).index(found[name].question)):
         add(name)
     return tuple(ordered.values())
+
+
+def unplanned_tests() -> list[str]:
+    """Name the searches of all modules, which share one significance level."""
+    return [test for module in modules() for test in module.tests]

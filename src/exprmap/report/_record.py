@@ -22,6 +22,7 @@ from exprmap._provenance.history import fingerprint_of
 from exprmap._provenance.ids import by_id, ids_of, looked_up, packed, unpacked
 from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, listed
+from exprmap.report._parts import unplanned_tests
 from exprmap.report._run import Run, State, Step
 from exprmap.report.options import Options
 
@@ -122,6 +123,7 @@ def load(adata: AnnData) -> Run:
         State(**{each.name: state[each.name] for each in fields(State) if each.name in state}),
         [Step(**step) for step in record["steps"].to_dict("records")],
         list(record["warnings"]["message"]),
+        unplanned_tests(),
     )
 
 

@@ -19,7 +19,6 @@ from exprmap._provenance import with_details
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import ExprmapWarning, inform, listed, logger, stopwatch, warn
 from exprmap.core.stats.significance import ALPHA
-from exprmap.report._parts import modules
 from exprmap.report.options import Options, call_text, flags
 
 if TYPE_CHECKING:
@@ -102,6 +101,8 @@ class Run:
     state: State = field(default_factory=State)
     steps: list[Step] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # The unplanned searches by which the report can announce a pattern.
+    tests: list[str] = field(default_factory=list)
 
     def __contains__(self, name: object) -> bool:
         return any(step.name == name and not step.skipped for step in self.steps)
@@ -174,11 +175,6 @@ class Run:
     def draws(self, workflow: str) -> bool:
         """Tell whether a paper's maps get figures of their own, beside the explorer."""
         return self.options.workflow == workflow or not self.is_experiment
-
-    @property
-    def tests(self) -> list[str]:
-        """The unplanned searches by which the report can announce a pattern."""
-        return [test for module in modules() for test in module.tests]
 
     @property
     def alpha(self) -> float:

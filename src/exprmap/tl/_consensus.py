@@ -19,8 +19,8 @@ from exprmap.core.cluster.consensus import (
 )
 from exprmap.core.cluster.regrouping import Params
 from exprmap.core.preprocess.scaling import fill_missing
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.linear import class_means
+from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.significance import ALPHA
 from exprmap.tl._common.map_input import MIN_ITEMS, MapInput, map_input
 from exprmap.tl._common.noise_test import against_noise, unproven_source, untested, why_no_test

@@ -13,7 +13,7 @@ from exprmap._design.formula import formula_text, stated_plan
 from exprmap._design.inference import Plan, infer
 from exprmap._design.outcomes import follow_up, survival_pairs
 from exprmap._utils.messages import inform, listed, warn
-from exprmap.core.stats.design import combine, mostly_repeats
+from exprmap.core.stats.replicates import combine, mostly_repeats
 
 if TYPE_CHECKING:
     from anndata import AnnData

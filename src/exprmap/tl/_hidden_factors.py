@@ -14,9 +14,9 @@ from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._utils.checks import whole_number
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.comparison import Comparison
-from exprmap.core.stats.design import Design
 from exprmap.core.stats.hidden import find_factors
 from exprmap.core.stats.linear import Fit, Model, class_means
+from exprmap.core.stats.replicates import Replicates
 from exprmap.core.stats.variance import label_test
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def hidden_factors(
         comparison = design.comparison(labels, originals=copied_from(items, x))
     else:
         zeros, nothing = np.zeros(len(x), int), np.empty((len(x), 0))
-        comparison = Comparison(Design.free(zeros == 0), zeros, zeros, nothing, nothing)
+        comparison = Comparison(Replicates.free(zeros == 0), zeros, zeros, nothing, nothing)
     found, means = find_factors(x, comparison, n_factors), comparison.means(x)
 
     def p_value(n_allowed_for: int) -> float:

@@ -14,10 +14,10 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.stats.confounding import Overlap
-from exprmap.core.stats.design import Design
 from exprmap.core.stats.linear import Fit, in_blocks, unit_means
 from exprmap.core.stats.markers import marker_aucs, marker_p_values, marker_scores
 from exprmap.core.stats.moderation import f_test
+from exprmap.core.stats.replicates import Replicates
 from exprmap.core.stats.significance import ALPHA
 from exprmap.tl._common.found_groups import clusters_behind
 from exprmap.tl._common.gene_tests import (
@@ -192,7 +192,7 @@ def markers(
     return results.commit(copy)
 
 
-def _check_comparable(fit: Fit, groups: pd.Index, groupby: str, design: Design) -> None:
+def _check_comparable(fit: Fit, groups: pd.Index, groupby: str, design: Replicates) -> None:
     alone = np.isnan(fit.one_by_one()[1]).all(axis=0)
     if alone.all() and design.blocks:
         raise UnsuitableDataError(

@@ -21,9 +21,9 @@ from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.crosstab import same_groups
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.linear import Model
 from exprmap.core.stats.outliers import neighbor_evidence, neighbor_vote, off_cluster
+from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import MAX_EXACT, representatives
 from exprmap.core.stats.significance import ALPHA
 from exprmap.core.stats.wrong_labels import (

@@ -22,7 +22,7 @@ from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS
 from exprmap.core.neighbors.k_nearest import Neighbors, nearest_k
 from exprmap.core.preprocess.scaling import scale_items
-from exprmap.core.stats.design import n_levels
+from exprmap.core.stats.replicates import n_levels
 from exprmap.tl._common.map_input import MIN_ITEMS, on_map
 from exprmap.tl._common.matching import shared_values
 

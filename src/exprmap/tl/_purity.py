@@ -14,7 +14,7 @@ from exprmap._utils.messages import warn
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.stats import purity as core
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import Design
+from exprmap.core.stats.replicates import Replicates
 from exprmap.tl._common.label_tests import LabelTests, refuse_quantity
 from exprmap.tl._common.repeating import NotRepeatableError, analysis_behind
 
@@ -133,7 +133,7 @@ def purity(
         spread[0] = np.arange(adata.n_obs)
         spread[:, items.rows] = items.rows[originals], classes, design.units, design.strata
         originals, classes, units, strata = spread
-        shuffles = testing.shuffles(Design(units, strata), n_permutations)
+        shuffles = testing.shuffles(Replicates(units, strata), n_permutations)
         p_value, null = core.chance_of_analysis(analysis, classes, shuffles)
         cv_error = core.cross_validated_error(
             analysis, classes, originals, units, n_folds=n_folds, seed=testing.seed, n_jobs=n_jobs
@@ -172,7 +172,7 @@ def purity(
 
 
 def _analysis_to_repeat(
-    items: Items, label: str, design: Design, n_permutations: int | None, n_jobs: int | None
+    items: Items, label: str, design: Replicates, n_permutations: int | None, n_jobs: int | None
 ) -> tuple[core.Analysis | None, str]:
     """Return what each shuffle must repeat, if anything, or the reason why there can be no test."""
     choice = circular_choice(items, label)

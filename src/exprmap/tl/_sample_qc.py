@@ -16,8 +16,8 @@ from exprmap._utils.messages import counted, inform, listed
 from exprmap.core.quality.assessment import Assessment, Flag, Replicates, assess
 from exprmap.core.quality.residuals import MILD_MISFIT
 from exprmap.core.quality.sex import Sexes
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.linear import Model
+from exprmap.core.stats.replicates import combine
 
 if TYPE_CHECKING:
     from anndata import AnnData

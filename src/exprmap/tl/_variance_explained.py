@@ -18,8 +18,8 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.stats.comparison import Comparison
-from exprmap.core.stats.design import class_codes
 from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
+from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.variance import LabelTest, explained_squares, label_test, squares_of
 from exprmap.tl._common.map_input import DEFAULT_N_PCS, map_input
 

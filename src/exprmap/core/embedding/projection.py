@@ -13,7 +13,7 @@ from exprmap.core.groups import UNASSIGNED
 from exprmap.core.neighbors.k_nearest import Neighbors, nearest_k
 from exprmap.core.preprocess.scaling import fill_missing, observed_mean, scale_items
 from exprmap.core.stats.calibration import Calibration
-from exprmap.core.stats.design import combine
+from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import MAX_EXACT, coordinates, fit_ridge, indicators
 
 # Steep, so that a small class is not outvoted by the larger one next to it.

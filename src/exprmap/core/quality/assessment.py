@@ -30,8 +30,8 @@ from exprmap.core.quality.residuals import (
     relative,
 )
 from exprmap.core.quality.sex import Sexes, read_sexes
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.linear import Model
+from exprmap.core.stats.replicates import combine
 
 # The chance that a measure has an outlier among sound samples, were its logarithm Gaussian.
 FALSE_ALARM_RATE = 0.01

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import Design
+from exprmap.core.stats.replicates import Replicates
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Pairing:
 
     groups: np.ndarray
     values: np.ndarray
-    design: Design
+    design: Replicates
 
     @classmethod
-    def of(cls, groups: np.ndarray, values: np.ndarray, design: Design) -> Pairing | None:
+    def of(cls, groups: np.ndarray, values: np.ndarray, design: Replicates) -> Pairing | None:
         """Pair groups with floats or class codes; ``None`` if there is nothing to compare."""
         numeric = values.dtype.kind == "f"
         both = (groups >= 0) & (~np.isnan(values) if numeric else values >= 0)

@@ -11,7 +11,6 @@ import numpy as np
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.blocks import Blocks
-from exprmap.core.stats.design import Design
 from exprmap.core.stats.linear import (
     Fit,
     Model,
@@ -23,6 +22,7 @@ from exprmap.core.stats.linear import (
     regressors,
     unit_means,
 )
+from exprmap.core.stats.replicates import Replicates
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Comparison:
     The ``strata`` and the ``baseline`` hold the design's other terms.
     """
 
-    replicates: Design
+    replicates: Replicates
     values: np.ndarray
     strata: np.ndarray
     baseline: np.ndarray

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import class_codes, combine, n_levels
+from exprmap.core.stats.replicates import class_codes, combine, n_levels
 
 Relation = Literal["same", "finer", "coarser", "crossed"]
 _RELATIONS: tuple[Relation, ...] = ("crossed", "finer", "coarser", "same")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from exprmap._utils.parallel import blocks, checkpoint, run_tasks
-from exprmap.core.stats.design import Design
+from exprmap.core.stats.replicates import Replicates
 
 # Takes row numbers such that ``labels[rows]`` is a shuffle, and returns one score or several.
 Statistic = Callable[[np.ndarray], Any]
@@ -25,7 +25,7 @@ _ROUNDING = 1e-12
 class Shuffles:
     """The shuffles of one test. A seed gives the same ones on any number of cores."""
 
-    design: Design
+    design: Replicates
     count: int
     seed: int
     n_jobs: int | None = None
@@ -51,7 +51,7 @@ class Shuffles:
         return p_value if p_value > HOPELESS else self.test(statistic)[0]
 
 
-def _score_batch(shared: tuple[Statistic, Design], batch: Batch) -> np.ndarray:
+def _score_batch(shared: tuple[Statistic, Replicates], batch: Batch) -> np.ndarray:
     (statistic, design), (seed, count) = shared, batch
     rng, scores = np.random.default_rng(seed), []
     for _ in range(count):

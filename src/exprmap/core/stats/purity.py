@@ -13,8 +13,8 @@ from exprmap.core.groups import UNASSIGNED, members
 from exprmap.core.preprocess.differential import Moments, lowest, welch_p_values
 from exprmap.core.preprocess.scaling import observed_mean
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.permutation import Shuffles
+from exprmap.core.stats.replicates import combine
 
 
 @dataclass(frozen=True)

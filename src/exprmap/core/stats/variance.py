@@ -14,7 +14,6 @@ from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.design import Design, class_codes, combine
 from exprmap.core.stats.linear import Model, basis, class_means
 from exprmap.core.stats.permutation import (
     HOPELESS,
@@ -23,6 +22,7 @@ from exprmap.core.stats.permutation import (
     permutation_p_value,
     shuffle_batches,
 )
+from exprmap.core.stats.replicates import Replicates, class_codes, combine
 
 # With fewer different splits than this, shuffles cannot give a p-value that survives adjustment.
 _MIN_SPLITS = 200
@@ -94,7 +94,7 @@ def label_test(
     totals = np.einsum("ij,ij->j", residuals, residuals)
     genes = np.argsort(-totals, kind="stable")[: min(_MAX_GENES, _MAX_PRODUCTS // tested.size)]
     genes = genes[totals[genes] > 1e-9 * totals.max()]
-    units = Design(np.arange(len(rows)), strata)
+    units = Replicates(np.arange(len(rows)), strata)
     rotate = bool(df <= _MAX_ROTATED_DF and _has_few_splits(comparison.values[rows], units))
     method: Any = "rotation" if rotate else "permutation"
     if not len(genes):
@@ -125,7 +125,7 @@ class _Trials:
     totals: np.ndarray
     tested: np.ndarray
     nuisance: np.ndarray
-    units: Design
+    units: Replicates
 
     def scores(self, directions: np.ndarray) -> np.ndarray:
         """Sum the moderated F ratios of each trial: over all genes, and over the top ones.
@@ -176,7 +176,7 @@ def _units_to_test(codes: np.ndarray, strata: np.ndarray, rng: np.random.Generat
     return np.sort(units[np.argsort(turn[units], kind="stable")[:_MAX_UNITS]])
 
 
-def _has_few_splits(values: np.ndarray, units: Design) -> bool:
+def _has_few_splits(values: np.ndarray, units: Replicates) -> bool:
     # Classes of one size can trade names without changing the split.
     codes = class_codes(values)
     alike = np.bincount(np.bincount(codes))[1:]

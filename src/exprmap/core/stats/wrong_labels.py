@@ -17,8 +17,8 @@ from scipy.special import gammaln, stdtr
 
 from exprmap._utils.arrays import dense, stored_rows
 from exprmap._utils.parallel import checkpoint
-from exprmap.core.stats.design import combine
 from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
+from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import representatives
 
 VERDICTS = ("fits", "another class", "between classes", "unlike any class")
@@ -46,7 +46,7 @@ _MAX_FITTED, _FOLDS, _FOLDS_OF_MANY = 500, 12, 4
 
 
 @dataclass(frozen=True)
-class Judgement:
+class LabelVerdicts:
     """For each item, the evidence on its label; for each class, whether it could be judged."""
 
     verdict: np.ndarray
@@ -69,7 +69,7 @@ def judge_labels(
     others: Model | None = None,
     blocks: Sequence[np.ndarray] = (),
     min_score: float = MIN_SCORE,
-) -> Judgement:
+) -> LabelVerdicts:
     """Judge class codes, which run from 0 without a break, by the complete values ``x``.
 
     The items of a unit count once. ``others`` holds the design's other terms, and ``blocks`` the
@@ -99,7 +99,7 @@ def judge_labels(
     # A middle dose seldom has the highest score, so a defeat must also be unusual in its class.
     doubtful = loses & (trial.deviation > _MIN_DEVIATION)
     too_small = np.maximum(sizes, np.bincount(trial.mended)) < MIN_CLASS_SIZE
-    return Judgement(
+    return LabelVerdicts(
         np.select([unlike, clear, doubtful], [UNLIKE, ANOTHER_CLASS, BETWEEN], FITS),
         trial.score,
         rival,

@@ -16,7 +16,7 @@ from exprmap.core.embedding.pca import principal_components
 from exprmap.core.neighbors.k_nearest import neighborhoods
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
-from exprmap.core.stats.design import combine
+from exprmap.core.stats.replicates import combine
 from exprmap.report._modules._wording import named
 from exprmap.report._parts import Figure, Finding, Module, Section, Status, Table
 from exprmap.report._run import Run

@@ -13,8 +13,8 @@ from exprmap._design import Annotation, StudyDesign
 from exprmap._design.copies import first_alike
 from exprmap._design.sheet import heading_words
 from exprmap.core.stats.comparison import Comparison
-from exprmap.core.stats.design import class_codes
 from exprmap.core.stats.linear import Fit, Model, regressors
+from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._modules._wording import named, percent
 from exprmap.report._parts import Finding, Module, Section, Status, Table

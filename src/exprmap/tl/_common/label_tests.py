@@ -14,9 +14,9 @@ from exprmap._design import Block, StudyDesign
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.stats.agreement import agreement
-from exprmap.core.stats.design import Design, mostly_repeats
 from exprmap.core.stats.enrichment import Enrichment, label_enrichment
 from exprmap.core.stats.permutation import Shuffles
+from exprmap.core.stats.replicates import Replicates, mostly_repeats
 
 # Beyond this, pairs without overlap, whose p-value is 1, get no row.
 _MAX_PAIRS_ALL_LISTED = 1_000_000
@@ -29,11 +29,13 @@ class LabelTests:
         self.items, self.block, self.seed, self.n_jobs = items, block, seed_from(rng), n_jobs
         self.study = StudyDesign(items, block)
 
-    def design(self, label: str, values: np.ndarray, originals: np.ndarray | None = None) -> Design:
+    def design(
+        self, label: str, values: np.ndarray, originals: np.ndarray | None = None
+    ) -> Replicates:
         """Return a label's units and strata. Copies, given by ``originals``, are one unit."""
         return self.study.comparison(label, values, originals).replicates
 
-    def shuffles(self, design: Design, count: int) -> Shuffles:
+    def shuffles(self, design: Replicates, count: int) -> Shuffles:
         """Return ``count`` of the shuffles that the design allows."""
         return Shuffles(design, count, self.seed, self.n_jobs)
 

@@ -16,8 +16,8 @@ from exprmap.core.cluster.regrouping import Recipe
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.preprocess.differential import moments_of
 from exprmap.core.stats.crosstab import is_nested, same_groups
-from exprmap.core.stats.design import Design
 from exprmap.core.stats.purity import Analysis
+from exprmap.core.stats.replicates import Replicates
 
 
 class NotRepeatableError(UnsuitableDataError):
@@ -52,7 +52,7 @@ def require_same_groups(items: Items, repeated: np.ndarray) -> None:
 
 
 def analysis_behind(
-    tested: Items, choice: GeneChoice, label: str, design: Design, n_jobs: int | None
+    tested: Items, choice: GeneChoice, label: str, design: Replicates, n_jobs: int | None
 ) -> Analysis:
     """Rebuild the gene choice and the grouping, if on the real labels they give those in use."""
     adata, key = tested.adata, choice.key or ""

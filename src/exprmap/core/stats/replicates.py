@@ -1,4 +1,4 @@
-"""The design of an experiment: which shuffles of a label are as likely as the real one."""
+"""The replicates of a label, and which shuffles of it are as likely as the real one."""
 
 from __future__ import annotations
 
@@ -13,23 +13,21 @@ from exprmap.core.stats.crosstab import crosstab
 
 
 @dataclass(frozen=True)
-class Design:
+class Replicates:
     """Units keep one label between them, and exchange it only with units of their stratum.
 
     ``units`` and ``strata`` hold a code for each item, and -1 for one that takes no part. Units
     are numbered from 0 without a break, and each lies within one stratum. ``unit`` and ``blocks``
-    name the columns that they come from. ``guessed`` is the block, if any, that was taken only for
-    going with the label.
+    name the columns that they come from.
     """
 
     units: np.ndarray
     strata: np.ndarray
     unit: str = ""
     blocks: tuple[str, ...] = ()
-    guessed: str = ""
 
     @classmethod
-    def free(cls, taking_part: np.ndarray) -> Design:
+    def free(cls, taking_part: np.ndarray) -> Replicates:
         """Make each marked item a unit of its own, all in one stratum."""
         strata = np.where(taking_part, 0, UNASSIGNED)
         return cls(combine(np.arange(len(strata)), strata), strata)
@@ -45,11 +43,11 @@ class Design:
         """Whether any item may take any other's label."""
         return len(self.first_rows) == np.sum(self.units >= 0) and self.strata.max() <= 0
 
-    def subset(self, rows: np.ndarray) -> Design:
+    def subset(self, rows: np.ndarray) -> Replicates:
         """Go on with some of the items."""
         return replace(self, units=combine(self.units[rows]), strata=combine(self.strata[rows]))
 
-    def within(self, codes: np.ndarray) -> Design:
+    def within(self, codes: np.ndarray) -> Replicates:
         """Split the strata by ``codes``. A unit goes where its first item does."""
         strata = combine(self.strata, np.append(codes[self.first_rows], UNASSIGNED)[self.units])
         return replace(self, units=combine(np.where(strata < 0, strata, self.units)), strata=strata)
