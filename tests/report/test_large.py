@@ -63,6 +63,18 @@ def test_transforms_stay_lazy_and_equal_those_of_one_block(
     np.testing.assert_array_equal(sparse.csr_array(found[1]).toarray(), found[0][3:])
 
 
+def test_a_copy_of_a_backed_object_cannot_replace_its_file(tmp_path):
+    adata = study()
+    adata.uns["source"] = {"file": "counts.tsv", "kind": "counts"}
+    adata.write_h5ad(path := tmp_path / "counts.h5ad")
+    backed = ad.read_h5ad(path, backed="r")
+    logged = em.pp.normalize(backed, copy=True)
+    assert logged.uns["source"] == {"file": "counts.h5ad", "format": "h5ad", "kind": "counts"}
+    assert backed.uns["source"] == adata.uns["source"]
+    with pytest.raises(ValueError, match=r"still read from 'counts\.h5ad'"):
+        em.write(logged, path)
+
+
 def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path, monkeypatch):
     monkeypatch.setattr("exprmap.report._render.explorer._MAX_SAMPLES", 20)
     monkeypatch.setattr("exprmap.report._render.page._MAX_ROWS", 25)

@@ -200,6 +200,8 @@ def make_writable(adata: AnnData, copy: bool) -> AnnData:
     else:
         slots = {slot: dict(getattr(adata, slot)) for slot in _MAPPINGS}
         actual = AnnData(as_dask(adata.X), adata.obs, adata.var, **slots).copy()
+        # As `read` does: results name this file, and `write` must not replace it.
+        actual.uns.setdefault("source", {}).update(file=adata.filename.name, format="h5ad")
     if copy:
         return actual
     # What anndata itself does on the first write to a view.
