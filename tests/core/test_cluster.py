@@ -67,6 +67,8 @@ def process_and_arrivals(shared, task):
 
 
 def test_the_data_reaches_each_worker_once(client):
+    # Dask's memory manager drops a worker's copy whenever that worker has no task for a moment.
+    client.amm.stop()
     with joblib.parallel_config(backend="dask"):
         seen = set(run_tasks(process_and_arrivals, Counted(), range(60), distribute=True))
     assert {process for process, _ in seen} <= set(client.run(os.getpid).values())

@@ -135,7 +135,9 @@ plain <- function(values) {
 
 test_that("the analysis below uses every tool", {
     tools <- grep("^(pp|tl|get)", reference$public_functions(), value = TRUE)
-    expect_setequal(c(names(steps("obs")), names(steps("var")), "pp.combine"), tools)
+    # These need several objects or real gene names, and have tests of their own.
+    tested <- c("pp.combine", "pp.annotate_genes")
+    expect_setequal(c(names(steps("obs")), names(steps("var")), tested), tools)
 })
 
 for (n_genes in c(36, 42)) {

@@ -152,7 +152,7 @@ def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
         return table
     if isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "OU":
         # A category is saved even if no cell has it.
-        held = value.cat.categories if isinstance(value.dtype, pd.CategoricalDtype) else value
+        held = getattr(value.dtype, "categories", value)
         texts = [cell for cell in np.asarray(held, object).ravel() if isinstance(cell, str)]
         changed = {text: new for text in set(texts) if (new := scrub(text)) != text}
         if changed:
