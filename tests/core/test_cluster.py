@@ -100,6 +100,22 @@ def test_each_resampling_tool_runs_there(client, tool):
     assert_same(contents(remote), contents(tool(adata, copy=True)))
 
 
+def test_the_analysis_finds_the_same_on_the_workers(client, tmp_path, monkeypatch):
+    data = annotated(counts(30, 300))
+    data.obs["plate"] = np.arange(30) % 3
+    data.write_h5ad(tmp_path / "counts.h5ad")
+    options = {"batch": "plate", "n_genes": 100, "n_restarts": 1}
+    local = em.report.analyze(data, "group", **options)
+    monkeypatch.setattr("exprmap._utils.matrices.LARGE", 1000)
+    monkeypatch.setattr("exprmap._utils.matrices.VALUES_PER_BLOCK", 3000)
+    lazy = em.read(tmp_path / "counts.h5ad", lazy=True)
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as stream:
+        remote = em.report.analyze(lazy, "group", **options)
+    assert stream.data
+    assert list(remote.obs["consensus"]) == list(local.obs["consensus"])
+    assert em.report.findings(remote).to_dict() == em.report.findings(local).to_dict()
+
+
 def test_killing_the_worker_that_holds_the_data_changes_nothing(client):
     killed = []
 

@@ -136,7 +136,12 @@ def test_a_second_call_and_a_saved_file_give_the_same(tmp_path):
     adata.write_h5ad(tmp_path / "genes.h5ad")
     again = anndata.read_h5ad(tmp_path / "genes.h5ad")
     em.pp.annotate_genes(again)
-    pd.testing.assert_frame_equal(again.var.astype(object), adata.var.astype(object), check_index_type=False, check_column_type=False)
+    pd.testing.assert_frame_equal(
+        again.var.astype(object),
+        adata.var.astype(object),
+        check_index_type=False,
+        check_column_type=False,
+    )
 
 
 @pytest.mark.parametrize("annotate", [True, False])

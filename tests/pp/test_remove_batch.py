@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,3 +134,18 @@ def test_warns_when_biology_goes_with_the_batch():
     adata.obs["tissue"] = np.where(adata.obs["batch"] == "c", "liver", "lung")
     with pytest.warns(em.ExprmapWarning, match="'tissue'.*removed"):
         em.pp.remove_batch(adata, "batch")
+
+
+def test_values_on_disk_get_the_method_and_result_of_those_in_memory(tmp_path, monkeypatch):
+    rng, batch = np.random.default_rng(0), np.arange(60) % 2
+    x = 8 + batch[:, None] + rng.normal(size=(60, 40)) * (0.3 + batch[:, None])
+    whole = anndata.AnnData(x, obs={"batch": batch})
+    whole.write_h5ad(tmp_path / "x.h5ad")
+    em.pp.remove_batch(whole, "batch", method="auto")
+    monkeypatch.setattr("exprmap._utils.matrices.VALUES_PER_BLOCK", 280)
+    monkeypatch.setattr("exprmap._utils.matrices.LARGE", 1000)
+    backed = anndata.read_h5ad(tmp_path / "x.h5ad", backed="r")
+    em.pp.remove_batch(backed, "batch", method="auto", key_added="even")
+    assert backed.uns["remove_batch"]["params"]["method"] == "combat"
+    np.testing.assert_allclose(backed.layers["even"].compute(), whole.X, rtol=1e-6)
+    backed.file.close()

@@ -92,7 +92,11 @@ def test_the_command_finds_the_same_on_disk_and_saves_the_genes_in_use(tmp_path,
     assert result.X is None
     assert not [name for name in result.layers if name]
     pd.testing.assert_frame_equal(
-        em.get.markers(result), em.get.markers(expected), check_dtype=False, check_categorical=False, check_column_type=False
+        em.get.markers(result),
+        em.get.markers(expected),
+        check_dtype=False,
+        check_categorical=False,
+        check_column_type=False,
     )
     np.testing.assert_array_equal(
         select(result, basis="tsne").matrix(), select(expected, basis="tsne").matrix()

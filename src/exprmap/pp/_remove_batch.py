@@ -11,14 +11,12 @@ from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._design import Annotation, Sheet
 from exprmap._design.design import inseparable_levels
-from exprmap._provenance.fingerprints import values_in
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap._utils.matrices import stays_in_store
 from exprmap._utils.messages import counted, inform, listed, warn
-from exprmap.core.stats.batch import combat, model_columns, spreads_differ
+from exprmap.core.stats.batch import BatchMoments, model_columns
 from exprmap.core.stats.confounding import Overlap, is_separable
-from exprmap.core.stats.linear import Fit, Model, overlap_df
+from exprmap.core.stats.linear import Fit, Model, class_means, overlap_df
 from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.significance import ALPHA
 
@@ -123,31 +121,25 @@ def remove_batch(
             f"The values look like {kind.name}, and batch effects are removed on the log scale. "
             "Run pp.normalize first."
         )
-    is_open = suits_combat and not stays_in_store(values_in(adata, items.layer))
-    x: Any
-    if method == "combat":
-        x = _combat(items, first, kept_model)
-    elif method == "auto" and is_open and spreads_differ(items.matrix(), first, kept_model):
-        # The genes that ComBat leaves would otherwise keep the batch, and be the most variable.
-        shifted = _linear(items, batch_model, kept_model)[np.arange(adata.n_obs)]
-        x, method = _combat(items, first, kept_model, shifted), "combat"
+    # The kept columns come first, so what both explain stays.
+    model = Model(np.c_[kept_model, batch_model], np.zeros(len(items), int))
+    fit = Fit.of(model.sums(*part) for part in items.blocks(keep_sparse=True))
+    of_all = np.zeros((adata.n_obs, batch_model.shape[1]))
+    of_all[items.rows] = batch_model
+    adjust = partial(_shifted, of_all, fit.coefficients.T[kept_model.shape[1] :])
+    moments = None
+    if suits_combat and method != "linear":
+        moments = BatchMoments.of(items.blocks(), model, fit, first)
+    if moments and (method == "combat" or moments.spreads_differ()):
+        adjust = _combat(items, moments, first, model, fit, shift_rest=method == "auto")
+        method = "combat"
     else:
-        x, method = _linear(items, batch_model, kept_model), "linear"
+        method = "linear"
+    x = items.unmasked().blocks().derived(adjust, keep_sparse=False)
     if not kept:
         _warn_of_losses(sheet, batches)
     params: dict[str, Any] = {"batch": list(batches), "keep": list(kept) or None, "method": method}
     return store_values(items, x, target, "remove_batch", copy, saw=list(kept), **params)
-
-
-def _linear(items: Items, batch: np.ndarray, kept: np.ndarray) -> Any:
-    """Fit both model matrices to each gene, and subtract the batch's part as values are read."""
-    # The kept columns come first, so what both explain stays.
-    model = Model(np.c_[kept, batch], np.zeros(len(items), int))
-    fit = Fit.of(model.sums(*part) for part in items.blocks(keep_sparse=True))
-    of_all = np.zeros((items.adata.n_obs, batch.shape[1]))
-    of_all[items.rows] = batch
-    shift = partial(_shifted, of_all, fit.coefficients.T[kept.shape[1] :])
-    return items.unmasked().blocks().derived(shift, keep_sparse=False)
 
 
 def _shifted(
@@ -157,19 +149,49 @@ def _shifted(
 
 
 def _combat(
-    items: Items, batches: np.ndarray, kept: np.ndarray, shifted: np.ndarray | None = None
-) -> np.ndarray:
-    x = items.unmasked().matrix()
-    x[items.rows], adjusted = combat(x[items.rows], batches, kept)
-    if not adjusted.any():
+    items: Items,
+    moments: BatchMoments,
+    batches: np.ndarray,
+    model: Model,
+    fit: Fit,
+    *,
+    shift_rest: bool,
+) -> partial[np.ndarray]:
+    """Return the function that adjusts values. Genes that ComBat leaves may be shifted linearly."""
+    n_kept = model.matrix.shape[1] - batches.max()
+    for_kept, for_batch = np.split(fit.coefficients.T, [n_kept])
+    effects = class_means(model.matrix[:, n_kept:], batches) @ for_batch
+    # What stays is the mean over the samples, and not over the batches.
+    mean = np.average(effects, axis=0, weights=np.bincount(batches))
+    genes, shrunk, spreads = moments.combat(effects - mean)
+    if len(genes) < 2:
         raise UnsuitableDataError('Too few genes vary within every batch. Use method="linear".')
     if np.bincount(batches).min() == 1:
         inform("A batch has a single sample, so ComBat adjusts only the means.")
-    if shifted is not None:
-        return np.where(adjusted, x, shifted)
-    if not adjusted.all():
-        inform(f"Left {counted(np.sum(~adjusted), 'gene')} as they were: constant in a batch.")
-    return x
+    if not shift_rest and (n_left := len(mean) - len(genes)):
+        inform(f"Left {counted(n_left, 'gene')} as they were: constant in a batch.")
+    # The last row leaves the samples that take no part as they are.
+    shifts = np.r_[effects * shift_rest, np.zeros((1, len(mean)))]
+    scales = np.ones_like(shifts)
+    shifts[:-1, genes], scales[:-1, genes] = shrunk, spreads
+    codes, kept = np.full(items.adata.n_obs, -1), np.ones((items.adata.n_obs, n_kept + 1))
+    codes[items.rows], kept[items.rows, 1:] = batches, model.matrix[:, :n_kept]
+    return partial(_scaled, codes, kept, np.r_[fit.intercepts.T + mean, for_kept], shifts, scales)
+
+
+def _scaled(
+    batches: np.ndarray,
+    kept: np.ndarray,
+    for_kept: np.ndarray,
+    shifts: np.ndarray,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    genes: np.ndarray,
+    x: np.ndarray,
+) -> np.ndarray:
+    shift, scale = (part[:, genes][batches[rows]] for part in (shifts, scales))
+    left = x - kept[rows] @ for_kept[:, genes]
+    return x + ((left - shift) / scale - left)
 
 
 def _batch_values(items: Items, column: Annotation) -> np.ndarray:

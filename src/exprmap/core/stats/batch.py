@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc
 
-from exprmap.core.groups import members
-from exprmap.core.stats.linear import Model, regressors
+from exprmap.core.stats.linear import Fit, Model, SampleBlocks, membership, regressors
 from exprmap.core.stats.significance import ALPHA
 
 _MIN_VARIANCE = 1e-9
@@ -26,58 +26,66 @@ def model_columns(values: np.ndarray) -> np.ndarray:
     return indicators[:, :-1] - indicators[:, -1:]
 
 
-def spreads_differ(x: np.ndarray, batches: np.ndarray, kept: np.ndarray) -> bool:
-    """Tell whether most genes vary more in some batches than in others, by Bartlett's test."""
-    batch = model_columns(batches)
-    for_kept, for_batch = _fit(x, kept, batch)
-    left = pd.DataFrame(x - np.c_[np.ones(len(x)), kept] @ for_kept - batch @ for_batch)
-    variances, df = left.groupby(batches).var(), left.groupby(batches).count() - 1
-    usable = (variances > _MIN_VARIANCE).all()
-    variances, df = variances.loc[:, usable], df.loc[:, usable]
-    excess = df.sum() * np.log((df * variances).sum() / df.sum()) - (df * np.log(variances)).sum()
-    correction = 1 + ((1 / df).sum() - 1 / df.sum()) / (3 * len(df) - 3)
-    return bool((chdtrc(len(df) - 1, excess / correction) <= ALPHA).mean() > 0.5)
+@dataclass(frozen=True)
+class BatchMoments:
+    """What the linear model leaves of each gene in each batch. Arrays are batches x genes."""
+
+    n: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+    varies: np.ndarray
+
+    @classmethod
+    def of(cls, parts: SampleBlocks, model: Model, fit: Fit, batches: np.ndarray) -> BatchMoments:
+        """Add up the residuals of blocks of dense values."""
+        sums = np.zeros((5, batches.max() + 1, len(fit.means)))
+        for rows, values in parts:
+            left = values - Model(model.matrix[rows], model.strata[rows]).fitted(fit)
+            members, centred = membership(batches[rows], sums.shape[1]), values - fit.means
+            terms = ~np.isnan(values), left, left**2, centred, centred**2
+            sums += [members @ np.nan_to_num(term) for term in terms]
+        n, total, squares, plain, plain_squares = sums
+        divisor = np.maximum(n, 1)
+        varies = plain_squares - plain**2 / divisor > _MIN_VARIANCE
+        return cls(n, total / divisor, squares - total**2 / divisor, varies)
+
+    def spreads_differ(self) -> bool:
+        """Tell whether most genes vary more in some batches than in others, by Bartlett's test."""
+        usable = (self.squares > _MIN_VARIANCE).all(axis=0)
+        squares, df = self.squares[:, usable], self.n[:, usable] - 1
+        total = df.sum(axis=0)
+        excess = total * np.log(squares.sum(axis=0) / total) - (df * np.log(squares / df)).sum(
+            axis=0
+        )
+        correction = 1 + ((1 / df).sum(axis=0) - 1 / total) / (3 * len(df) - 3)
+        return bool(2 * np.sum(chdtrc(len(df) - 1, excess / correction) <= ALPHA) > usable.sum())
+
+    def combat(self, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Shrink the batches' ``effects`` and spreads, as in Johnson et al. 2007.
+
+        Return the genes that vary within every batch, and each batch's shift and scale for them.
+        With a batch of one sample, only means are adjusted.
+        """
+        alone = self.n.max(axis=1, keepdims=True) == 1
+        genes = np.flatnonzero(np.where(alone, self.n > 0, self.varies).all(axis=0))
+        n, means, squares = (part[:, genes] for part in (self.n, self.means, self.squares))
+        shifts, variances = np.ones((2, *n.shape))
+        spread = np.sqrt(np.sum(squares + n * means**2, axis=0) / n.sum(axis=0))
+        spread = np.where(spread > 0, spread, 1)
+        means, squares = (means + effects[:, genes]) / spread, squares / spread**2
+        for k in range(len(n) if len(genes) > 1 else 0):
+            shifts[k], variances[k] = _shrunk_effects(n[k], means[k], squares[k], alone.any())
+        return genes, shifts * spread, np.sqrt(variances)
 
 
-def combat(x: np.ndarray, batches: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Even out each gene's mean and spread over the batches, shrunk as in Johnson et al. 2007.
-
-    Works in place, and also marks the genes that could be adjusted: those that vary within every
-    batch. With a batch of one sample, only means are adjusted.
-    """
-    groups = list(members(batches).values())
-    means_only = min(map(len, groups)) == 1
-    usable = np.ones(x.shape[1], bool)
-    for rows in groups:
-        highest, lowest = np.fmax.reduce(x[rows]), np.fmin.reduce(x[rows])
-        usable &= highest > lowest if len(rows) > 1 else ~np.isnan(highest)
-    if usable.sum() < 2:
-        return x, np.zeros_like(usable)
-
-    batch = model_columns(batches)
-    # Centred, so that what stays is the mean over the samples and not over the batches.
-    batch -= batch.mean(axis=0)
-    z = x[:, usable]
-    for_kept, for_batch = _fit(z, kept, batch)
-    kept = np.c_[np.ones(len(x)), kept]
-    z -= kept @ for_kept
-    spread = np.sqrt(np.nanmean(np.square(z - batch @ for_batch), axis=0))
-    z /= np.where(spread > 0, spread, 1)
-    for rows in groups:
-        shift, variance = _shrunk_effects(z[rows], means_only)
-        z[rows] = (z[rows] - shift) / np.sqrt(variance)
-    x[:, usable] = z * spread + kept @ for_kept
-    return x, usable
-
-
-def _shrunk_effects(z: np.ndarray, means_only: bool) -> tuple[np.ndarray, np.ndarray]:
+def _shrunk_effects(
+    n: np.ndarray, means: np.ndarray, squares: np.ndarray, means_only: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Return one batch's posterior means and variances, under priors fitted across the genes."""
-    n, means = np.sum(~np.isnan(z), axis=0), np.nanmean(z, axis=0)
     centre, width = means.mean(), means.var(ddof=1)
     if means_only:
         return (width * means + centre) / (width + 1), np.ones_like(means)
-    variance = np.nanvar(z, axis=0, ddof=1)
-    squares = variance * (n - 1)
+    variance = squares / (n - 1)
     # An inverse gamma prior, by the method of moments.
     shape = 2 + variance.mean() ** 2 / max(variance.var(ddof=1), _MIN_VARIANCE)
     scale = variance.mean() * (shape - 1)
@@ -88,13 +96,3 @@ def _shrunk_effects(z: np.ndarray, means_only: bool) -> tuple[np.ndarray, np.nda
         if np.allclose(variance, earlier, rtol=_CONVERGED, atol=0):
             break
     return shift, variance
-
-
-def _fit(x: np.ndarray, kept: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the coefficients of the mean and the kept columns, and those of the batch.
-
-    The kept columns come first, so what both explain stays.
-    """
-    fit = Model(np.c_[kept, batch], np.zeros(len(x), int)).fit(x)
-    for_kept, for_batch = np.split(fit.coefficients.T, [kept.shape[1]])
-    return np.r_[fit.intercepts.T, for_kept], for_batch
