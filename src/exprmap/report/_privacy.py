@@ -74,7 +74,10 @@ def private_columns(sheet: pd.DataFrame) -> list[str]:
     return [
         name
         for name in sheet
-        if name in private or any(_gives_away(sheet[name], sheet[each]) for each in people)
+        if name in private
+        or (
+            _is_telling(sheet[name]) and any(_gives_away(sheet[name], sheet[one]) for one in people)
+        )
     ]
 
 
@@ -93,20 +96,18 @@ def _levels(column: pd.Series) -> list[str]:
     return [str(level) for level in column.dropna().unique()]
 
 
+def _is_telling(column: pd.Series) -> bool:
+    """Tell whether the values could mean something outside the study."""
+    if column.dtype.kind in "fiu":
+        is_long = (column.dropna() >= _MIN_LONG_NUMBER).all()
+        return bool(is_long) and not _MEASURE_HEADING.search(_heading(column))
+    return not _is_coded(column) and not _are_terms(_levels(column))
+
+
 def _gives_away(column: pd.Series, people: pd.Series) -> bool:
-    """Tell whether most people have a value of their own, which means something elsewhere."""
+    """Tell whether most people have a value of their own."""
     known = column.notna() & people.notna()
     column, people = column[known], people[known].astype(str)
-    if column.empty:
-        return False
-    if column.dtype.kind in "fiu":
-        is_telling = column.min() >= _MIN_LONG_NUMBER and not _MEASURE_HEADING.search(
-            _heading(column)
-        )
-    else:
-        is_telling = not _is_coded(column) and not _are_terms(_levels(column))
-    if not is_telling:
-        return False
     pairs = pd.DataFrame({"value": column.astype(str), "person": people}).drop_duplicates()
     # Relatives share a name or an address, and sheets have typing errors.
     return bool(pairs.nunique().min() >= max(_MIN_PEOPLE, 0.75 * len(pairs)))

@@ -141,8 +141,9 @@ def _marks(run: Run) -> dict[str, str]:
     """Name the measure, if any, in which each cluster stands out, such as "high in 'purity'"."""
     if "gaps" not in run[_KEY]:
         return {}
-    columns = [name for name in run.annotations("obs") if column_kind(run.obs[name]) == "quantity"]
-    measured = run.obs[columns].select_dtypes("number").rename(columns="'{}'".format)
+    obs = run.obs
+    columns = [name for name in run.annotations("obs") if column_kind(obs[name]) == "quantity"]
+    measured = obs[columns].select_dtypes("number").rename(columns="'{}'".format)
     tables = [measured.join(measures(run).loc[:, lambda table: table.nunique() > 2])]
     # Some factor goes with any cluster, so it is named only for want of a measure.
     if "hidden_factors" in run:

@@ -87,8 +87,8 @@ def _findings(run: Run) -> Iterator[Finding]:
     if not run.options.label:
         columns = [
             name
-            for name in run.annotations("obs")
-            if column_kind(run.obs[name]) == "classes" and run.obs[name].nunique() > 1
+            for name, column in run.obs[run.annotations("obs")].items()
+            if column_kind(column) == "classes" and column.nunique() > 1
         ]
         advice = "Read a sheet with `samples`, and name its column with your groups as `label`."
         if columns:

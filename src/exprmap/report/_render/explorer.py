@@ -40,7 +40,7 @@ _MAX_GENE_ANNOTATIONS = 3
 def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
     """Collect all that the explorer draws. ``annotations`` are the user's columns of ``obs``."""
     run = content.run
-    adata = run.adata
+    adata, obs = run.adata, run.obs
     markers = _top_markers(content)
     genes, n_embedded, n_varying = _gene_rows(content, markers)
     gene_at = pd.Series(np.arange(len(genes)), adata.var_names[genes])
@@ -51,7 +51,7 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
         notes.setdefault(mark.sample, []).append(mark.note)
     is_marked = adata.obs_names.isin(list(notes))
     samples = _draw(is_marked, _MAX_SAMPLES)
-    in_use = adata.obs_names[samples].isin(run.obs.index)
+    in_use = adata.obs_names[samples].isin(obs.index)
     with_values = np.flatnonzero(in_use)[_draw(is_marked[samples][in_use], _MAX_WITH_VALUES)]
     rows: dict[Axis, np.ndarray] = {"obs": samples, "var": genes}
     names, first = adata.obs_names[samples], run.highlighted()
@@ -66,7 +66,7 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
             "columns": [
                 _column(run, each, rows["obs"], is_result=each in results)
                 for each in [*own, *results]
-                if each.axis == "obs" and run.obs[each.name].notna().any()
+                if each.axis == "obs" and obs[each.name].notna().any()
             ],
             "color": next(iter(first), run.state.clusters),
             "shape": next(iter(first[1:]), None) if run.is_experiment else None,
