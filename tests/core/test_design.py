@@ -128,3 +128,11 @@ def test_permutations_approach_the_full_enumeration():
 def test_a_label_that_never_varies_within_a_block_has_no_test():
     label = np.repeat([0, 1], 3)
     assert np.isnan(p_value(np.eye(6), label, combine(label)).p_value)
+
+
+def test_the_levels_of_the_blocks_have_no_say():
+    rng, k = np.random.default_rng(0), np.arange(24)
+    x = rng.normal(size=(24, 60)) + 0.3 * np.outer(k % 2, rng.normal(size=60))
+    shifts = 50 * rng.normal(size=(3, 60)) * (np.arange(60) < 30)
+    plain, shifted = (p_value(v, k % 2, k // 8, n_trials=999) for v in (x, x + shifts[k // 8]))
+    assert plain.p_value == shifted.p_value

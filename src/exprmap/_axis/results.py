@@ -199,6 +199,8 @@ def make_writable(adata: AnnData, copy: bool) -> AnnData:
         actual = adata.to_memory(copy=True)
     else:
         slots = {slot: dict(getattr(adata, slot)) for slot in _MAPPINGS}
+        # Later releases of anndata list X among the layers.
+        slots["layers"].pop(None, None)
         actual = AnnData(as_dask(adata.X), adata.obs, adata.var, **slots).copy()
         # As `read` does: results name this file, and `write` must not replace it.
         actual.uns.setdefault("source", {}).update(file=adata.filename.name, format="h5ad")
