@@ -40,6 +40,7 @@ def thrice(*levels):
         ("PLZ", [8001, 3012, 4051, 1204, 6900, 8400]),
         ("area", thrice("02139", "10027", "94110")),
         ("geb", thrice(9800, 15_000, 20_333)),
+        ("geb", thrice(9800.25, 15_000.5, 20_333.75)),
         ("geb", thrice("1950-03", "1961-11")),
         ("histo", thrice("19/1023", "20/0087")),
         ("area", thrice("LS1 4AB", "M13 9PL")),
@@ -162,3 +163,16 @@ def test_nothing_private_is_in_what_is_sent_on(tmp_path, capsys, no_figures):
     assert result.obs["patient"].tolist() == np.repeat(["#1", "#2", "#3", "#4"], 3).tolist()
     assert current(result).adata is result
     assert pd.read_table(out / "samples.tsv")["MRN"].tolist() == adata.obs["MRN"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("values", "hidden"),
+    [
+        (["LS1", "M13", "EH8", "B2"], ["other"]),
+        (["smith1", "jones2", "abel3", "birch4"], ["other"]),
+        (["T01", "T02", "T03", "T04"], []),
+    ],
+)
+def test_codes_with_prefixes_of_their_own_undo_the_coding_of_patients(values, hidden):
+    sheet = pd.DataFrame({"patient": thrice("P1", "P2", "P3", "P4"), "other": thrice(*values)})
+    assert private_columns(sheet) == hidden

@@ -76,7 +76,8 @@ def private_columns(sheet: pd.DataFrame) -> list[str]:
         for name in sheet
         if name in private
         or (
-            _is_telling(sheet[name]) and any(_gives_away(sheet[name], sheet[one]) for one in people)
+            _is_telling(sheet[name])
+            and any(_gives_away(sheet[name], sheet[one]) for one in people if one != name)
         )
     ]
 
@@ -101,7 +102,11 @@ def _is_telling(column: pd.Series) -> bool:
     if column.dtype.kind in "fiu":
         is_long = (column.dropna() >= _MIN_LONG_NUMBER).all()
         return bool(is_long) and not _MEASURE_HEADING.search(_heading(column))
-    return not _is_coded(column) and not _are_terms(_levels(column))
+    if _is_coded(column):
+        # A study numbers its people under one prefix or two. LS1 and M13, or smith1, say more.
+        prefixes = {re.sub(r"[-_ ]?\d.*", "", level).casefold() for level in _levels(column)}
+        return len(prefixes) >= _MIN_PEOPLE and any(len(prefix) > 1 for prefix in prefixes)
+    return not _are_terms(_levels(column))
 
 
 def _gives_away(column: pd.Series, people: pd.Series) -> bool:
@@ -132,10 +137,10 @@ def is_private(column: pd.Series) -> bool:
     if values.dtype.kind in "bm":
         return False
     if values.dtype.kind in "fiu":
-        # Record numbers, postcodes and dates without marks are long and whole, but not round.
+        # Record numbers, postcodes and dates without marks are long, but not round.
         is_long = values.min() >= _MIN_LONG_NUMBER
         is_round = not (values % 1000).any() and not _PERSON_HEADING.search(heading)
-        return bool(is_long and not (values % 1).any() and not is_round)
+        return bool(is_long and not is_round)
     levels = _levels(values)
     if any(map(_PRIVATE_VALUE.search, levels)) or all(map(_RECORD_NUMBER.fullmatch, levels)):
         return True
