@@ -314,7 +314,7 @@ calculateNormalize <- function(x, kind = "auto", size_factors = NULL,
 #' @param method `"linear"` shifts each gene as limma's `removeBatchEffect`
 #'   does. `"combat"` also evens out its spread, and borrows strength across
 #'   genes, as sva's `ComBat` does. `"auto"` takes ComBat if the spread of most
-#'   genes differs between the batches, and the values are in memory.
+#'   genes differs between the batches.
 #' @param assay.type The name or number of the assay with the values. By default
 #'   that of the grouping or map that is built on, or else `"logcounts"`,
 #'   `"exprs"` or the first.

@@ -49,7 +49,7 @@ A batch that cannot be told from them is refused.}
 \item{method}{\code{"linear"} shifts each gene as limma's \code{removeBatchEffect}
 does. \code{"combat"} also evens out its spread, and borrows strength across
 genes, as sva's \code{ComBat} does. \code{"auto"} takes ComBat if the spread of most
-genes differs between the batches, and the values are in memory.}
+genes differs between the batches.}
 
 \item{assay.type}{The name or number of the assay with the values. By default
 that of the grouping or map that is built on, or else \code{"logcounts"},

@@ -10,7 +10,7 @@ from exprmap._axis import Items, Mask, select, tool
 from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._design import Annotation, Sheet
-from exprmap._design.design import inseparable_levels
+from exprmap._design.design import column_names, inseparable_levels
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, listed, warn
@@ -57,8 +57,7 @@ def remove_batch(
     method
         ``"linear"`` shifts each gene as limma's ``removeBatchEffect`` does. ``"combat"`` also
         evens out its spread, and borrows strength across genes, as sva's ``ComBat`` does.
-        ``"auto"`` takes ComBat if the spread of most genes differs between the batches, and the
-        values are in memory.
+        ``"auto"`` takes ComBat if the spread of most genes differs between the batches.
     {layer}
     mask_obs
         The samples to correct. The others take no part, and stay as they are.
@@ -98,8 +97,7 @@ def remove_batch(
     target = target_layer(items, key_added, copy)
     sheet = Sheet(items)
     batch_columns, kept_columns = (
-        [sheet.recorded(name) for name in np.atleast_1d(names).tolist()]
-        for names in (batch, [] if keep is None else keep)
+        [sheet.recorded(name) for name in column_names(names)] for names in (batch, keep)
     )
     batches = {column.name: _batch_values(items, column) for column in batch_columns}
     kept = {column.name: column.values for column in kept_columns}
