@@ -6,7 +6,7 @@ from matplotlib.legend import Legend
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from exprmap.pl._chart import Gradient
-from exprmap.pl._common.annotated_heatmap import Side, annotated_heatmap
+from exprmap.pl._heatmaps import Side, annotated_heatmap
 from exprmap.pl._render.figure import draw
 
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from exprmap._axis import select, stored
+from exprmap._axis import as_labels, select, stored, stored_params
+from exprmap._provenance import columns_of
 from exprmap._provenance.record import RECORD
-from exprmap._utils.checks import one_of
-from exprmap.get._common.help import with_help
+from exprmap._utils.checks import one_of, whole_number
+from exprmap._utils.messages import inform
+from exprmap.core.stats.significance import ALPHA
+from exprmap.get._help import with_help
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 Entry = Mapping[str, Any]
 #: The name of a stored table, or a function that makes one from the data, the key and the entry.
 Part = str | Callable[["AnnData", str, Entry], pd.DataFrame]
+_MODEL_COLUMNS = ("verdict", "score", "separation", "p_value", "swapped_with")
 
 
 def stored_table(
@@ -428,3 +433,272 @@ def _by_cutoff(adata: AnnData, key: str, entry: Entry, *, best_only: bool = Fals
         tests = best.drop_duplicates(place).set_index(place).reindex(grid).reset_index()
         tests["significant"] = tests["significant"].eq(True)
     return tests.assign(label=pd.Categorical(tests["label"], list(entry["labels"])))
+
+
+@with_help
+def hidden_factors(
+    adata: AnnData, key: str | None = None, *, part: str = "factors"
+) -> pd.DataFrame:
+    """Return the results of :func:`exprmap.tl.hidden_factors`.
+
+    Parameters
+    ----------
+    part
+        ``"factors"``, or ``"items"`` for the samples' scores.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``"factors"`` has a row for each ``factor``: its ``share`` of the variance, the
+        ``share_by_chance`` that noise would reach, its leading ``genes``, and the ``cause`` that
+        their classes suggest, if any. ``label_overlap`` is the part of the label's effect that
+        looks like the factor, and ``label_p_value`` tests the label allowing for this factor and
+        those before it.
+
+        ``"items"`` has a row for each sample: ``name``, ``hidden_1``, ``hidden_2``, ...
+    """
+    return stored_table(adata, key, "hidden_factors", part, factors="table", items=_scores)
+
+
+def _scores(adata: AnnData, key: str, entry: Entry) -> pd.DataFrame:
+    scores = {f"hidden_{k + 1}": column for k, column in enumerate(select(adata).array(key).T)}
+    return pd.DataFrame({"name": adata.obs_names, **scores})
+
+
+@with_help
+def sample_qc(adata: AnnData, key: str | None = None, *, part: str = "samples") -> pd.DataFrame:
+    """Return the results of :func:`exprmap.tl.sample_qc`.
+
+    Parameters
+    ----------
+    part
+        ``"samples"``, or ``"flags"`` for a row for each flag: ``name``, ``check``, ``failed``,
+        ``value`` and ``reason``. ``"genes"`` lists, for up to 12 misfits, the genes that are
+        furthest from what the other samples predict: ``name``, ``gene``, ``symbol``, ``class``,
+        ``log2_fold``, and ``of_class`` (the median of the class). For a mixture it lists both
+        groups' markers, with their fold change in the other group as ``of_partner``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each sample, the worst first: ``name``, ``label``, ``flag``, ``failed``,
+        ``reason``, ``sex`` and ``y_low``. Then the measures: ``total`` (reads), ``detected``
+        (genes), ``top_share`` (of the 50 top genes, or the top 5% if fewer), ``missing`` (a
+        share), ``median`` and ``iqr`` (of the log values), ``correlation`` (with the median of all
+        samples), ``replicate_correlation``, ``distance`` (from what the other samples predict, in
+        log2 units), ``nearest_distance``, ``misfit`` (the variance of those errors, where 1 is
+        usual), ``isolation`` (the distance from the most similar samples, where 1 is usual),
+        ``score`` (``misfit`` as a robust z-score),
+        ``mitochondrial_share``, ``ribosomal_rna_share``, ``ribosomal_protein_share``,
+        ``haemoglobin_share``, ``non_coding_share``, ``length_bias`` (the log2 fold change from a
+        typical sample for each tenfold of gene length), ``mixture_share``, and the log levels
+        ``xist`` and ``y``. A measure that does not apply is missing.
+    """
+    one_of("part", part, ("samples", "flags", "genes"))
+    key, entry = stored(adata, key, "sample_qc", allow_subset=True)
+    if part == "genes" and part not in entry:
+        raise ValueError("This result is of an earlier release. Run tl.sample_qc again.")
+    if part != "samples":
+        rows = entry["table" if part == "flags" else part]
+        return rows[rows["name"].isin(adata.obs_names)].reset_index(drop=True)
+    items, label = select(adata), entry["params"].get("label")
+    table = pd.DataFrame({"name": items.names})
+    table["label"] = items.labels(label) if label else pd.Categorical([None] * len(table))
+    for column in columns_of(adata, key):
+        table[column.removeprefix(f"{key}_")] = items.column(column).array
+    table = table.dropna(subset="flag").astype({"flag": bool, "failed": bool, "reason": object})
+    return table.sort_values(["failed", "flag", "score"], ascending=False, ignore_index=True)
+
+
+@with_help
+def outliers(
+    adata: AnnData, key: str | None = None, *, part: Literal["flagged", "all", "labels"] = "flagged"
+) -> pd.DataFrame:
+    """Return the samples that :func:`exprmap.tl.outliers` flagged, most suspect first.
+
+    Parameters
+    ----------
+    part
+        ``"flagged"`` for those samples, ``"all"`` for every sample that has a rank, or ``"labels"``
+        for each ``label``'s ``size``, ``separation`` and ``status``. After the vote, the samples
+        that are flagged only for their cluster follow the others in both.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each sample: ``name``, its given ``label``, the ``suggested`` one, the
+        ``evidence`` in words, the flags ``outlier`` and ``off_cluster``, the ``verdict``, the
+        ``score``, the ``separation`` of its class from the likeliest other in standard deviations,
+        a ``p_value`` that allows for all samples having been tried, the sample that it was
+        ``swapped_with``, its ``cluster`` and the ``cluster_label``.
+        Flagged samples also have their neighbours' ``votes`` for the suggestion
+        and their ``own_votes``, and the distance to the nearest sample of either label
+        (``distance_own``, ``distance_suggested``).
+    """
+    if key is None and stored_params(adata, "outlier"):
+        key = "outlier"
+    key, entry = stored(adata, key, "outliers", allow_subset=True)
+    if one_of("part", part, ("flagged", "all", "labels")) == "labels":
+        return entry["labels"].reset_index(drop=True)
+    params = entry["params"]
+    # The rank ties a sample to its row, whatever it has since been renamed to.
+    ranks = select(adata, axis=params["axis"]).column(f"{key}_rank").dropna().sort_values()
+    table = entry["table"].iloc[ranks.to_numpy(int) - 1].reset_index(drop=True)
+    renamed = dict(zip(table["name"], ranks.index, strict=True))
+    table["name"] = pd.Series(ranks.index, dtype=object)
+    # Release 0.1.0 stored none of these, and 0.2.0 no p-value.
+    table = table.assign(**{name: None for name in _MODEL_COLUMNS if name not in table})
+    table["swapped_with"] = (
+        table["swapped_with"].astype(object).map(lambda old: renamed.get(old, old))
+    )
+    if part == "flagged" and params.get("method") == "model":
+        table = table[table["outlier"].fillna(False).astype(bool)]
+    evidence = [_evidence(row, params) for row in table.itertuples()]
+    table.insert(3, "evidence", pd.Series(evidence, table.index, dtype=object))
+    return table
+
+
+def _evidence(row: Any, params: Mapping[str, Any]) -> str:
+    clauses = []
+    if pd.notna(row.swapped_with):
+        clauses.append(f"it and '{row.swapped_with}' each fit the other's label")
+    elif row.verdict == "another class":
+        clauses.append(f"a model of the other samples takes it for '{row.suggested}'")
+    elif row.verdict == "between classes":
+        clauses.append(f"it lies between '{row.label}' and '{row.suggested}'")
+    elif row.verdict == "unlike any class":
+        clauses.append("it is far from its own class, and fits no other")
+    if pd.notna(row.votes):
+        neighbours = f"{params['n_neighbors']} nearest neighbours"
+        clauses.append(f"{row.votes} of its {neighbours} are '{row.suggested}'")
+    if pd.notna(row.off_cluster) and row.off_cluster:
+        clauses.append(f"its cluster, {row.cluster}, is enriched for '{row.cluster_label}'")
+    return "; ".join(clauses)
+
+
+@with_help
+def enrichment(
+    adata: AnnData, key: str | None = None, *, significant: bool = False, n_top: int | None = None
+) -> pd.DataFrame:
+    """Return the tests of :func:`exprmap.tl.enrichment`, strongest first.
+
+    Parameters
+    ----------
+    significant
+        Return only the significant pairs.
+    n_top
+        Keep only this many labels or gene sets: each group's strongest, then its second, and so on.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The stored table, with ``share`` (of the label's items that are in the group) and
+        ``misplaced`` (the group has such items, but is enriched for other labels only). The
+        categories of ``label`` are ordered so that a heat map has a diagonal.
+    """
+    entry = stored(adata, key, "enrichment")[1]
+    table = entry["table"].assign(share=lambda rows: rows["overlap"] / rows["label_size"])
+    named = table.groupby("group", observed=True)["significant"].transform("any")
+    strays = (table["overlap"] > 0) & (table["share"] <= 0.5) & ~table["significant"]
+    table["misplaced"] = named & strays & bool(entry["params"].get("label"))
+    table = table.sort_values(["p_value", "share"], ascending=[True, False], kind="stable")
+    if n_top is not None:
+        turn = table.groupby("group", observed=True).cumcount() + len(table) * ~table["significant"]
+        in_turn = table["label"].iloc[np.argsort(turn.to_numpy(), kind="stable")]
+        table = table[table["label"].isin(in_turn.unique()[: whole_number("n_top", n_top)])]
+    homes = table.drop_duplicates("label").sort_values("group", kind="stable")
+    table = table.assign(label=table["label"].cat.set_categories(homes["label"].tolist()))
+    return (table[table["significant"]] if significant else table).reset_index(drop=True)
+
+
+@with_help
+def markers(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    groups: str | Sequence[str] | None = None,
+    n_top: int | None = None,
+) -> pd.DataFrame:
+    """Return the genes of :func:`exprmap.tl.markers`, each group's best first.
+
+    Parameters
+    ----------
+    groups
+        The groups to list; all by default.
+    n_top
+        The number of genes for each group; by default all that were stored.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each group and gene: ``group``, ``gene``, ``symbol`` (the gene's name where it
+        has none), ``log2_fold_change`` and ``auc`` against all other samples, and ``score``, the
+        moderated t. ``p_value`` and ``p_adjusted`` (Benjamini-Hochberg, within the group) are
+        missing where they would be circular. ``is_marker`` marks up to 200 of the group's clearly
+        raised genes.
+    """
+    entry = stored(adata, key, "markers")[1]
+    table, n_stored, n_genes = entry["table"], entry["params"]["n_top"], entry["n_genes"]
+    if groups is not None:
+        wanted = [str(name) for name in as_labels(np.atleast_1d(groups))]
+        known = table["group"].cat.categories
+        table = table[table["group"].isin([one_of("groups", name, known) for name in wanted])]
+    n_top = n_genes if n_top is None else whole_number("n_top", n_top)
+    if n_stored < min(n_top, n_genes):
+        inform(
+            f"The table holds each group's best {n_stored:,} of {n_genes:,} genes. "
+            "For more, run tl.markers with a larger `n_top`."
+        )
+    table = table.groupby("group", observed=True).head(n_top).reset_index(drop=True)
+    table = table.astype({"gene": object, "symbol": object})
+    return table.assign(group=table["group"].cat.remove_unused_categories())
+
+
+@with_help
+def contrasts(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    contrast: str | None = None,
+    n_top: int | None = None,
+    part: str = "genes",
+) -> pd.DataFrame:
+    """Return the tests of :func:`exprmap.tl.contrasts`, each contrast's lowest p-value first.
+
+    Parameters
+    ----------
+    contrast
+        The name of one contrast; all by default.
+    n_top
+        Keep only each contrast's leading genes: of those at a false discovery rate of 5%, the ones
+        whose change is largest at the near end of its confidence interval.
+    part
+        ``"genes"``, ``"summary"`` or ``"detection"``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For ``"genes"``, a row for each contrast and tested gene: ``contrast``, ``gene``,
+        ``symbol``, ``mean`` (log2 counts per million, for counts), ``log2_fold_change``, the
+        moderated ``t``, ``p_value`` and ``p_adjusted`` (Benjamini-Hochberg, within the contrast).
+        ``"summary"`` says what each contrast compares, and counts its genes: ``n_tested``, and
+        ``n_up`` and ``n_down`` at a false discovery rate of 5%. ``"detection"`` is empty unless low
+        values go missing. It counts the replicates in which a gene was ``detected`` and
+        ``detected_reference``, with Fisher's test, and marks the genes that are ``all_or_none``.
+    """
+    entry = stored(adata, key, "contrasts")[1]
+    part = one_of("part", part, ("genes", "summary", "detection"))
+    table = entry["table" if part == "genes" else part]
+    if contrast is not None:
+        one_of("contrast", contrast, entry["summary"]["contrast"].tolist())
+        table = table[table["contrast"] == contrast]
+    if n_top is not None and part == "genes":
+        table = table[table["p_adjusted"] <= ALPHA]
+        # These intervals just touch 0 for the last gene that passes.
+        t = table["t"].abs()
+        critical = t.groupby(table["contrast"], observed=True).transform("min")
+        least = table["log2_fold_change"].abs() * (1 - critical / t)
+        table = table.iloc[np.lexsort((-least, table["contrast"].cat.codes))]
+        table = table.groupby("contrast", observed=True).head(whole_number("n_top", n_top))
+    texts = dict.fromkeys(table.select_dtypes("category"), object)
+    return table.astype(texts).reset_index(drop=True)

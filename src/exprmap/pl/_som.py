@@ -1,46 +1,59 @@
-"""Numbers and labels over the grid of a self-organizing map, and its training curve."""
+"""The grid of a self-organizing map, and the profiles of its nodes or of other gene clusters."""
 
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from exprmap import get
-from exprmap._axis import stored
+from exprmap._axis import Mask, select, stored
 from exprmap._lookup.stored_som import StoredSom
 from exprmap._utils.checks import number, whole_number
-from exprmap._utils.messages import distance_name
+from exprmap._utils.messages import counted, distance_name
+from exprmap.core.neighbors.distances import parse_metric
+from exprmap.core.preprocess.scaling import observed_mean
+from exprmap.get.internal import enriched_sets, palette
 from exprmap.pl._chart import (
     BLUE,
     HIDDEN,
     INK,
+    MISSING,
+    MUTED,
+    PLAIN,
     SMALL,
     Areas,
     Gradient,
     Grid,
+    Groups,
     Layer,
     Lines,
     Panel,
+    Points,
     Rule,
     Scale,
     Text,
     short,
 )
 from exprmap.pl._common.parts import (
+    band,
+    boxes,
     color_scale,
     curve,
+    group_colors,
     ink_on,
+    plot,
+    segments,
+    text_width,
     value_range,
 )
-from exprmap.pl._common.plot import plot
-from exprmap.pl._common.words import (
-    color_title,
-)
+from exprmap.pl._common.words import color_title, column_title
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -54,6 +67,13 @@ _CORNERS = {
     "hexagon": np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) / np.sqrt(3),
 }
 _MAX_PORTRAITS = 400
+_MAX_PANELS = 30
+_MAX_NAMED = 40
+_PANEL_INCHES = 1.85
+# In units of one cell: a panel's width and height, and the room for its caption.
+_WIDTH, _HEIGHT, _CAPTION = 0.92, 0.74, 0.03
+# More genes than this, in no order, draw a solid block.
+_MAX_UNSORTED_GENES = 200
 
 
 @plot
@@ -306,3 +326,384 @@ def _wedges(slices: pd.DataFrame) -> np.ndarray:
     arcs = np.stack([-np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)], axis=2)
     centers = slices[["x", "y"]].to_numpy()[:, None]
     return np.hstack([centers, centers + radii[:, None, None] * arcs])
+
+
+@plot
+def profiles(
+    adata: AnnData,
+    genes: str | Sequence[str] | None = None,
+    *,
+    time: str | None = None,
+    groupby: str | None = None,
+    layer: str | None = None,
+    mask_obs: Mask = None,
+) -> Grid:
+    """Draw the profiles of gene clusters or of single genes, over time or over groups.
+
+    Replicates are averaged, and their standard deviation is shown. If there are more than 30
+    clusters, the largest are drawn. A cluster is named by its gene set, once
+    :func:`exprmap.tl.enrichment` has found one.
+
+    Parameters
+    ----------
+    genes
+        A column of ``var`` with clusters, or ids or symbols. By default the stored gene clusters.
+    time
+        The sample annotation with the time: numbers, dates, or text such as ``"Day8"`` and
+        ``"30 min"``. Other text gives evenly spaced stages.
+    groupby
+        The sample annotation whose groups are averaged. With ``time`` each has its own line; it
+        is then by default the strain or condition, and ``"none"`` pools all samples.
+
+    See Also
+    --------
+    exprmap.get.profiles : The numbers behind this plot.
+    exprmap.get.gene_clusters : Describe each gene cluster.
+    exprmap.tl.kmeans : Cluster into a given number of groups.
+    exprmap.tl.consensus : Find clusters, and how many there are.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.kmeans(adata, 4, axis="var")
+    >>> fig = em.pl.profiles(adata, groupby="tissue")
+    """
+    table = get.profiles(adata, genes, time=time, groupby=groupby, layer=layer, mask_obs=mask_obs)
+    about, scale = dict(table.attrs), _line_scale(adata, table)
+    sizes = table.groupby("profile", observed=True)["size"].first()
+    shown = table[table["profile"].isin(sizes.nlargest(_MAX_PANELS).index)]
+    parts = list(shown.groupby("profile", observed=True))
+    scale = replace(scale, legend=time is not None and len(scale.colors) > 1)
+    n_named = len(scale.colors) if time is None and len(scale.colors) <= _MAX_NAMED else 0
+    width = max(_PANEL_INCHES, 0.11 * n_named)
+    n_columns = min(len(parts), max(2, int(7.5 / width)))
+    n_rows = -(-len(parts) // n_columns)
+    n_columns = -(-len(parts) // n_rows)
+    if time is not None:
+        places, names, upright = _time_ticks(table, 8)
+        x = Scale("", None, places, names, size=7, angle=90 if upright else 0)
+    else:
+        names = [short(name, 20) for name in scale.colors][:n_named]
+        upright = n_named * max(map(len, names), default=0) > 13 * width
+        limits = (-0.7, len(scale.colors) - 0.3)
+        x = Scale("", limits, np.arange(n_named), names, size=7, angle=90 if upright else 0)
+    kind, panels = _kind(adata, about["genes"]), []
+    for name, rows in parts:
+        layers = _by_group(rows, scale) if time is None else _time_course(rows, scale)
+        panel = Panel(
+            layers, x, Scale(n_ticks=5), short(name, 28), title_size=9, title_style="italic"
+        )
+        if about["genes"]:
+            gene_set = rows["gene_set"].iloc[0].replace("_", " ")
+            gene_set = textwrap.fill(gene_set, int(15 * width), max_lines=2, placeholder="…")
+            title = f"{kind}{short(name, 18)} ({counted(sizes[name], 'gene')})\n{gene_set}".strip()
+            zero = Rule(y=0, color=MISSING, linewidth=0.6)
+            panel = Panel([zero, *layers], x, panel.y, title, title_size=SMALL)
+        panels.append(panel)
+    below = text_width(names, 6.6) if n_named else 0
+    height = (1.7 if shown["gene_set"].astype(bool).any() else 1.45) + (0.5 + below) / n_rows
+    across = about["time_title"] or column_title(adata, about["groupby"]) or "Sample"
+    cut = f" (the {len(parts)} largest of {len(sizes)} clusters)" if len(parts) < len(sizes) else ""
+    return Grid(
+        panels,
+        n_columns,
+        (width + (1.6 if scale.has_legend else 0.6) / n_columns, height),
+        x_title=short(across, 48) + cut,
+        y_title=about["value_title"] + (" ± SD" if table["sd"].notna().any() else ""),
+        share_x=True,
+        wraps=True,
+        share_y=bool(about["genes"]),
+        legend_at="right",
+    )
+
+
+def _kind(adata: AnnData, column: str) -> str:
+    """Return the words before a cluster's number, which must not suggest a cluster of samples."""
+    title = column_title(adata, column)
+    if title == column:
+        return ""
+    return "Gene cluster " if "cluster" in title.lower().split() else f"{title} "
+
+
+def _line_scale(adata: AnnData, table: pd.DataFrame) -> Groups:
+    """Return the colour of each group in a table of averaged profiles."""
+    groups, groupby = table["group"].unique(), table.attrs["groupby"]
+    known = group_colors(adata, groupby, "obs") if groupby else {}
+    return Groups(
+        {group: known.get(group, PLAIN) for group in groups}, column_title(adata, groupby)
+    )
+
+
+def _time_ticks(table: pd.DataFrame, n_fitting: int) -> tuple[np.ndarray, list[str], bool]:
+    """Mark all stages, or the sampled times that have room. Tell if names must stand upright."""
+    times = np.unique(table["time"])
+    if stages := table["stage"].cat.categories.tolist():
+        names = [short(stages[int(time)], 16) for time in times]
+        return times, names, len(names) * max(map(len, names)) > 3 * n_fitting
+    ticks, room = [times[0]], np.ptp(times) / n_fitting
+    for time in times[1:]:
+        if time - ticks[-1] >= room:
+            ticks.append(time)
+    return np.array(ticks), [f"{tick:.6g}" for tick in ticks], False
+
+
+def _time_course(rows: pd.DataFrame, scale: Groups) -> list[Layer]:
+    layers: list[Layer] = []
+    for group, line in rows.dropna(subset="mean").groupby("group", observed=True):
+        time, mean, sd = line["time"], line["mean"], line["sd"].fillna(0)
+        layers.append(
+            Areas([band(time, mean - sd, mean + sd)], color=[group], scale=scale, alpha=0.2)
+        )
+        layers.append(Lines([np.column_stack([time, mean])], color=[group], scale=scale))
+        if len(line) <= 30:
+            layers.append(Points(time, mean, 12, color=line["group"], scale=scale))
+    return layers
+
+
+def _by_group(rows: pd.DataFrame, scale: Groups) -> list[Layer]:
+    places, mean, sd = np.arange(len(rows)), rows["mean"], rows["sd"].fillna(0)
+    size = float(np.clip(400 / len(rows), 1, 20))
+    return [
+        Lines(segments(places, mean - sd, places, mean + sd)[sd > 0], color=MUTED, linewidth=0.7),
+        Points(places, mean, size, color=rows["group"], scale=scale),
+    ]
+
+
+@plot
+def som_profiles(
+    adata: AnnData,
+    key: str | None = None,
+    *,
+    groupby: str | None = None,
+    time: str | None = None,
+    spread: bool = True,
+    ax: Axes | None = None,
+) -> Panel:
+    """Draw each node's mean profile in its place on the grid, with its spread and its size.
+
+    All panels share one scale. Profiles take the colour of their metacluster, if they have one.
+    On a map of samples, more than 200 genes are sorted by their mean level.
+
+    Parameters
+    ----------
+    groupby
+        An annotation of the features (the samples, on a map of genes). They are then sorted by
+        it, and each group has its own line and colour. With ``time`` it is by default the strain
+        or condition, and ``"none"`` pools all samples.
+    time
+        On a map of genes, the sample annotation with the time, which becomes the x axis.
+        Replicates are averaged.
+    spread
+        Shade one standard deviation on either side of the mean: that of the node's members or,
+        with ``time``, that of the replicates.
+
+    See Also
+    --------
+    exprmap.tl.som : Train a self-organizing map.
+    exprmap.get.som_profiles : The numbers behind this plot.
+    exprmap.tl.som_metaclusters : Merge a map's nodes into larger clusters.
+
+    References
+    ----------
+    Tamayo P, et al. (1999). Interpreting patterns of gene expression with self-organizing maps.
+    *PNAS* 96, 2907-2912.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.som(adata, grid=[2, 3])
+    >>> ax = em.pl.som_profiles(adata, groupby="tissue")
+    """
+    som = StoredSom.find(adata, key)
+    cells, grid = get.som_cells(adata, key), som.grid
+    inches = min(1.9, 11 / grid.cols, 15 / grid.rows)
+    lines = (
+        _over_features(som, groupby, inches)
+        if time is None
+        else _over_time(som, time, groupby, inches)
+    )
+    means, sds = lines.means, np.nan_to_num(lines.sds) * spread
+    if np.isnan(means).all():
+        raise ValueError(f"Too few {som.items.feature_noun}s are left to draw a profile.")
+    low, high = np.nanmin(means - sds), np.nanmax(means + sds)
+    margin = 0.04 * (high - low) or 1.0
+
+    def height(values: np.ndarray) -> np.ndarray:
+        return _HEIGHT * (values - low + margin) / (high - low + 2 * margin)
+
+    left, bottom = cells["x"].to_numpy(), (grid.rows - cells["row"]).to_numpy()
+    across, ticks_across = (_WIDTH * (0.04 + 0.92 * x) for x in (lines.places, lines.ticks))
+    scale, node_groups = (lines.scale, None) if lines.scale else _metacluster_scale(som, cells)
+    layers = _node_frames(cells, left, bottom, inches)
+    for run, group in lines.runs:
+        x = left[:, None] + across[run]
+        bands = [bottom[:, None] + height(means + k * sds)[:, run] for k in (-1, 0, 1)]
+        groups = np.full(len(cells), group, object) if node_groups is None else node_groups
+        layers += _run(x, bands, groups, scale, means.size, dots=time is not None and inches > 0.8)
+    locator = MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=3 if inches > 0.8 else 2)
+    levels = np.array(
+        [at for at in locator.tick_values(low, high) if low - margin <= at <= high + margin]
+    )
+    spread_of = " ± SD" if time is None else " ± SD of replicates"
+    return Panel(
+        layers,
+        Scale(
+            lines.title,
+            (-0.02, left.max() + 1),
+            (left[bottom == 0][:, None] + ticks_across).ravel(),
+            lines.names * grid.cols,
+            size=6,
+            angle=90 if lines.upright else 0,
+            line=False,
+        ),
+        Scale(
+            f"{_unit(som)}, mean{spread_of if sds.any() else ''}",
+            (-0.02, grid.rows),
+            (np.arange(grid.rows)[:, None] + height(levels)).ravel(),
+            [f"{level:g}" for level in levels] * grid.rows,
+            size=6.5,
+            line=False,
+        ),
+        size=(grid.cols * inches + 1.6, grid.rows * inches * 0.7 + 1.2),
+    )
+
+
+@dataclass(frozen=True)
+class _NodeLines:
+    """Nodes x points, and how a panel sets them out from 0 to 1."""
+
+    means: np.ndarray
+    sds: np.ndarray
+    places: np.ndarray
+    #: Each line's points, and its group.
+    runs: list[tuple[np.ndarray, str]]
+    #: The colours of the groups, if there are any.
+    scale: Groups | None
+    ticks: np.ndarray
+    names: list[str]
+    upright: bool
+    title: str
+
+
+def _over_features(som: StoredSom, groupby: str | None, inches: float) -> _NodeLines:
+    table, noun = get.som_profiles(som.items.adata, som.key), som.items.feature_noun
+    means, sds = (table[name].to_numpy().reshape(len(som.grid), -1) for name in ("mean", "sd"))
+    names = table.get("symbol", table["feature"]).to_numpy()[: means.shape[1]]
+    by_level = noun == "gene" and len(names) > _MAX_UNSORTED_GENES
+    order = np.argsort(observed_mean(means, axis=0)) if by_level else np.arange(len(names))
+    order, runs, scale = _feature_runs(som, groupby, order)
+    names, places = names[order], np.linspace(0, 1, len(names))
+    n_named = len(names) if len(names) <= 11 * inches else 0
+    ends = "" if groupby else f", {short(names[0], 20)} to {short(names[-1], 20)}"
+    ends = ", by mean level" if by_level else ends
+    labels = [short(name, 16) for name in names[:n_named]]
+    title = f"{len(names):,} {noun}s{'' if n_named else ends}"
+    return _NodeLines(
+        means[:, order], sds[:, order], places, runs, scale, places[:n_named], labels, True, title
+    )
+
+
+def _over_time(som: StoredSom, time: str, groupby: str | None, inches: float) -> _NodeLines:
+    table = get.som_profiles(som.items.adata, som.key, time=time, groupby=groupby)
+    means, sds = (table[name].to_numpy().reshape(len(som.grid), -1) for name in ("mean", "sd"))
+    points, scale = table[: means.shape[1]], _line_scale(som.items.adata, table)
+    times = points["time"].to_numpy()
+    ticks, names, upright = _time_ticks(table, max(2, int(5 * inches)))
+    places, ticks = ((each - times.min()) / np.ptp(times) for each in (times, ticks))
+    runs = [(np.flatnonzero(points["group"] == group), group) for group in scale.colors]
+    colors, title = scale if table.attrs["groupby"] else None, short(table.attrs["time_title"], 48)
+    return _NodeLines(means, sds, places, runs, colors, ticks, names, upright, title)
+
+
+def _feature_runs(
+    som: StoredSom, groupby: str | None, order: np.ndarray
+) -> tuple[np.ndarray, list[tuple[np.ndarray, str]], Groups | None]:
+    """Return the features' order by group, each group's places in it, and the groups' colours."""
+    places = np.arange(len(order))
+    if groupby is None:
+        return order, [(places, "")], None
+    if som.items.use_rep:
+        raise ValueError(f"The dimensions of '{som.items.use_rep}' have no `groupby` annotation.")
+    adata = som.items.adata
+    features = select(adata, axis="obs" if som.items.axis == "var" else "var", groupby=groupby)
+    labels = features.unmasked().keep(som.items.features).labels(features.source)
+    known = group_colors(adata, groupby, features.axis)
+    legend = {label: known[label] for label in labels.categories}
+    legend |= {"(none)": MISSING} if labels.isna().any() else {}
+    codes = np.where(labels.isna(), len(labels.categories), labels.codes.astype(np.int64))
+    runs = np.split(places, np.cumsum(np.bincount(codes))[:-1])
+    order = order[np.argsort(codes[order], kind="stable")]
+    return order, list(zip(runs, legend, strict=True)), Groups(legend, column_title(adata, groupby))
+
+
+def _metacluster_scale(som: StoredSom, cells: pd.DataFrame) -> tuple[Groups, np.ndarray]:
+    """Return the metaclusters' colours, named with their gene sets, and each node's metacluster."""
+    sets, groups = (
+        enriched_sets(som.items.adata, f"{som.key}_metacluster"),
+        cells["metacluster"].cat,
+    )
+    names = [
+        f"{name}: {sets[name].replace('_', ' ')}" if name in sets else name
+        for name in groups.categories
+    ] or ["all"]
+    colors = dict(zip(names, palette(len(names)), strict=True))
+    scale = Groups(colors, "Metacluster", legend=len(groups.categories) > 0)
+    return scale, np.array(names, object)[np.maximum(groups.codes, 0)]
+
+
+def _run(
+    x: np.ndarray,
+    bands: list[np.ndarray],
+    groups: np.ndarray,
+    scale: Groups,
+    n_points: int,
+    *,
+    dots: bool,
+) -> list[Layer]:
+    """Draw one stretch of features in every node. A line passes over its missing values."""
+    lower, mean, upper = (np.stack([x, y], axis=2) for y in bands)
+    known = ~np.isnan(bands[1])
+    drawn = np.flatnonzero(known.any(axis=1))
+    layers: list[Layer] = []
+    if x.shape[1] > 1:
+        areas = [np.vstack([lower[k, known[k]], upper[k, known[k]][::-1]]) for k in drawn]
+        width = float(np.clip(120 / np.sqrt(n_points * 8), 0.4, 1.3))
+        layers.append(Areas(areas, color=groups[drawn], scale=scale, alpha=0.22))
+        layers.append(
+            Lines(
+                [mean[k, known[k]] for k in drawn],
+                color=groups[drawn],
+                scale=scale,
+                linewidth=width,
+            )
+        )
+    if dots or x.shape[1] == 1:
+        layers.append(
+            Points(x[known], bands[1][known], 5, color=groups[known.nonzero()[0]], scale=scale)
+        )
+    return layers
+
+
+def _node_frames(
+    cells: pd.DataFrame, left: np.ndarray, bottom: np.ndarray, inches: float
+) -> list[Layer]:
+    """Give each node a grey box and, where there is room, its name and size above that."""
+    layers: list[Layer] = [
+        Areas(boxes(left, bottom, left + _WIDTH, bottom + _HEIGHT), color="#f5f5f5")
+    ]
+    if inches >= 0.5:
+        size = float(np.clip(8 * inches, 4.5, 8))
+        y = bottom + _HEIGHT + _CAPTION + size / 120 / inches
+        counts = [f"n = {n:,}" if inches > 0.7 else f"n={n}" for n in cells["size"]]
+        layers.append(Text(left, y, cells["node"], size, align="left", bold=True))
+        layers.append(Text(left + _WIDTH, y, counts, size, color=MUTED, align="right"))
+    return layers
+
+
+def _unit(som: StoredSom) -> str:
+    metric = parse_metric(som.params["metric"])
+    if metric.is_correlation:
+        return "z-score" if metric.base == "pearson" else "z-score of ranks"
+    return {"zscore": "z-score", "minmax": "Scaled value"}.get(som.params["scale"], "Value")

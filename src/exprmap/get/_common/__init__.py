@@ -1,1 +1,0 @@
-"""What several getters, and the plots of them, share."""
