@@ -7,7 +7,7 @@ import pytest
 
 import exprmap as em
 from exprmap._utils.messages import progress_to
-from exprmap.datasets import _download, _geo
+from exprmap.datasets import _geo
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 DATA_SET = gzip.compress((INPUTS / "two_subset_types.soft").read_bytes())
@@ -53,7 +53,7 @@ def server(monkeypatch, tmp_path):
         monkeypatch.setattr(_geo, "_FILES", f"{address}/geo")
         monkeypatch.setattr(_geo, "_VIEWER", f"{address}/acc.cgi")
         monkeypatch.setattr(_geo, "_DOWNLOADS", f"{address}/download/")
-        monkeypatch.setattr(_download, "_SECONDS_BEFORE_RETRY", (0, 0))
+        monkeypatch.setattr(_geo, "_SECONDS_BEFORE_RETRY", (0, 0))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("EXPRMAP_CACHE", str(tmp_path / "cache"))
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))

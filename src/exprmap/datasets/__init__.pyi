@@ -1,3 +1,2 @@
 from ._bundled import gene_sets as gene_sets, leukemia as leukemia, tissues as tissues
-from ._geo import geo as geo
-from ._load import load as load
+from ._geo import geo as geo, load as load

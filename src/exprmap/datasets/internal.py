@@ -1,5 +1,5 @@
 """What the package's other layers use of this one. It is not public."""
 
-from exprmap.datasets._load import is_accession
+from exprmap.datasets._geo import is_accession
 
 __all__ = ["is_accession"]
