@@ -1,5 +1,8 @@
 """What is made to be sent on names no person and no folder."""
 
+import json
+import re
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -7,7 +10,7 @@ import pytest
 
 import exprmap as em
 from exprmap.report._analysis import current
-from exprmap.report._privacy import is_private, private_columns
+from exprmap.report._privacy import private_columns
 from exprmap.report._shareable import _scrubber
 from tests.cli.test_run import exprmap
 from tests.report.conftest import three_tissues
@@ -17,6 +20,10 @@ PEOPLE = ["Ann Abel", "Bo Birch", "Cy Crane", "Di Dunne"]
 
 def thrice(*levels):
     return list(levels) * 3
+
+
+def is_private(column):
+    return private_columns(column.to_frame()) == [column.name]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +44,18 @@ def thrice(*levels):
         ("who", thrice("abel_a", "birch_b", "control")),
         ("who", thrice("Abel J (P1)", "Birch J (P2)", "Crane J (P3)")),
         ("group", thrice("Abel", "Birch", "Crane", "Dunne")),
+        ("group", thrice("abel", "birch", "crane", "dunne")),
+        ("group", thrice("abel", "birch")),
+        ("genotype", thrice("abel", "birch", "crane", "dunne")),
+        ("group", thrice("White", "Brown", "Long", "Small")),
+        ("who", thrice("white", "brown")),
+        ("group", thrice("abel_tumour", "abel_normal", "birch_tumour", "birch_normal")),
+        ("group", ["control"] * 200 + thrice("abel", "birch", "crane")),
+        ("area", thrice("LS1", "M13", "EH8", "B2")),
+        ("area", thrice("M13", "B2")),
+        ("region", thrice("LS1", "M13", "EH8") * 20),
+        ("group", thrice("smith1", "jones2", "abel3")),
+        ("patient", thrice("smith1", "smith2", "jones1", "jones2")),
         ("PLZ", [8001, 3012, 4051, 1204, 6900, 8400]),
         ("area", thrice("02139", "10027", "94110")),
         ("geb", thrice(9800, 15_000, 20_333)),
@@ -79,13 +98,9 @@ def test_private_columns(heading, values):
         ("lib.size", [1293359, 1121757, 1036224, 1049253]),
         ("birth_weight", [3100, 2950, 3400, 4010]),
         ("dose", thrice("0.1-0.5", "1.5-2.5")),
-        ("site", thrice("Lung Tumour", "Lung Normal", "Colon Tumour")),
         ("dose", thrice(10_000, 100_000)),
-        ("where", thrice("Liver", "Lung", "Heart", "Brain")),
-        ("what", thrice("Breast Cancer", "Healthy Donor")),
         ("genotype", thrice("wt", "snf2", "ago", "dicer")),
         ("dex", thrice("trt", "untrt")),
-        ("lungs", thrice("asthma", "healthy")),
         ("t.os", [5205, 2224, 4253, 741, 1688]),
         ("treated", thrice(True, False)),
         ("group", ["a", "a", "b", "b"]),
@@ -93,6 +108,27 @@ def test_private_columns(heading, values):
 )
 def test_plain_columns(heading, values):
     assert not is_private(pd.Series(values, name=heading))
+
+
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [
+        ("site", thrice("Lung Tumour", "Lung Normal", "Colon Tumour")),
+        ("where", thrice("Liver", "Lung", "Heart", "Brain")),
+        ("what", thrice("Breast Cancer", "Healthy Donor")),
+        ("lungs", thrice("asthma", "healthy")),
+    ],
+)
+def test_words_under_a_vague_heading_are_shown_only_for_a_reason(heading, values):
+    sheet = pd.DataFrame({heading: values})
+    assert private_columns(sheet) == [heading]
+    assert private_columns(
+        sheet.assign(replicate=np.sort(np.resize(["r1", "r2", "r3"], len(sheet))))
+    )
+    assert not private_columns(sheet, named=[heading])
+    assert not private_columns(sheet.assign(donor=np.sort(np.resize([1, 2, 3], len(sheet)))))
+    assert not private_columns(pd.concat([sheet] * 5))
+    assert not private_columns(sheet.assign(tissue=values))
 
 
 @pytest.mark.parametrize("patient", ["patient", "paciente"])
@@ -114,13 +150,15 @@ def test_what_stands_for_a_patient_is_private_under_any_heading(patient):
 
 def test_real_sheets_keep_their_covariates(reference_data):
     hidden = set()
+    expected = json.loads((reference_data / "studies/expected.json").read_text())
     for file in [
         *reference_data.glob("studies/*_samples.tsv"),
         *reference_data.glob("clinical/*_samples.tsv"),
     ]:
         sheet = pd.read_table(file, index_col=0)
-        hidden |= {name for name in private_columns(sheet) if not sheet[name].is_unique}
-    assert hidden == {"date"}
+        labels = np.ravel(expected.get(file.name.removesuffix("_samples.tsv"), {}).get("label"))
+        hidden |= {name for name in private_columns(sheet, labels) if not sheet[name].is_unique}
+    assert hidden == {"date", "ethnicity", "LibrarySelection", "Model", "MOVexpr", "seqBatch"}
 
 
 def test_values_and_folders_are_replaced_alone_and_in_quotes():
@@ -176,3 +214,16 @@ def test_nothing_private_is_in_what_is_sent_on(tmp_path, capsys, no_figures):
 def test_codes_with_prefixes_of_their_own_undo_the_coding_of_patients(values, hidden):
     sheet = pd.DataFrame({"patient": thrice("P1", "P2", "P3", "P4"), "other": thrice(*values)})
     assert private_columns(sheet) == hidden
+
+
+def test_surnames_take_part_in_the_analysis_under_codes(tmp_path, no_figures):
+    adata = three_tissues()[1:13].copy()
+    adata.obs["group"] = np.repeat(["whitlock", "birchall", "Wu", "dunne"], 3)
+    out = em.report.save(em.report.analyze(adata, "tissue", block="group"), tmp_path).parent
+    result = anndata.read_h5ad(out / "result.h5ad")
+    assert result.obs["group"].tolist() == np.repeat(["#1", "#2", "#3", "#4"], 3).tolist()
+    assert "group" in result.uns["design"]["formula"]
+    for file in (out / "report.html", out / "findings.json", *out.glob("tables/*")):
+        assert not re.search(r"whitlock|birchall|dunne|['\"\t]Wu['\"\t]", file.read_text()), (
+            file.name
+        )

@@ -1,16 +1,21 @@
-"""Tells which sample annotations could identify a person, and so stay out of what is sent on."""
+"""Tells which sample annotations could identify a person, and so stay out of what is sent on.
+
+No list can tell a surname from a class, so text is private unless there is a reason to show it.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 
 from exprmap._axis import column_kind
 from exprmap._lookup.gene_tables import biology_words
 
+_SUBJECT = r"patient|subject|donor|participant|individual|person|pat|pt|chart"
 _PERSON = (
-    r"(patient|subject|donor|participant|individual|person|pat|pt|chart"
+    rf"({_SUBJECT}"
     r"|consultant|physician|doctor|clinician|surgeon|pathologist|nurse|operator|technician|analyst"
     r"|investigator|scientist|researcher|experimenter|user|\w+ed by)s?"
 )
@@ -26,16 +31,16 @@ _MEASURE_HEADING = re.compile(
     r"\b((lib(rary)? ?)?size|reads|depth|counts?|total|detected|genes|features?|cells|weight|dose"
     r"|days|survival)\b"
 )
-# People are seldom listed under these.
+# These say what the values are, which 'group', 'class' and 'label' do not.
 _CLASS_HEADING = re.compile(
-    r"(type|class|group|stage|grade|histology|diagnosis|disease|status|state|condition|treat(ment)?"
-    r"|tissue|region|organ|strain|line|diet|drug|arm|sex|gender|cluster|population|batch|label"
-    r"|infection|species|organism|characteristics.*)$"
+    r"(type|stage|grade|histology|diagnosis|disease|status|state|condition|treat(ment)?|tissue"
+    r"|region|organ|strain|line|diet|drug|arm|sex|gender|population|batch|infection|species"
+    r"|organism|(characteristics|source name).*)$"
 )
-# The words of experiments that the names of gene sets lack.
+# The words of experiments, which may be shown under any heading.
 _STUDY_WORDS = re.compile(
     r"(un|non)?(treated|trt|infected|stimulated)|ctrl|wt|ko|mock|vehicle|dmso|placebo|wild|normal"
-    r"|healthy|case|tumour|naive|baseline|before|old|yes|no|none|true|false|other|unknown"
+    r"|control|healthy|case|tumou?r|naive|baseline|before|old|yes|no|none|true|false|other|unknown"
 )
 _PERSON_HEADING = re.compile(rf"^{_PERSON} ?(id|no|number|code|barcode)?$")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -53,133 +58,141 @@ _PRIVATE_VALUE = re.compile(
     re.IGNORECASE,
 )
 _RECORD_NUMBER = re.compile(r"\D{0,4}\d{6,}\D?")
-# Such as P07 or 'donor 3', which mean nothing outside the study.
-_STUDY_CODE = re.compile(r"[^\W\d]{0,8}[-_ ]?\d{1,3}[a-z]?|[A-Z]", re.IGNORECASE)
+# Such as P07 or 'donor 3'. The first group is the prefix.
+_CODE = re.compile(r"([^\W\d]{0,8}?)[-_ ]?\d{1,3}[a-z]?|[A-Z]", re.IGNORECASE)
 _WORD = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
 _MAX_PLAIN_LEVELS = 12
 # Years, postcodes and serial dates start here. Ages, doses and grades stay below.
 _MIN_LONG_NUMBER = 1000
-_MIN_PEOPLE, _MAX_SAMPLES_OF_ONE = 3, 12
+_SEVERAL, _MAX_SAMPLES_OF_ONE = 3, 12
 
 
-def private_columns(sheet: pd.DataFrame) -> list[str]:
-    """List the columns that could identify a person, alone or by standing for a patient."""
-    private = {name for name in sheet if is_private(sheet[name])}
+def private_columns(sheet: pd.DataFrame, named: Collection[str | None] = ()) -> list[str]:
+    """List the columns that could identify a person. Those that the user has ``named`` do not."""
+    columns = [sheet[name].dropna() for name in sheet if sheet[name].notna().any()]
+    marked = {column.name for column in columns if _has_private_form(column)}
+    # Codes such as P07 may be patients under any heading that does not name a class.
     people = [
-        name
-        for name in sheet
-        if (name in private or _may_code_people(sheet[name]))
-        and sheet[name].dropna().astype(str).duplicated().any()
+        column
+        for column in columns
+        if column.name in marked
+        or _PERSON_HEADING.search(_heading(column))
+        or (_is_study_code(column) and not _CLASS_HEADING.search(_heading(column)))
     ]
-    return [
-        name
-        for name in sheet
-        if name in private
-        or (
-            _is_telling(sheet[name])
-            and any(_gives_away(sheet[name], sheet[one]) for one in people if one != name)
-        )
-    ]
+    hidden, doubtful = set(), []
+    for column in (column for column in columns if column.name not in named):
+        if column.name in marked or _is_personal(column, people):
+            hidden.add(column.name)
+        elif _is_free_text(column) and not _is_shared(column, people):
+            doubtful.append(column)
+    # Words that are on the page anyway give nothing away, as in a column that joins two others.
+    shown = sheet.drop(columns=[*hidden, *(column.name for column in doubtful)])
+    cells = shown.select_dtypes(exclude="number").to_numpy().ravel()
+    known = _words({*sheet.index, *sheet.columns, *cells})
+    for column in doubtful:
+        if not all(map(_STUDY_WORDS.fullmatch, _words(column.unique()) - known)):
+            hidden.add(column.name)
+    return [name for name in sheet if name in hidden]
 
 
-def _may_code_people(column: pd.Series) -> bool:
-    """Codes such as P07 may be patients under any heading that does not name a class."""
-    heading = _heading(column)
-    is_code = _is_coded(column) and not _CLASS_HEADING.search(heading)
-    return is_code or bool(_PERSON_HEADING.search(heading))
+def _has_private_form(column: pd.Series) -> bool:
+    """Tell whether the heading or the values are plainly those of identifiers, dates or names."""
+    heading, kind = _heading(column), column.dtype.kind
+    if kind == "M" or _PRIVATE_HEADING.search(heading):
+        return True
+    if kind in "fiu" and _MEASURE_HEADING.search(heading):
+        return False
+    if column_kind(column) == "identifier":
+        return True
+    if kind != "O":
+        # Record numbers, postcodes and dates without marks are long, but not round.
+        return _holds_long_numbers(column) and bool((column % 1000).any())
+    levels = _levels(column)
+    if any(map(_PRIVATE_VALUE.search, levels)) or all(map(_RECORD_NUMBER.fullmatch, levels)):
+        return True
+    if _is_study_code(column):
+        return False
+    if column.is_unique:
+        return True
+    # Many values with a few samples each are those of people, and so are LS1 and M13, or smith1.
+    are_many = len(levels) > max(min(_MAX_PLAIN_LEVELS, 0.7 * len(column)), len(column) / 4, 2)
+    prefixes = _prefixes(column)
+    are_places = len(prefixes) >= _SEVERAL and max(map(len, prefixes)) > 1
+    names = [words for words in map(_WORD.findall, levels) if len(words) > 1]
+    n_names = sum(words[0][0].isupper() and words[-1][0].isupper() for words in names)
+    are_names = 2 * n_names >= len(levels) and not _are_terms(column)
+    return (are_many or are_places or are_names) and not _holds_known_classes(column)
 
 
-def _is_coded(column: pd.Series) -> bool:
-    return column.dtype.kind == "O" and all(map(_STUDY_CODE.fullmatch, _levels(column)))
+def _is_personal(column: pd.Series, people: list[pd.Series]) -> bool:
+    """Tell whether a column names people, or gives most of them a telling value of their own."""
+    is_text = column.dtype.kind == "O" and not _is_study_code(column)
+    if _holds_known_classes(column) or not (is_text or _holds_long_numbers(column)):
+        return False
+    for person in people:
+        if person is not column and person.duplicated().any():
+            pairs = pd.DataFrame({"value": column, "person": person}).dropna().drop_duplicates()
+            # Relatives share a name or an address, and sheets have typing errors.
+            if pairs.nunique().min() >= max(_SEVERAL, 0.75 * len(pairs)):
+                return True
+    return bool(_PERSON_HEADING.search(_heading(column)))
+
+
+def _is_free_text(column: pd.Series) -> bool:
+    """Tell whether a column holds text that is no code, and that its heading does not explain."""
+    if column.dtype.kind != "O" or _is_study_code(column) or _holds_known_classes(column):
+        return False
+    words = _words(column.unique())
+    is_plausible = column.nunique() <= _SEVERAL or any(map(_STUDY_WORDS.fullmatch, words))
+    is_explained = is_plausible and _CLASS_HEADING.search(_heading(column))
+    # One letter before a number, as cell lines have, spells no name.
+    return len("".join(words)) > 1 and not is_explained
+
+
+def _is_shared(column: pd.Series, people: list[pd.Series]) -> bool:
+    """Tell whether most values belong to several subjects, or to more samples than one gives."""
+    levels = column.astype(str)
+    subjects = [each for each in people if re.match(_SUBJECT, _heading(each))]
+    if any(each.groupby(levels).nunique().median() >= _SEVERAL for each in subjects):
+        return True
+    return bool(levels.value_counts().median() > _MAX_SAMPLES_OF_ONE)
+
+
+def _is_study_code(column: pd.Series) -> bool:
+    """Tell whether the values are letters, or numbers after one prefix, as a study gives them."""
+    return column.dtype.kind == "O" and len(_prefixes(column)) == 1
+
+
+def _prefixes(column: pd.Series) -> set[str]:
+    """Return what stands before the numbers, if all the values are codes."""
+    codes = [code for code in map(_CODE.fullmatch, _levels(column)) if code]
+    is_coded = len(codes) == column.nunique()
+    return {(code[1] or "").casefold() for code in codes if is_coded}
+
+
+def _holds_long_numbers(column: pd.Series) -> bool:
+    is_long = column.dtype.kind in "fiu" and column.min() >= _MIN_LONG_NUMBER
+    return bool(is_long) and not _MEASURE_HEADING.search(_heading(column))
+
+
+def _holds_known_classes(column: pd.Series) -> bool:
+    """Both the heading and the words must be of biology, since White and Long are surnames too."""
+    return bool(_CLASS_HEADING.search(_heading(column))) and _are_terms(column)
+
+
+def _are_terms(column: pd.Series) -> bool:
+    words = _words(column.unique())
+    terms = [word for word in words if word in biology_words() or _STUDY_WORDS.fullmatch(word)]
+    return len(terms) >= max(1, len(words) / 2)
+
+
+def _words(texts: Iterable[object]) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", " ".join(map(str, texts)).lower()))
 
 
 def _levels(column: pd.Series) -> list[str]:
-    return [str(level) for level in column.dropna().unique()]
-
-
-def _is_telling(column: pd.Series) -> bool:
-    """Tell whether the values could mean something outside the study."""
-    if column.dtype.kind in "fiu":
-        is_long = (column.dropna() >= _MIN_LONG_NUMBER).all()
-        return bool(is_long) and not _MEASURE_HEADING.search(_heading(column))
-    if _is_coded(column):
-        # A study numbers its people under one prefix or two. LS1 and M13, or smith1, say more.
-        prefixes = {re.sub(r"[-_ ]?\d.*", "", level).casefold() for level in _levels(column)}
-        return len(prefixes) >= _MIN_PEOPLE and any(len(prefix) > 1 for prefix in prefixes)
-    return not _are_terms(_levels(column))
-
-
-def _gives_away(column: pd.Series, people: pd.Series) -> bool:
-    """Tell whether most people have a value of their own."""
-    known = column.notna() & people.notna()
-    column, people = column[known], people[known].astype(str)
-    pairs = pd.DataFrame({"value": column.astype(str), "person": people}).drop_duplicates()
-    # Relatives share a name or an address, and sheets have typing errors.
-    return bool(pairs.nunique().min() >= max(_MIN_PEOPLE, 0.75 * len(pairs)))
+    return [str(level) for level in column.unique()]
 
 
 def _heading(column: pd.Series) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(column.name)).lower().strip()
-
-
-def is_private(column: pd.Series) -> bool:
-    """Tell whether a column holds identifiers, full dates or other details of a person."""
-    values = column.dropna()
-    if values.empty:
-        return False
-    heading = _heading(column)
-    if values.dtype.kind == "M" or _PRIVATE_HEADING.search(heading):
-        return True
-    if values.dtype.kind in "fiu" and _MEASURE_HEADING.search(heading):
-        return False
-    if column_kind(column) == "identifier":
-        return True
-    if values.dtype.kind in "bm":
-        return False
-    if values.dtype.kind in "fiu":
-        # Record numbers, postcodes and dates without marks are long, but not round.
-        is_long = values.min() >= _MIN_LONG_NUMBER
-        is_round = not (values % 1000).any() and not _PERSON_HEADING.search(heading)
-        return bool(is_long and not is_round)
-    levels = _levels(values)
-    if any(map(_PRIVATE_VALUE.search, levels)) or all(map(_RECORD_NUMBER.fullmatch, levels)):
-        return True
-    if _is_coded(values):
-        return False
-    if values.is_unique or _PERSON_HEADING.search(heading):
-        return True
-    if _are_terms(levels):
-        return False
-    # Under any heading, many values with a few samples each are those of people.
-    n = len(values)
-    are_many = len(levels) > max(min(_MAX_PLAIN_LEVELS, 0.7 * n), n / 4, 2)
-    return are_many or _may_be_names(levels, n, heading)
-
-
-def _is_term(word: str) -> bool:
-    return word.lower() in biology_words() or bool(_STUDY_WORDS.fullmatch(word.lower()))
-
-
-def _are_terms(levels: list[str]) -> bool:
-    """Tell whether most levels, and half of all their words, are words of biology."""
-    known = [[*map(_is_term, _WORD.findall(level))] for level in levels]
-    n_known, n_words = sum(map(sum, known)), sum(map(len, known))
-    return 2 * sum(map(any, known)) > len(levels) and 2 * n_known >= n_words
-
-
-def _may_be_names(levels: list[str], n_samples: int, heading: str) -> bool:
-    """Tell whether words that are no known terms could be names, in any language or case."""
-    names = [own for own in map(_WORD.findall, levels) if own]
-    words = [word for name in names for word in name]
-    # Classes share words, as 'Luminal A' and 'Luminal B' do.
-    if 2 * len(names) <= len(levels) or len(set(words)) <= 0.75 * len(words):
-        return False
-    capitalised = [name for name in names if name[0][0].isupper() and name[-1][0].isupper()]
-    if 2 * sum(len(name) > 1 for name in capitalised) >= len(levels):
-        return True
-    if _CLASS_HEADING.search(heading):
-        return len(capitalised) > _MIN_PEOPLE and n_samples <= 4 * len(capitalised)
-    # A pair is nearly always two classes, such as pos and neg, or asthma and healthy.
-    is_odd_pair = len(names) == 2 and min(map(len, levels)) > 3 and not any(map(_is_term, words))
-    is_few_each = n_samples <= _MAX_SAMPLES_OF_ONE * len(levels)
-    return is_few_each and (len(names) >= _MIN_PEOPLE or is_odd_pair)

@@ -24,8 +24,8 @@ from exprmap.report._run import Run
 
 _ABSOLUTE_PATH = re.compile(r"(/|~/|[A-Za-z]:[\\/]|\\\\)[^\n]*[\\/][^\n]+|~/[^\n]+")
 _QUOTED = re.compile(r"""(?<!\w)'([^\n]+?)'(?!\w)|"((?:[^"\\\n]|\\.)+)["]""")
-# Shorter values, such as initials, could be anything where they stand alone.
-_MIN_TO_RECOGNISE = 3
+# A single letter or a short number could be anything where it stands alone.
+_AMBIGUOUS = re.compile(r".|\d\d")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Shareable:
         lists = {"Left out of the page and result.h5ad": self.dropped}
         lists["Analysed, but shown there as #1, #2, ..."] = self.coded
         return [
-            f"{what}, as they look like identifiers or dates: {listed(names, 30)}. "
+            f"{what}, as they could be names, identifiers or dates: {listed(names, 30)}. "
             "To show one, name it with `show`."
             for what, names in lists.items()
             if names
@@ -60,7 +60,7 @@ def shareable(run: Run) -> Shareable:
     obs = adata.obs.copy()
     asked = {*options.show, *options.label, *options.survival, options.time, options.size_factors}
     annotations = run.annotations("obs")
-    private = [name for name in private_columns(obs[annotations]) if name not in asked]
+    private = private_columns(obs[annotations], asked)
     needed = {options.block, options.batch, options.unit}
     needed |= set(run["design"]["terms"]["column"]) if "design" in run else set()
     coded = [name for name in private if name in needed or _has_replicates(obs[name])]
@@ -77,7 +77,7 @@ def shareable(run: Run) -> Shareable:
         order = labels.categories if obs[name].dtype.kind != "O" else labels.dropna().unique()
         codes = {level: f"#{k + 1}" for k, level in enumerate(order)}
         obs[name] = labels.reorder_categories(list(codes)).rename_categories(codes)
-        swaps |= {k: v for k, v in codes.items() if len(k) >= _MIN_TO_RECOGNISE and k not in public}
+        swaps |= {k: v for k, v in codes.items() if not (_AMBIGUOUS.fullmatch(k) or k in public)}
     swaps |= _without_folders(obs.index)
     scrub = _scrubber(swaps)
     obs = obs.drop(columns=dropped).rename(index=swaps)
