@@ -85,6 +85,20 @@ def test_a_run_depends_on_its_seed_and_number_alone(layout, request):
     assert not np.array_equal(fit(x, 5, 6, n_restarts=5, seed=4).restarts, together[0].restarts)
 
 
+def test_of_many_long_runs_only_the_leaders_are_finished(one_run_per_task, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(120, 12))
+    found = fit(x, n_restarts=16, n_jobs=1)
+    assert_same(found, fit(x, n_restarts=16, n_jobs=3))
+    monkeypatch.setattr(_search, "_MIN_RUNS_FOR_TRIALS", 17)
+    whole = fit(x, n_restarts=16)
+    finished = found.restarts == whole.restarts
+    assert finished.sum() == 4
+    assert (found.restarts[~finished] > whole.restarts[~finished]).all()
+    assert found.kl == found.restarts.min() < np.quantile(whole.restarts, 0.25)
+    p = naive.joint_probabilities(x, 10)
+    assert found.kl == pytest.approx(naive.kl_divergence(p, found.coords), abs=5e-4)
+
+
 def test_tasks_give_the_same_maps_after_a_journey_to_a_worker(layout, monkeypatch):
     def elsewhere(function, shared, tasks, **options):
         function, shared, tasks = pickle.loads(pickle.dumps((function, shared, tasks)))

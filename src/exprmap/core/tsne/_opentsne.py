@@ -24,7 +24,11 @@ def require_opentsne() -> None:
 
 
 def optimise_on_grid(
-    affinities: sp.csr_matrix, start: Start, n_iter: int, advance: Callable[[int], object]
+    affinities: sp.csr_matrix,
+    start: Start,
+    n_iter: int,
+    advance: Callable[[int], object],
+    late_share: float = 1,
 ) -> tuple[NDArray[np.float64], float]:
     """Return the n x 2 map that grows from ``start``, and openTSNE's estimate of its KL."""
     from openTSNE import TSNEEmbedding
@@ -44,7 +48,7 @@ def optimise_on_grid(
         negative_gradient_method=gradient,
         n_jobs=1,
     )
-    for exaggeration, length in phases(n_iter):
+    for exaggeration, length in phases(n_iter, late_share):
         embedding.optimize(
             length,
             exaggeration=exaggeration,

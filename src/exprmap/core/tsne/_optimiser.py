@@ -49,6 +49,7 @@ def optimise(
     start: Start,
     n_iter: int,
     advance: Callable[[int], object],
+    late_share: float = 1,
     *,
     use_tree: bool = False,
     n_jobs: int | None = 1,
@@ -66,7 +67,7 @@ def optimise(
     sparse = _SparseForces(affinities, coords, forces, use_tree) if pairs is None else None
     steps_per_call = 1 if sparse else _PAIRS_PER_CALL // coords.shape[1] ** 2
     with team(n_jobs if sparse else 1, n_items // _MIN_ITEMS_PER_THREAD) as together:
-        for exaggeration, length in phases(n_iter):
+        for exaggeration, length in phases(n_iter, late_share):
             if exaggeration == 1:
                 noise = start.noise[affinities.order].T
                 coords[:, :n_items] += _SHAKE * np.abs(coords[:, :n_items]).max() * noise

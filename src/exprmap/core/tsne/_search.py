@@ -27,14 +27,18 @@ from exprmap.core.tsne._affinities import (
 )
 from exprmap.core.tsne._opentsne import optimise_on_grid, require_opentsne
 from exprmap.core.tsne._optimiser import optimise
-from exprmap.core.tsne._settings import ENGINES, Map, Setting, Start, make_start
+from exprmap.core.tsne._settings import ENGINES, Map, Setting, make_start
 
-Optimiser = Callable[[Start, int, Callable[[int], object]], tuple[NDArray[np.float64], float]]
+Optimiser = Callable[..., tuple[NDArray[np.float64], float]]
 
 # Pairs times iterations: some milliseconds of work, which outweigh the cost of a task.
 _WORK_PER_TASK = 10**8
 _RUNS_PER_AFFINITIES = 8
 _MAX_TABULATED_ITEMS = 8000
+# This far into the late phase, the runs are nearly in their final order.
+_TRIAL_SHARE = 0.2
+# With fewer runs, trials would save less than a fifth.
+_MIN_RUNS_FOR_TRIALS = 12
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class _Search:
     # For settings that differ only in perplexity.
     distances: Distances | None = None
     optimiser: Optimiser | None = None
+    late_share: float = 1
 
 
 def fit_maps(
@@ -66,7 +71,8 @@ def fit_maps(
 
     ``x`` is finite, and dense or sparse, and the caller has checked the settings against its size.
     The first run starts from the principal components and the others at random. A run depends on
-    its number and on ``seed``, and not on ``n_restarts`` or ``n_jobs``.
+    its number and on ``seed``, and not on ``n_restarts`` or ``n_jobs``. Of many long runs of one
+    setting, only the most promising are finished.
     """
     n_items = x.shape[0]
     if one_of("engine", engine, ENGINES) == "opentsne":
@@ -80,17 +86,16 @@ def fit_maps(
     _require_memory(x, settings, engine, min(worker_count(n_jobs), len(tasks)))
 
     search = _prepare(x, settings, n_iter, seed, engine, n_jobs)
-    results: Iterable[Map]
+    run = partial(run_tasks, _best_run, n_jobs=n_jobs, description="t-SNE maps", distribute=True)
+    maps: list[Map] = []
     if len(settings) == n_restarts == 1:
         # A lone run stays on this thread, to count its iterations and share them among cores.
-        results = [_best_run(search, tasks[0])]
+        maps.append(_best_run(search, tasks[0]))
+    elif runs_per_task == 1 and n_restarts >= _MIN_RUNS_FOR_TRIALS:
+        maps.append(_best_after_trials(run, search, tasks))
     else:
-        results = run_tasks(
-            _best_run, search, tasks, n_jobs=n_jobs, description="t-SNE maps", distribute=True
-        )
-    maps: list[Map] = []
-    for (_, part), found in zip(tasks, results, strict=True):
-        maps.append(_better(maps.pop(), found) if part.start else found)
+        for (_, part), found in zip(tasks, run(search, tasks), strict=True):
+            maps.append(_better(maps.pop(), found) if part.start else found)
     for setting, best in zip(settings, maps, strict=True):
         if math.isinf(best.kl):
             raise ValueError(f"No t-SNE run with `perplexity` {setting.perplexity:g} was finite.")
@@ -178,12 +183,24 @@ def _best_run(search: _Search, task: tuple[Setting, slice]) -> Map:
     def run(restart: int) -> Map:
         start = make_start(search.scores, search.seed, restart)
         with progress(search.n_iter, None if in_task() else "t-SNE map") as advance:
-            coords, kl = optimiser(start, search.n_iter, advance)
+            coords, kl = optimiser(start, search.n_iter, advance, search.late_share)
         # Rounding can take the KL of a perfect map just below 0.
         kl = max(kl, 0.0) if math.isfinite(kl) and np.isfinite(coords).all() else math.inf
         return Map(coords, kl, np.array([kl]), _engine_used(search.engine, len(coords), setting))
 
     return reduce(_better, map(run, range(restarts.start, restarts.stop)))
+
+
+def _best_after_trials(
+    run: Callable[..., Iterable[Map]], search: _Search, tasks: Sequence[tuple[Setting, slice]]
+) -> Map:
+    """Take every run part of the way, and finish the best square root of their number."""
+    trials = run(replace(search, late_share=_TRIAL_SHARE), tasks, description="t-SNE trials")
+    kls = np.array([trial.kl for trial in trials])
+    leaders = np.argsort(kls, kind="stable")[: math.isqrt(len(tasks))]
+    best = reduce(_better, run(search, [tasks[leader] for leader in leaders]))
+    kls[leaders] = best.restarts
+    return replace(best, restarts=kls)
 
 
 def _better(earlier: Map, later: Map) -> Map:

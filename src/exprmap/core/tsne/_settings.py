@@ -47,10 +47,10 @@ def max_perplexity(n_items: int) -> float:
     return float(n_items - 2)
 
 
-def phases(n_iter: int) -> list[tuple[float, int]]:
-    """Split the iterations into phases: the exaggeration of each, and its length."""
+def phases(n_iter: int, late_share: float = 1) -> list[tuple[float, int]]:
+    """Return each phase's exaggeration and length, with only a share of the late phase."""
     early = min(_MAX_EXAGGERATED_ITERATIONS, n_iter // 3)
-    return [(_EXAGGERATION, early), (1.0, n_iter - early)]
+    return [(_EXAGGERATION, early), (1.0, round(late_share * (n_iter - early)))]
 
 
 @dataclass(frozen=True)
