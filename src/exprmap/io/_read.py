@@ -16,14 +16,20 @@ from anndata import AnnData
 from exprmap._utils.checks import one_of, whole_number
 from exprmap._utils.matrices import stays_in_store
 from exprmap._utils.messages import counted, inform
-from exprmap.io._formats.containers import read_10x, read_archs4, read_gctx, read_loom, read_rds
+from exprmap.io._formats.containers import (
+    read_10x,
+    read_archs4,
+    read_gctx,
+    read_h5ad,
+    read_loom,
+    read_rds,
+    read_zarr,
+)
 from exprmap.io._formats.detect import PER_SAMPLE, binary_format, text_format
 from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.genepattern import read_cls, read_gct, read_res
 from exprmap.io._formats.geo import read_series_matrix, read_soft
-from exprmap.io._formats.h5ad import read_h5ad, read_zarr
-from exprmap.io._formats.selection import record_positions
-from exprmap.io._formats.seltag import read_seltag
+from exprmap.io._formats.seltag import read_seltag, record_positions
 from exprmap.io._quants.reader import read_samples
 from exprmap.io._quants.tools import NANOSTRING, PLAIN, layout_of, one_sample_error
 from exprmap.io._sheets import add_columns, join_sheet, read_sheet, sheet_of_frame

@@ -1,7 +1,6 @@
 """What other layers use of this package beyond its public names. Not for users."""
 
-from exprmap.io._formats.gmt import read_gene_sets
-from exprmap.io._formats.selection import OtherFileError
+from exprmap.io._formats.genepattern import read_gene_sets
 from exprmap.io._read import annotate, holds_several_samples
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.source import (
@@ -16,7 +15,6 @@ from exprmap.io._write import output_format
 
 __all__ = [
     "FileError",
-    "OtherFileError",
     "PathLike",
     "Source",
     "TextFile",

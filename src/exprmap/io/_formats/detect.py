@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 import h5py
 
-from exprmap.io._formats import genepattern, seltag
+from exprmap.io._formats import seltag
 from exprmap.io._formats.containers import R_SUFFIXES, matrices_in
 from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, unpacked
 from exprmap.io._text.source import COMPRESSION_SUFFIXES, Source, format_suffix
 
 PER_SAMPLE = "one file for each sample"
+GCT_VERSION = re.compile(r'\s*"?#1\.[23]\b')
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HDF5_MAGIC = b"\x89HDF"
@@ -86,7 +87,7 @@ def text_format(text: TextFile) -> str:
     for start, problem in _NO_TABLES.items():
         if re.match(start, head[0], re.IGNORECASE):
             raise text.source.error(1, problem)
-    if genepattern.VERSION_LINE.match(head[0]):
+    if GCT_VERSION.match(head[0]):
         return "GCT"
     if re.match(r"\^\w+\s*(=|$)", head[0]):
         return "SOFT"

@@ -66,7 +66,7 @@ def _choose_worksheet(source: Source, book: calamine.CalamineWorkbook) -> calami
         raise source.error(1, "the workbook is empty.")
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled[:1]
     if len(tables) > 1:
-        merits = [(_n_described(source, sheet), _has_numbers(sheet)) for sheet in tables]
+        merits = [_merit(source, sheet) for sheet in tables]
         tables = [sheet for sheet, own in zip(tables, merits, strict=True) if own == max(merits)]
     if len(tables) > 1:
         remedy = (
@@ -89,15 +89,12 @@ def _fill_merged(cells: list[list[Any]], ranges: list[Any]) -> None:
                 row[left : right + 1] = cells[top][left : left + 1] * len(row[left : right + 1])
 
 
-def _n_described(source: Source, sheet: calamine.CalamineSheet) -> int:
-    """Count the rows that name one of the samples or genes that a sheet is wanted for."""
-    rows = islice(sheet.iter_rows(), 200)
-    return sum(not source.describes.isdisjoint(map(_as_text, row)) for row in rows)
-
-
-def _has_numbers(sheet: calamine.CalamineSheet) -> bool:
-    rows = islice(sheet.iter_rows(), 200)
-    return sum(any(isinstance(cell, float | int) for cell in row) for row in rows) > 1
+def _merit(source: Source, sheet: calamine.CalamineSheet) -> tuple[int, bool]:
+    """Count the rows that name what a sheet is wanted for, and tell whether it has numbers."""
+    rows = list(islice(sheet.iter_rows(), 200))
+    n_described = sum(not source.describes.isdisjoint(map(_as_text, row)) for row in rows)
+    n_numeric = sum(any(isinstance(cell, float | int) for cell in row) for row in rows)
+    return n_described, n_numeric > 1
 
 
 def _as_text(cell: Any) -> str:

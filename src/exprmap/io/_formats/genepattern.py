@@ -1,9 +1,8 @@
-"""GenePattern's formats: GCT 1.2 and 1.3, RES with its Affymetrix calls, and CLS."""
+"""GenePattern's formats: GCT 1.2 and 1.3, RES with its Affymetrix calls, CLS, and GMT."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,39 +11,51 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._utils.messages import counted, listed
+from exprmap._utils.messages import counted, listed, warn
 from exprmap.io._assemble import assemble
+from exprmap.io._formats.detect import GCT_VERSION, binary_format, table_rows
+from exprmap.io._table.header import headings_of
 from exprmap.io._text.body import check_width, read_body, typed, typed_frame
-from exprmap.io._text.lines import Line, Row, TextFile, delimited_rows, split_rows, trimmed
-from exprmap.io._text.names import clean, repeated
-from exprmap.io._text.numbers import parse_count
-from exprmap.io._text.source import Source, check_shape, warn_and_keep
+from exprmap.io._text.lines import Line, Row, TextFile, delimited_rows, peek, split_rows, trimmed
+from exprmap.io._text.names import clean, repeated, words
+from exprmap.io._text.numbers import is_number, parse_count
+from exprmap.io._text.source import (
+    PathLike,
+    Source,
+    check_shape,
+    existing_path,
+    format_suffix,
+    warn_and_keep,
+)
 from exprmap.io._text.writing import annotation_cells, gene_rows, text_cell, write_rows
 
-VERSION_LINE = re.compile(r'\s*"?#1\.[23]\b')
 _ENSEMBL_GENE = re.compile(r"ENS[A-Z]*G\d")
+_PAIR = ("source", "target")
+_EXPECTED_SETS = (
+    "expected a set's name, a description and genes, separated by tabs. "
+    "A table with one gene in each row needs the headings 'source' (the set) and 'target'."
+)
 
 
 def read_gct(text: TextFile) -> AnnData:
     """Read a GCT file, and hold it to the shape that it declares."""
     source, rows = text.source, delimited_rows(text)
-    version = _next_row(source, rows, 0, "its version")
-    if not VERSION_LINE.match(version.cells[0]):
+    version = next(rows, Row(1, [""]))
+    if not GCT_VERSION.match(version.cells[0]):
         raise source.error(version.line, "a GCT file starts with '#1.2' or '#1.3'.")
-    shape = _next_row(source, rows, version.line, "its shape")
-    counts = [parse_count(cell) for cell in " ".join(shape.cells).split()]
-    sizes = [count for count in counts if count is not None]
-    if len(sizes) != len(counts) or len(sizes) not in (2, 4):
+    shape = next(rows, Row(version.line + 1, []))
+    sizes = " ".join(shape.cells).split()
+    if len(sizes) not in (2, 4) or None in map(parse_count, sizes):
         raise source.error(shape.line, "expected the numbers of genes and samples here.")
     has_fields = len(sizes) == 4
-    n_genes, n_samples, n_gene_fields, n_sample_fields = (
-        sizes if has_fields else (*sizes, int("1.2" in version.cells[0]), 0)
+    n_genes, n_samples, n_gene_fields, n_sample_fields = map(
+        int, sizes if has_fields else (*sizes, "1.2" in version.cells[0], 0)
     )
     check_shape(source, shape.line, n_genes + n_sample_fields, n_samples + n_gene_fields)
     if not n_genes or not n_samples:
         raise source.error(shape.line, "the file declares no values.")
 
-    header = _next_row(source, rows, shape.line, "its headings")
+    header = next(rows, Row(shape.line + 1, []))
     headings, first = [clean(cell) for cell in trimmed(header.cells)], 1 + n_gene_fields
     source.check_count(header.line, n_samples, max(len(headings) - first, 0), "sample")
     facts = []
@@ -61,14 +72,6 @@ def read_gct(text: TextFile) -> AnnData:
         if descriptions.str.contains(" ").mean() < 0.5:
             var["symbol"] = var["Description"]
     return assemble(source, body.values.T, typed_frame(headings[first:], facts), var)
-
-
-def _next_row(source: Source, rows: Iterator[Row], previous_line: int, what: str) -> Row:
-    """Return the next row, which the format requires."""
-    row = next(rows, None)
-    if row is None:
-        raise source.error(previous_line + 1, f"the file ends before {what}.")
-    return row
 
 
 def write_gct(adata: AnnData, path: Path) -> None:
@@ -89,18 +92,18 @@ def read_res(text: TextFile) -> AnnData:
     """Read a RES file. The calls become the boolean layers ``present`` and ``marginal``."""
     source = text.source
     rows = split_rows(source, text.filled_lines(), "\t")
-    header = _next_row(source, rows, 0, "its headings")
+    header = next(rows, Row(1, []))
     headings = [*map(clean, trimmed(header.cells)), ""]
     names = headings[2::2]
     if not names or not all(names) or any(headings[3::2]):
         raise source.error(header.line, "a RES file has an empty heading after each sample's name.")
-    count, facts = _next_row(source, rows, header.line, "its number of genes"), []
+    count, facts = next(rows, Row(header.line + 1, [""])), []
     if count.cells[0].strip() == "" or len(trimmed(count.cells)) > 1:
         descriptions = trimmed(count.cells)
         # Writers differ on whether one tab or two come before the first description.
         start = 1 if any(descriptions[1::2]) else 2
         facts = [("description", (descriptions[start::2] + [""] * len(names))[: len(names)])]
-        count = _next_row(source, rows, count.line, "its number of genes")
+        count = next(rows, Row(count.line + 1, [""]))
     n_genes = parse_count(count.cells[0])
     if not n_genes:
         raise source.error(count.line, "expected the number of genes here.")
@@ -131,7 +134,7 @@ def read_cls(text: TextFile, n_samples: int) -> dict[str, Any]:
     if len(names) != counts[1] or repeated(names):
         problem = f"{counts[1]} classes declared, {len(set(names))} named."
         raise source.error(lines[1][0], problem)
-    line, codes = lines[2][0], [word for _, words in lines[2:] for word in words.split()]
+    line, codes = lines[2][0], [word for _, rest in lines[2:] for word in rest.split()]
     source.check_count(line, counts[0], len(codes), "label")
     _check_label_count(source, line, len(codes), n_samples)
     name_of = _class_names(source, line, codes, names)
@@ -170,3 +173,69 @@ def _check_label_count(source: Source, line: int, n_labels: int, n_samples: int)
         raise source.error(
             line, f"it labels {counted(n_labels, 'sample')}, but the data has {n_samples:,}."
         )
+
+
+def read_gene_sets(path: PathLike) -> pd.DataFrame:
+    """Read a table or workbook with the columns ``source`` and ``target``, or else a GMT file."""
+    source = Source(existing_path(path))
+    if format_suffix(source.path) != ".gmt":
+        head, rest = peek(table_rows(source))
+        for position, header in enumerate(head):
+            if set(_PAIR) <= set(map(words, header.cells)):
+                body = [*head[position + 1 :], *rest]
+                headings = [words(cell) for cell in headings_of(source, header, body[:200])]
+                cells = [row.padded(len(headings)).cells for row in body]
+                places = {name: headings.index(name) for name in _PAIR}
+                return pd.DataFrame({k: [clean(c[i]) for c in cells] for k, i in places.items()})
+        if binary_format(source):
+            raise source.error(1, _EXPECTED_SETS)
+    return read_gmt(path)
+
+
+def read_gmt(path: PathLike, *, encoding: str | None = None) -> pd.DataFrame:
+    """Read gene sets from a GMT file, as MSigDB and Enrichr supply them.
+
+    Parameters
+    ----------
+    path
+        The file, plain or compressed. Each line holds a set's name, a description and its genes,
+        separated by tabs.
+    encoding
+        The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each gene of each set: ``source`` is the set and ``target`` the gene.
+
+    See Also
+    --------
+    exprmap.tl.enrichment : Test groups for labels or gene sets.
+    exprmap.datasets.gene_sets : The bundled gene sets.
+    """
+    source = Source(existing_path(path), encoding=encoding)
+    sets: dict[str, dict[str, None]] = {}
+    for row in split_rows(source, TextFile(source).filled_lines(), "\t"):
+        line, cells = row.line, row.cells
+        name = clean(cells[0])
+        if name.startswith("#") and len(trimmed(cells)) == 1:
+            continue
+        if len(cells) < 2 or not name:
+            raise source.error(line, _EXPECTED_SETS)
+        genes = dict.fromkeys(filter(None, map(_gene, cells[2:])))
+        if number := next((gene for gene in genes if "." in gene and is_number(gene)), None):
+            raise source.error(line, f"'{number}' is no gene. This looks like a table of values.")
+        if sets.setdefault(name, genes).keys() != genes.keys():
+            raise source.error(line, f"the set '{name}' is defined twice, with different genes.")
+    if not any(sets.values()):
+        raise source.error(1, f"no set has any genes; {_EXPECTED_SETS}")
+    if empty := [name for name, genes in sets.items() if not genes]:
+        warn(f"{source.at(None)} has sets without genes: {listed(empty)}.")
+    pairs = [(name, gene) for name, genes in sets.items() for gene in genes]
+    return pd.DataFrame(pairs, columns=["source", "target"])
+
+
+def _gene(cell: str) -> str:
+    """Drop the weight that Enrichr writes after a comma."""
+    gene, _, weight = clean(cell).partition(",")
+    return gene if not weight or is_number(weight) else clean(cell)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, groupby
 
@@ -20,25 +20,22 @@ from exprmap.io._text.names import clean, may_be_symbol, repeated, symbol_headin
 from exprmap.io._text.numbers import parse_count
 from exprmap.io._text.source import Source, warn_and_keep
 
-_TABLE_MARK = re.compile(r"!\w+_table_(begin|end)\b", re.IGNORECASE)
-
+_TABLE_MARK = re.compile(r'\s*"?!\w+_table_(begin|end)\b', re.IGNORECASE)
 _SAMPLE = re.compile(r"GSM\d+")
-
-Attributes = Mapping[str, Sequence[str]]
-
-_ALWAYS_KEPT = ("title", "source_name", "platform_id")
 _CHARACTERISTICS = re.compile(r"characteristics(_ch\d)?")
+_ALWAYS_KEPT = ("title", "source_name", "platform_id")
+_CUT_SHORT = "the file ends inside its table. It is cut short, or the table lacks its end mark."
 
 
 @dataclass
-class Entity:
+class _Entity:
     """A platform, sample, series, data set or subset. Its rows last until the next is read."""
 
     kind: str
-    name: str
-    line: int
+    name: str = ""
+    line: int = 1
+    # In lower case. The note on a column is under its heading, after a '#'.
     attributes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    column_notes: dict[str, str] = field(default_factory=dict)
     headings: list[str] = field(default_factory=list)
     rows: Iterator[Row] = field(default_factory=lambda: iter(()))
     has_table_marks: bool = False
@@ -48,7 +45,7 @@ class Entity:
         return self.attributes.get(key, [""])[0]
 
 
-def _entities(text: TextFile) -> Iterator[Entity]:
+def _entities(text: TextFile) -> Iterator[_Entity]:
     """Yield the entities of a SOFT file in the order of the file."""
     start = 0
 
@@ -65,28 +62,19 @@ def _entities(text: TextFile) -> Iterator[Entity]:
         deque(entity.rows, maxlen=0)
 
 
-def _pair(line: str) -> tuple[str, str]:
-    key, _, value = line[1:].partition("=")
-    return key.strip(), value.strip()
-
-
-def _entity(source: Source, lines: Iterator[Line]) -> Entity:
+def _entity(source: Source, lines: Iterator[Line]) -> _Entity:
     number, line = next(lines)
     if not line.startswith("^"):
         raise source.error(number, "a SOFT file starts with a line such as '^DATASET = GDS507'.")
-    kind, name = _pair(line)
-    entity = Entity(kind.lower(), name, number)
+    kind, _, name = map(str.strip, line[1:].partition("="))
+    entity = _Entity(kind.lower(), name, number)
     for number, line in lines:
-        if _TABLE_MARK.match(line):
-            entity.has_table_marks = True
-            table = _marked_table(source, lines, number)
-        elif line.startswith("!"):
-            key, value = _pair(line)
+        entity.has_table_marks = bool(_TABLE_MARK.match(line))
+        if entity.has_table_marks:
+            table = _until_mark(source, lines, number, _CUT_SHORT)
+        elif line.startswith(("!", "#")):
+            key, _, value = map(str.strip, line.removeprefix("!").partition("="))
             entity.attributes[key.lower().removeprefix(f"{entity.kind}_")].append(value)
-            continue
-        elif line.startswith("#"):
-            key, value = _pair(line)
-            entity.column_notes[key] = value
             continue
         elif "\t" in line.strip():
             # Files from before 2004 do not mark their tables.
@@ -100,25 +88,19 @@ def _entity(source: Source, lines: Iterator[Line]) -> Entity:
     return entity
 
 
-def _marked_table(source: Source, lines: Iterator[Line], number: int) -> Iterator[Line]:
+def _until_mark(source: Source, lines: Iterator[Line], number: int, problem: str) -> Iterator[Line]:
+    """Yield the lines up to the start or the end of a table, which must come."""
     for number, line in lines:
-        if line.startswith("!") and _TABLE_MARK.match(line):
+        if _TABLE_MARK.match(line):
             return
         yield number, line
-    raise source.error(number, "the file ends inside its table, or the table lacks its end mark.")
+    raise source.error(number, problem)
 
 
 def read_soft(text: TextFile) -> AnnData:
     """Read a data set or a family."""
-    for entity in _entities(text):
-        if entity.kind == "dataset":
-            return _read_dataset(text)
-        if entity.kind in ("series", "sample"):
-            return _read_family(text)
-        line = entity.line
-    raise text.source.error(
-        line, "it holds no samples. If it describes a platform, pass it as `genes`."
-    )
+    is_dataset = any(line.upper().startswith("^DATASET") for line in text.head(200))
+    return _read_dataset(text) if is_dataset else _read_family(text)
 
 
 def read_platform(text: TextFile) -> pd.DataFrame:
@@ -129,21 +111,22 @@ def read_platform(text: TextFile) -> pd.DataFrame:
     raise text.source.error(1, "the platform has no table of probes, as is so of sequencers.")
 
 
-def _platform_table(source: Source, entity: Entity) -> pd.DataFrame:
-    width = len(entity.headings)
+def _platform_table(source: Source, entity: _Entity) -> pd.DataFrame:
     # Submitters often leave off empty cells at the end of a row.
-    rows = (row.padded(width) for row in entity.rows)
+    rows = (row.padded(len(entity.headings)) for row in entity.rows)
     body = read_body(source, rows, entity.headings, [])
-    columns = _with_symbols((entity.headings[i], cells) for i, cells in body.text.items())
+    columns = {entity.headings[i]: cells for i, cells in body.text.items()}
+    # Affymetrix's exon and gene arrays bury their symbols.
+    if "gene_assignment" in columns and not any("symbol" in key.lower() for key in columns):
+        columns["symbol"] = [[*cell.split(" // "), ""][1] for cell in columns["gene_assignment"]]
     table = typed_frame(body.ids, columns.items())
     return table[~table.index.duplicated()]
 
 
 def _read_dataset(text: TextFile) -> AnnData:
     source, subsets, body = text.source, [], None
-    about = Entity("dataset", "", 1)
+    about = _Entity("dataset")
     for entity in _entities(text):
-        last_line = entity.line
         if entity.kind == "subset":
             subsets.append(entity)
         elif entity.kind == "dataset":
@@ -155,7 +138,7 @@ def _read_dataset(text: TextFile) -> AnnData:
                 columns = [i for i, name in enumerate(table.headings) if _SAMPLE.fullmatch(name)]
                 body = read_body(source, table.rows, table.headings, columns)
     if body is None or not body.values.size:
-        raise source.error(last_line, "the file ends without any values.")
+        raise source.error(entity.line, "the file ends without any values.")
     names = [table.headings[column] for column in columns]
     source.check_count(table.line, parse_count(about.first("sample_count")), len(names), "sample")
     declared = about.first("feature_count") or about.first("maximum_probes")
@@ -166,30 +149,28 @@ def _read_dataset(text: TextFile) -> AnnData:
     _on_one_platform(source, [about.first("platform")] * len(names))
 
     facts = _subset_columns(source, names, subsets)
-    notes = [table.column_notes.get(name, "") for name in names]
+    notes = [table.first(f"#{name.lower()}") for name in names]
     if any(notes):
-        titles = [re.sub(r"^Value for \w+: |; src: .*", "", note) for note in notes]
-        facts.append(("title", labels(titles)))
-        facts.append(("source_name", labels(note.partition("; src: ")[2] for note in notes)))
+        facts += [
+            ("title", labels(re.sub(r"^Value for \w+: |; src: .*", "", note) for note in notes)),
+            ("source_name", labels(note.partition("; src: ")[2] for note in notes)),
+        ]
     var = typed_frame(body.ids, ((table.headings[i], cells) for i, cells in body.text.items()))
     if "IDENTIFIER" in var and not symbol_heading(var.columns):
-        symbols = _symbols_among(body.ids, body.text[table.headings.index("IDENTIFIER")])
+        identifiers = map(str.strip, body.text[table.headings.index("IDENTIFIER")])
+        # Where a probe has no symbol, GEO puts an accession, a clone, or the probe.
+        symbols = [
+            name if name != probe and may_be_symbol(name) else ""
+            for probe, name in zip(body.ids, identifiers, strict=True)
+        ]
         if any(symbols):
             var["symbol"] = labels(symbols)
     about.attributes["geo_accession"] = [table.name]
-    return assemble(source, body.values.T, frame(names, facts), var, **_summary(about.attributes))
-
-
-def _symbols_among(probes: list[str], identifiers: list[str]) -> list[str]:
-    """Blank what GEO puts where a probe has no symbol: an accession, a clone, or the probe."""
-    return [
-        "" if name == probe or not may_be_symbol(name) else name
-        for probe, name in zip(probes, map(str.strip, identifiers), strict=True)
-    ]
+    return assemble(source, body.values.T, frame(names, facts), var, **_summary(about))
 
 
 def _subset_columns(
-    source: Source, names: list[str], subsets: Iterable[Entity]
+    source: Source, names: list[str], subsets: list[_Entity]
 ) -> list[tuple[str, object]]:
     by_type: dict[str, dict[str, list[str]]] = defaultdict(lambda: {name: [] for name in names})
     for subset in subsets:
@@ -207,12 +188,11 @@ def _subset_columns(
 
 
 def _read_family(text: TextFile) -> AnnData:
-    source, series = text.source, Entity("series", "", 1)
+    source, series = text.source, _Entity("series")
     platforms: dict[str, pd.DataFrame] = {}
-    samples: list[Entity] = []
+    samples: list[_Entity] = []
     profiles: list[pd.Series] = []
     for entity in _entities(text):
-        last_line = entity.line
         if entity.kind == "series":
             series = entity
         elif entity.kind == "platform" and entity.headings:
@@ -222,44 +202,45 @@ def _read_family(text: TextFile) -> AnnData:
             samples.append(entity)
             if source.platform in (None, entity.first("platform_id")):
                 profiles.append(_profile(source, entity, profiles[-1] if profiles else None))
-    absent = set(series.attributes["sample_id"]) - {sample.name for sample in samples}
-    if absent or not samples:
-        lacking = f"the samples {listed(sorted(absent))}" if absent else "any sample"
-        raise source.error(last_line, f"the file ends without {lacking}.")
+    if absent := set(series.attributes["sample_id"]) - {sample.name for sample in samples}:
+        problem = f"the file ends without the samples {listed(sorted(absent))}."
+        raise source.error(entity.line, problem)
+    if not samples:
+        problem = "it holds no samples. If it describes a platform, pass it as `genes`."
+        raise source.error(entity.line, problem)
     last = samples[-1]
     if not last.headings and last.first("data_row_count") != "0":
         raise source.error(last.line, f"'{last.name}' has no table.")
     kept = _on_one_platform(source, [sample.first("platform_id") for sample in samples])
     samples = list(compress(samples, kept))
 
+    # The probes that any sample has, in the platform's order.
+    table = pd.concat(profiles, axis=1, sort=False)
+    if n_partial := sum(len(profile) < len(table) for profile in profiles):
+        inform(f"Probes absent from {counted(n_partial, 'sample')} are missing values there.")
     platform = platforms.get(samples[0].first("platform_id"), frame([]))
-    probes, values = _joined(source, profiles, platform.index)
-    rows = _rows_on(platform.index, probes)
-    var = frame(probes, ((heading, taken(platform[heading], rows)) for heading in platform))
-    obs = _sample_table([s.name for s in samples], [s.attributes for s in samples])
-    return assemble(source, values, obs, var, **_summary(series.attributes))
+    rows = _rows_on(platform.index, table.index)
+    order = np.argsort(np.where(rows < 0, len(platform), rows), kind="stable")
+    var = frame(table.index[order], ((key, taken(platform[key], rows[order])) for key in platform))
+    return _assemble_series(source, series, samples, table.to_numpy().T.take(order, axis=1), var)
 
 
-def _profile(source: Source, sample: Entity, previous: pd.Series | None) -> pd.Series:
-    ids: list[str] = []
-    values = np.empty(0)
-    if sample.headings:
-        upper = [heading.upper() for heading in sample.headings]
-        if "VALUE" not in upper or "ID_REF" not in upper:
-            raise source.error(sample.line, f"'{sample.name}' lacks an ID_REF or VALUE column.")
-        column, width = upper.index("VALUE"), len(upper)
-        headings = [*sample.headings[:column], sample.name, *sample.headings[column + 1 :]]
-        rows = (row.padded(width) for row in sample.rows)
-        body = read_body(source, rows, headings, [column], id_column=upper.index("ID_REF"))
-        ids, values = body.ids, body.values[:, 0]
-    source.check_count(sample.line, parse_count(sample.first("data_row_count")), len(ids), "row")
-    if repeats := repeated(ids):
-        raise source.error(sample.line, f"'{sample.name}' repeats the probes {listed(repeats)}.")
-    probes = pd.Index(ids, dtype=object)
+def _profile(source: Source, sample: _Entity, previous: pd.Series | None) -> pd.Series:
+    headings = [heading.upper() for heading in sample.headings] or ["ID_REF", "VALUE"]
+    if "VALUE" not in headings or "ID_REF" not in headings:
+        raise source.error(sample.line, f"'{sample.name}' lacks an ID_REF or VALUE column.")
+    column = headings.index("VALUE")
+    headings[column] = sample.name
+    rows = (row.padded(len(headings)) for row in sample.rows)
+    body = read_body(source, rows, headings, [column], id_column=headings.index("ID_REF"))
+    probes = pd.Index(body.ids, dtype=object)
+    source.check_count(sample.line, parse_count(sample.first("data_row_count")), len(probes), "row")
     # Samples mostly list the same probes, and can share one copy of their names.
     if previous is not None and previous.index.equals(probes):
         probes = previous.index
-    return pd.Series(values, index=probes)
+    elif repeats := repeated(body.ids):
+        raise source.error(sample.line, f"'{sample.name}' repeats the probes {listed(repeats)}.")
+    return pd.Series(body.values[:, 0], index=probes)
 
 
 def _rows_on(platform: pd.Index, probes: pd.Index) -> np.ndarray:
@@ -269,113 +250,82 @@ def _rows_on(platform: pd.Index, probes: pd.Index) -> np.ndarray:
     return np.array([rows.get(name, rows.get(name.casefold(), -1)) for name in probes], dtype=int)
 
 
-def _joined(
-    source: Source, profiles: list[pd.Series], on_platform: pd.Index
-) -> tuple[pd.Index, np.ndarray]:
-    """Return the probes that any sample has, in the platform's order, and their values."""
-    probes = profiles[0].index
-    for profile in profiles:
-        if not profile.index.equals(probes):
-            probes = probes.append(profile.index.difference(probes, sort=False))
-    rows = _rows_on(on_platform, probes)
-    probes = probes[np.argsort(np.where(rows < 0, len(on_platform), rows), kind="stable")]
-    if not len(probes):
-        _warn_of_no_values(source)
-    elif n_partial := sum(len(profile) < len(probes) for profile in profiles):
-        inform(f"Probes absent from {counted(n_partial, 'sample')} are missing values there.")
-    return probes, np.array([profile.reindex(probes).to_numpy() for profile in profiles])
-
-
 def read_series_matrix(text: TextFile) -> AnnData:
     """Read the table, and each sample's description from the lines above it."""
-    source = text.source
+    source, lines = text.source, text.filled_lines()
     # A spreadsheet may have saved it again, as CSV.
     found = re.match(r'"?!\w+"?([,;])', text.head(1)[0])
-    rows = split_rows(source, text.filled_lines(), found[1] if found else "\t")
-    series: dict[str, list[str]] = defaultdict(list)
-    sample_rows, line = [], 1
-    for row in rows:
-        line, key = row.line, row.cells[0].strip().lower()
-        if key == "!series_matrix_table_begin":
-            break
-        if key.startswith("!sample_"):
-            sample_rows.append((key.removeprefix("!sample_"), row))
-        elif key.startswith("!series_"):
-            series[key.removeprefix("!series_")] += trimmed(row.cells[1:])
-    else:
-        raise source.error(line, "the file ends before its table.")
+    separator = found[1] if found else "\t"
+    above = _until_mark(source, lines, 1, "the file ends before its table.")
+    descriptions = list(split_rows(source, above, separator))
+    start = descriptions[-1].line + 1 if descriptions else 1
+    table = split_rows(source, _until_mark(source, lines, start, _CUT_SHORT), separator)
+    header = next(table, Row(start, []))
+    headings = [*map(clean, trimmed(header.cells))]
+    if len(headings) < 2:
+        raise source.error(header.line, "the table names no samples.")
 
-    table = _until_end(source, rows, line)
-    header = next(table, None)
-    if header is None or len(headings := [*map(clean, trimmed(header.cells))]) < 2:
-        raise source.error(line + 1, "the table names no samples.")
-    names = headings[1:]
-    samples: list[dict[str, list[str]]] = [defaultdict(list) for _ in names]
-    for key, row in sample_rows:
-        check_width(source, row, len(headings))
-        for sample, cell in zip(samples, row.cells[1:], strict=False):
-            sample[key].append(cell.strip())
-    samples = _in_table_order(source, header.line, names, samples)
+    series, samples = _Entity("series"), [_Entity("sample", name) for name in headings[1:]]
+    for row in descriptions:
+        kind, _, key = row.cells[0].strip().lower().partition("_")
+        if kind == "!series":
+            series.attributes[key] += trimmed(row.cells[1:])
+        elif kind == "!sample":
+            check_width(source, row, len(headings))
+            for sample, cell in zip(samples, row.cells[1:], strict=False):
+                sample.attributes[key].append(cell.strip())
+    # The table's columns may have been sorted, and their descriptions not.
+    if "geo_accession" in samples[0].attributes:
+        described = {sample.first("geo_accession"): sample.attributes for sample in samples}
+        for sample in samples:
+            if sample.name not in described:
+                problem = f"the column '{sample.name}' is not among the samples described."
+                raise source.error(header.line, problem)
+            sample.attributes = described[sample.name]
 
-    kept = _on_one_platform(source, [sample.get("platform_id", [""])[0] for sample in samples])
+    kept = _on_one_platform(source, [sample.first("platform_id") for sample in samples])
     body = read_body(source, table, headings, range(1, len(headings)))
-    if not body.ids:
-        _warn_of_no_values(source)
-    obs = _sample_table([*compress(names, kept)], [*compress(samples, kept)])
+    if following := next(split_rows(source, lines, separator), None):
+        raise source.error(following.line, "more follows the table. Keep one series a file.")
     values = body.values if all(kept) else body.values[:, kept]
-    return assemble(source, values.T, obs, frame(body.ids), **_summary(series))
+    return _assemble_series(source, series, [*compress(samples, kept)], values.T, frame(body.ids))
 
 
-def _until_end(source: Source, rows: Iterator[Row], line: int) -> Iterator[Row]:
-    for row in rows:
-        line = row.line
-        if row.cells[0].strip().lower() == "!series_matrix_table_end":
-            if following := next(rows, None):
-                raise source.error(
-                    following.line, "more follows the table. Keep one series a file."
-                )
-            return
-        yield row
-    raise source.error(line, "the file ends inside its table. It is cut short.")
-
-
-def _in_table_order(
-    source: Source, line: int, names: list[str], samples: list[dict[str, list[str]]]
-) -> list[dict[str, list[str]]]:
-    if "geo_accession" not in samples[0]:
-        return samples
-    by_accession = {sample["geo_accession"][0]: sample for sample in samples}
-    if stranger := next((name for name in names if name not in by_accession), None):
-        raise source.error(line, f"the column '{stranger}' is not among the samples described.")
-    return [by_accession.get(name, {}) for name in names]
-
-
-def _summary(attributes: Attributes) -> dict[str, str]:
-    """Pick what ``uns["source"]`` keeps about a series or data set."""
-    keys = ("title", "geo_accession", "summary", "description", "value_type", "pubmed_id")
-    return {
-        key: " ".join(attributes[key])
-        for key in (*keys, "platform", "sample_taxid")
-        if attributes.get(key)
-    }
-
-
-def _sample_table(names: Sequence[str], samples: Sequence[Attributes]) -> pd.DataFrame:
+def _assemble_series(
+    source: Source, series: _Entity, samples: list[_Entity], values: np.ndarray, var: pd.DataFrame
+) -> AnnData:
     """Make a column of each characteristic, and of each other field in which samples differ."""
+    if not len(var):
+        warn(
+            f"{source.at(None)} describes its samples, but its table is empty, as is usual for "
+            "RNA-seq. Download the counts from the series' supplementary files, and read them with "
+            "this file as `samples`."
+        )
     spellings: dict[str, str] = {}
-    traits = [_characteristics(sample, spellings) for sample in samples]
+    traits = [_characteristics(sample.attributes, spellings) for sample in samples]
     columns = {key: [trait.get(key, "") for trait in traits] for key in spellings.values()}
-    for key in dict.fromkeys(key for sample in samples for key in sample):
-        if key == "geo_accession" or _CHARACTERISTICS.fullmatch(key):
+    for key in dict.fromkeys(key for sample in samples for key in sample.attributes):
+        if key == "geo_accession" or key.startswith("#") or _CHARACTERISTICS.fullmatch(key):
             continue
-        cells = ["; ".join(filter(None, sample.get(key, ()))) for sample in samples]
+        cells = ["; ".join(filter(None, sample.attributes.get(key, ()))) for sample in samples]
         heading = key.removesuffix("_ch1")
         if heading in _ALWAYS_KEPT or len(set(cells)) > 1:
             columns[f"sample_{heading}" if heading in columns else heading] = cells
-    return typed_frame(names, columns.items())
+    obs = typed_frame([sample.name for sample in samples], columns.items())
+    return assemble(source, values, obs, var, **_summary(series))
 
 
-def _characteristics(sample: Attributes, spellings: dict[str, str]) -> dict[str, str]:
+def _summary(entity: _Entity) -> dict[str, str]:
+    """Pick what ``uns["source"]`` keeps about a series or data set."""
+    keys = ("title", "geo_accession", "summary", "description", "value_type", "pubmed_id")
+    return {
+        key: " ".join(entity.attributes[key])
+        for key in (*keys, "platform", "sample_taxid")
+        if entity.attributes.get(key)
+    }
+
+
+def _characteristics(sample: dict[str, list[str]], spellings: dict[str, str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for name in filter(_CHARACTERISTICS.fullmatch, sample):
         channel = name.removeprefix("characteristics").removesuffix("_ch1")
@@ -402,20 +352,3 @@ def _on_one_platform(source: Source, platforms: Sequence[str]) -> list[bool]:
         else f"no sample is on the platform '{source.platform}'"
     )
     raise source.error(None, f"{problem}. Set `platform` to one of: {choices}.")
-
-
-def _warn_of_no_values(source: Source) -> None:
-    """Explain a series that has samples and no table."""
-    warn(
-        f"{source.at(None)} describes its samples, but its table is empty, as is usual for "
-        "RNA-seq. Download the counts from the series' supplementary files, and read them with "
-        "this file as `samples`."
-    )
-
-
-def _with_symbols(columns: Iterable[tuple[str, Sequence[str]]]) -> dict[str, Sequence[str]]:
-    """Add the symbols that Affymetrix's exon and gene arrays bury in ``gene_assignment``."""
-    found = dict(columns)
-    if "gene_assignment" in found and not any("symbol" in key.lower() for key in found):
-        found["symbol"] = [[*cell.split(" // "), ""][1] for cell in found["gene_assignment"]]
-    return found
