@@ -42,7 +42,8 @@ main(["convert", "in.h5ad", "out.h5ad"])
 
 
 def test_a_full_disk_ends_in_one_line_and_leaves_nothing(tmp_path):
-    command = [sys.executable, "-c", SCRIPT]
+    # Without -B, the limit would leave truncated bytecode in the package.
+    command = [sys.executable, "-B", "-c", SCRIPT]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     errors = [line for line in done.stderr.splitlines() if not line.startswith("Read ")]
     assert (done.returncode, errors) == (1, ["Error: out.h5ad: File too large"])
