@@ -88,11 +88,7 @@ class Distances:
         squared = (-2 * self.points[rows]) @ self.points.T
         squared += self.norms
         np.fill_diagonal(squared[:, rows], UNREACHABLE)
-        gaps = np.empty((len(squared), padded(self.n_items)), dtype=np.float32)
-        gaps[:, self.n_items :] = UNREACHABLE
-        unit = self.norms.mean()
-        _subtract_nearest(squared, squared.min(axis=1), self.norms, rows.start, 1 / unit, gaps)
-        return gaps
+        return _padded_gaps(squared, self.norms[rows, None] + self.norms, self.norms.mean())
 
     def tabulated(self, n_jobs: int | None) -> Distances:
         """Compute all the gaps now, for many perplexities to share."""
@@ -100,24 +96,14 @@ class Distances:
         return replace(self, points=None, table=np.vstack(list(parts)))
 
 
-def neighbor_gaps(squared: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Return padded gaps, from sorted squared distances in units of the data's own spread."""
+def _padded_gaps(squared: Any, magnitudes: Any, unit: float) -> NDArray[np.float32]:
+    """Subtract each row's least squared distance. ``magnitudes`` bound their rounding errors."""
+    beyond = squared - squared.min(axis=1, keepdims=True)
+    # Ties must stay ties, or the search for a bandwidth would magnify rounding error.
+    beyond[beyond <= _ROUNDING * magnitudes] = 0
     gaps = np.full((len(squared), padded(squared.shape[1])), UNREACHABLE, dtype=np.float32)
-    beyond = squared - squared[:, :1]
-    gaps[:, : squared.shape[1]] = np.where(beyond > _ROUNDING * squared + _ROUNDING**2, beyond, 0)
+    gaps[:, : squared.shape[1]] = beyond / unit
     return gaps
-
-
-@kernel()
-def _subtract_nearest(
-    squared: Any, nearest: Any, norms: Any, first_row: int, scale: float, gaps: Any
-) -> None:
-    for i in range(squared.shape[0]):
-        minimum, norm = nearest[i], norms[first_row + i]
-        for j in range(squared.shape[1]):
-            gap = squared[i, j] - minimum
-            # Ties must stay ties, or the search for a bandwidth would magnify rounding error.
-            gaps[i, j] = gap * scale if gap > _ROUNDING * (norm + norms[j]) else 0.0
 
 
 @dataclass(frozen=True)
@@ -184,7 +170,9 @@ def neighbor_matrix(points: Any, perplexity: float, n_jobs: int | None) -> sp.cs
     unit = points.var(axis=0).mean()
 
     def calibrate(_: None, rows: slice) -> NDArray[np.float32]:
-        return _conditionals(neighbor_gaps(near.distances[rows] / unit), perplexity)[:, :count]
+        squared = near.distances[rows]
+        gaps = _padded_gaps(squared, squared + _ROUNDING * unit, unit)
+        return _conditionals(gaps, perplexity)[:, :count]
 
     parts = run_tasks(calibrate, None, blocks(n_items, _PAIRS_PER_TASK // count), n_jobs=n_jobs)
     values, starts = np.concatenate(list(parts)).ravel(), np.arange(n_items + 1) * count

@@ -49,15 +49,14 @@ def mean_squares_from_products(
 
 
 @kernel()
-def rank_rows(x: np.ndarray, order: np.ndarray, dense: bool, out: np.ndarray) -> None:
-    """Rank from 1, given each row's ``order``. Ties get their mean rank, or one level each."""
+def rank_rows(x: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
+    """Rank from 1, given each row's ``order``. Ties get their mean rank."""
     for i in range(len(x)):
-        first = level = 0
+        first = 0
         for end in range(1, x.shape[1] + 1):
             value = x[i, order[i, first]]
             if end == x.shape[1] or x[i, order[i, end]] != value:
-                level += 1
-                rank = level if dense else (first + end + 1) / 2
+                rank = (first + end + 1) / 2
                 for place in range(first, end):
                     out[i, order[i, place]] = rank if value == value else np.nan
                 first = end
@@ -129,7 +128,7 @@ def _shared_ranks(
 
 @kernel()
 def spearman(a: np.ndarray, b: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
-    """Return Spearman's rho from levels: dense ranks from 0, with -1 for a missing value."""
+    """Return Spearman's rho from levels: ranks from 0, rounded down, with -1 for a missing value."""
     tally, ranks_a, ranks_b = np.empty(a.shape[1]), np.empty(a.shape[1]), np.empty(a.shape[1])
     for j in range(b.shape[0]):
         for i in range(a.shape[0]):

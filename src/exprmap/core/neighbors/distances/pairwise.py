@@ -66,11 +66,14 @@ def prepare(x: np.ndarray, metric: str, *, like: Profiles | None = None) -> Prof
         centred[~complete] = 0
         return Profiles(parsed, complete, x, centred, origin, squares)
 
-    fields = x if parsed.base == "pearson" else _levels(x)
+    fields = x
+    if parsed.base != "pearson":
+        x = ranks(x)
+        fields = np.nan_to_num(x).astype(np.int32) - 1
     if parsed.base == "kendall":
         few = x.shape[1] <= kendall.MAX_FIELDS_FOR_BITS
         return Profiles(parsed, complete, kendall.order_bits(fields) if few else fields)
-    unit = scale_items(x if parsed.base == "pearson" else ranks(fields), "zscore")
+    unit = scale_items(x, "zscore")
     unit *= 1 / np.sqrt(max(x.shape[1] - 1, 1))
     unit[~complete] = np.where(comparable(x[~complete], metric), 0, np.nan)[:, None]
     if x.shape[1] < FIELDS_FOR_CORRELATION:
@@ -78,18 +81,14 @@ def prepare(x: np.ndarray, metric: str, *, like: Profiles | None = None) -> Prof
     return Profiles(parsed, complete, fields, unit)
 
 
-def ranks(x: np.ndarray, *, dense: bool = False) -> np.ndarray:
+def ranks(x: np.ndarray) -> np.ndarray:
     """Rank each row's values, in calls short enough for Ctrl-C. NaN stays NaN."""
     ranked = np.empty(x.shape)
     for rows in blocks(len(x), _CELLS_RANKED_PER_CALL // max(x.shape[1], 1)):
         checkpoint()
         # Missing values sort last, where they change no other rank.
-        kernels.rank_rows(x[rows], np.argsort(x[rows], axis=1), dense, ranked[rows])
+        kernels.rank_rows(x[rows], np.argsort(x[rows], axis=1), ranked[rows])
     return ranked
-
-
-def _levels(x: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(ranks(x, dense=True), copy=False).astype(np.int32) - 1
 
 
 def between(a: Profiles, b: Profiles) -> np.ndarray:
