@@ -8,9 +8,8 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 from exprmap.core.cluster.consensus import STABLE, find_consensus, finest_real_level
-from exprmap.core.cluster.consensus._graphs import louvain, neighbor_ranks, shared_graph
 from exprmap.core.cluster.consensus._views import find_landmarks
-from exprmap.core.cluster.consensus._voters import vote
+from exprmap.core.cluster.consensus._voters import louvain, neighbor_ranks, shared_graph, vote
 from exprmap.core.cluster.noise import noise_test
 from exprmap.core.cluster.tree_cuts import branches, top_cuts
 
@@ -108,12 +107,12 @@ def test_a_long_cloud_is_cut_stably_but_only_a_real_split_counts(is_split):
 def test_one_gross_outlier_is_no_cluster(n):
     x = np.random.default_rng(0).normal(size=(n, 100))
     x[0] *= 30
-    assert noise_test(x, zscore=False, max_points=200, n_null=19, seed=0).p_value > 0.05
+    assert noise_test(x, zscore=False, max_points=200, n_null=19, seed=0) > 0.05
 
 
 def test_three_against_three_can_reach_the_lowest_p_value():
     x = groups(6, 2, 2.5, width=200)[0] + np.outer([0, 0, 0, 0, 1, 1], np.linspace(-1, 1, 200))
-    assert noise_test(x, zscore=False, max_points=200, n_null=199, seed=0).p_value == 0.005
+    assert noise_test(x, zscore=False, max_points=200, n_null=199, seed=0) == 0.005
 
 
 def test_a_small_loose_group_far_from_a_tight_one_is_more_than_chance():
@@ -121,7 +120,7 @@ def test_a_small_loose_group_far_from_a_tight_one_is_more_than_chance():
     x = rng.normal(size=(54, 20))
     x[48:] *= np.array([1, 1, 2, 2, 5, 5])[:, None]
     x[48:, 0] += 40
-    assert noise_test(x, zscore=False, max_points=200, n_null=39, seed=0).p_value <= 0.05
+    assert noise_test(x, zscore=False, max_points=200, n_null=39, seed=0) <= 0.05
 
 
 @pytest.mark.parametrize(("n", "zscore"), [(6, False), (32, False), (20, True)])
@@ -135,7 +134,7 @@ def test_p_values_of_gaussian_data_are_uniform(n, zscore):
             n_null=9,
             seed=seed,
             n_jobs=1,
-        ).p_value
+        )
         for seed in range(100)
     ]
     assert np.mean(np.array(p_values) <= 0.1) < 0.18

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist, squareform
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
-from exprmap.core.cluster import dbscan, silhouette, spanning_tree
+from exprmap.core.cluster import dbscan, spanning_tree
 from tests.landscapes import blobs
 
 seeds = st.integers(0, 10_000)
@@ -48,7 +48,7 @@ def test_silhouette_is_scikit_learns_with_zeros_for_the_unassigned(seed):
     codes = np.random.default_rng(seed).integers(-1, 3, 60)
     codes[:4] = 0, 1, 2, 3
     expected = silhouette_samples(points[codes >= 0], codes[codes >= 0]).sum() / 60
-    found = silhouette.mean_silhouettes(points, [codes, np.zeros(60, int)])
+    found = dbscan.mean_silhouettes(points, [codes, np.zeros(60, int)])
     np.testing.assert_allclose(found, [expected, np.nan], atol=1e-9)
 
 
@@ -66,7 +66,7 @@ def test_the_choice_is_as_good_as_that_of_a_fine_search(seed):
     found = dbscan.search_eps(points)
     tree = dbscan.reachability(points, 5)
     every = [tree.clusters(eps) for eps in np.geomspace(0.2, 20, 1500)]
-    scores = silhouette.mean_silhouettes(tree.points, [c for c in every if np.mean(c < 0) <= 0.1])
+    scores = dbscan.mean_silhouettes(tree.points, [c for c in every if np.mean(c < 0) <= 0.1])
     assert np.mean(found.codes < 0) <= 0.1
     assert found.silhouette == pytest.approx(np.nanmax(scores), abs=0.005)
 
@@ -75,14 +75,14 @@ def test_small_pieces_of_work_give_the_same_search(monkeypatch):
     whole = dbscan.search_eps(blobs(0))
     for module in dbscan, spanning_tree:
         monkeypatch.setattr(module, "VISITS_PER_CALL", 2000)
-    monkeypatch.setattr(silhouette, "_PAIRS_PER_BLOCK", 2000)
+    monkeypatch.setattr(dbscan, "_PAIRS_PER_BLOCK", 2000)
     pieces = dbscan.search_eps(blobs(0))
     np.testing.assert_array_equal(pieces.codes, whole.codes)
-    np.testing.assert_allclose(pieces.silhouettes, whole.silhouettes)
+    np.testing.assert_allclose(pieces.table["silhouette"], whole.table["silhouette"])
 
 
 def test_piles_of_identical_points():
-    assert dbscan.search_eps(np.zeros((12, 2))).chosen is None
+    assert np.isnan(dbscan.search_eps(np.zeros((12, 2))).eps)
     piles = dbscan.search_eps(np.repeat([[0.0, 0], [1, 1]], 6, axis=0))
     assert (piles.codes.tolist(), piles.silhouette) == ([0] * 6 + [1] * 6, 1)
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import exprmap as em
-from exprmap.tl._common import noise_test as _noise_test
+from exprmap.tl import _clusters
 from tests.helpers import public_study
 from tests.landscapes import QUICK, noise, tissues
 
@@ -51,7 +51,7 @@ def test_the_p_value_is_that_of_the_consensus_on_any_map_and_radius(scale):
 
 
 def test_large_data_is_tested_on_a_sample(monkeypatch):
-    monkeypatch.setitem(_noise_test.MAX_TESTED, "obs", 25)
+    monkeypatch.setitem(_clusters._MAX_TESTED, "obs", 25)
     adata = tissues((40, 40, 40))
     em.tl.tsne(adata, **QUICK)
     em.tl.dbscan(adata, n_null=24)

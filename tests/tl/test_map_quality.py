@@ -63,9 +63,10 @@ def test_sweeps_and_sparse_input_get_the_same_scores():
     adata = embedded()
     coords = adata.obsm["X_umap"].astype(float)
     whole = score_maps(adata.X, [coords, coords * np.nan], n_jobs=1)
-    each = score_items(sparse.csr_matrix(adata.X), coords, 10, metric="euclidean", seed=0, n_jobs=1)
-    np.testing.assert_allclose(whole.trustworthiness, [each.trustworthiness.mean(), np.nan])
-    np.testing.assert_allclose(whole.neighbor_recall, [each.neighbor_recall.mean(), np.nan])
+    x = sparse.csr_matrix(adata.X)
+    each, *_ = score_items(x, coords, 10, metric="euclidean", seed=0, n_jobs=1)
+    np.testing.assert_allclose(whole["trustworthiness"], [each["trustworthiness"].mean(), np.nan])
+    np.testing.assert_allclose(whole["neighbor_recall"], [each["neighbor_recall"].mean(), np.nan])
 
 
 def test_too_few_items_are_scored_but_not_flagged(tmp_path):

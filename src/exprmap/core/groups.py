@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
+
+from exprmap._utils.arrays import dense
 
 UNASSIGNED = -1
 
@@ -24,6 +29,12 @@ def members(codes: np.ndarray) -> dict[int, np.ndarray]:
     groups, starts = np.unique(codes[order], return_index=True)
     rows = np.split(order, starts[1:])
     return {int(group): part for group, part in zip(groups, rows, strict=False) if group >= 0}
+
+
+def group_means(x: Any, codes: np.ndarray) -> np.ndarray:
+    """Average the dense or sparse rows of each group. No item is unassigned, and no group empty."""
+    shares = (1 / np.bincount(codes)[codes]).astype(x.dtype)
+    return dense(sparse.csr_array((shares, (codes, np.arange(len(codes))))) @ x)
 
 
 def contingency(

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Items, Results, select, stored_params, tool
 from exprmap._lookup.annotations import classes_or_numbers, is_identifier, result_columns
@@ -25,9 +25,6 @@ from exprmap.core.preprocess.scaling import scale_items
 from exprmap.core.stats.replicates import n_levels
 from exprmap.tl._common.map_input import MIN_ITEMS, on_map
 from exprmap.tl._common.matching import shared_values
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _OWN_COLUMNS = ("nearest", "distance", "novelty", "novel", "in_reference")
 _MIN_TO_WARN = 5

@@ -8,23 +8,15 @@ from scipy.cluster import hierarchy
 from exprmap._utils.checks import one_of
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import listed
-from exprmap._utils.parallel import checkpoint, run_tasks
+from exprmap._utils.parallel import run_tasks
 from exprmap.core.cluster.kmeans import KMEANS_METRICS
+from exprmap.core.cluster.tree_cuts import cut_nodes
 from exprmap.core.groups import largest_first
 from exprmap.core.neighbors.distances import between, prepare
 
 LINKAGES = ("average", "complete", "single", "ward")
 
 _UNTANGLING_ROUNDS = 4
-
-
-class NoDistanceError(ValueError):
-    """Two ``rows`` share too few values to be compared."""
-
-    def __init__(self, pair: int, n_items: int) -> None:
-        ends = np.cumsum(np.arange(n_items - 1, 0, -1))
-        first = int(np.searchsorted(ends, pair, side="right"))
-        self.rows = [first, int(n_items - (ends[first] - pair))]
 
 
 def check_linkage(linkage: str, metric: str, n_items: int) -> None:
@@ -53,11 +45,8 @@ def pair_distances(x: np.ndarray, metric: str, n_jobs: int | None = None) -> np.
     return pairs
 
 
-def build_tree(x: np.ndarray, metric: str, linkage: str, n_jobs: int | None = None) -> np.ndarray:
-    """Join the rows of ``x``, all of which are ``comparable``."""
-    pairs = pair_distances(x, metric, n_jobs)
-    if np.isnan(pairs.max()):
-        raise NoDistanceError(int(np.isnan(pairs).argmax()), len(x))
+def build_tree(pairs: np.ndarray, metric: str, linkage: str) -> np.ndarray:
+    """Join the items by their ``pair_distances``, which are overwritten."""
     if linkage == "ward" and metric != "euclidean":
         # Ward's method needs Euclidean distances, and these are the squares of some.
         np.sqrt(pairs, out=pairs)
@@ -65,9 +54,8 @@ def build_tree(x: np.ndarray, metric: str, linkage: str, n_jobs: int | None = No
 
 
 def cut(tree: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Undo the last joins, so that exactly ``n_clusters`` remain even where heights tie."""
-    steps = np.arange(len(tree), dtype=float)
-    return largest_first(hierarchy.fcluster(tree, n_clusters, "maxclust_monocrit", monocrit=steps))
+    """Return the codes of exactly ``n_clusters`` clusters."""
+    return largest_first(cut_nodes(tree, n_clusters))
 
 
 def leaf_positions(tree: np.ndarray) -> np.ndarray:
@@ -75,38 +63,15 @@ def leaf_positions(tree: np.ndarray) -> np.ndarray:
     return np.argsort(hierarchy.leaves_list(tree))
 
 
-def _heights_between_leaves(tree: np.ndarray) -> np.ndarray:
-    """Return the height at which each leaf joins the next one."""
-    n = len(tree) + 1
-    last = np.append(leaf_positions(tree), np.empty(n - 1, int))
-    heights = np.empty(n - 1)
-    for step, (left, right) in enumerate(tree[:, :2].astype(int)):
-        heights[last[left]], last[n + step] = tree[step, 2], last[right]
-    return heights
-
-
 def cophenetic_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Correlate the heights at which two trees join each pair, one item's pairs at a time."""
-    n = len(first) + 1
-    trees = []
-    for tree in (first, second):
-        sizes = np.append(np.ones(n), tree[:, 3])[tree[:, :2].astype(int)]
-        mean = np.average(tree[:, 2], weights=sizes.prod(axis=1))
-        if np.ptp(tree[:, 2]) <= 1e-12 * mean:
-            return np.nan
-        trees.append((leaf_positions(tree), _heights_between_leaves(tree) - mean))
-    products, rows, along = np.zeros((2, 2)), np.empty((2, n)), np.empty(n)
-    for item in range(n):
-        checkpoint()
-        for row, (positions, heights) in zip(rows, trees, strict=True):
-            # Two leaves join at the greatest height that lies between them.
-            place = positions[item]
-            along[place] = 0
-            along[place + 1 :] = np.maximum.accumulate(heights[place:])
-            along[:place] = np.maximum.accumulate(heights[:place][::-1])[::-1]
-            row[:] = along[positions]
-        products += rows @ rows.T
-    return float(np.clip(products[0, 1] / np.sqrt(products[0, 0] * products[1, 1]), -1, 1))
+    """Correlate the heights at which two trees join each pair."""
+    if any(np.ptp(tree[:, 2]) <= 1e-12 * tree[:, 2].max() for tree in (first, second)):
+        return np.nan
+    # In place, as `np.corrcoef` would copy both tables.
+    a, b = hierarchy.cophenet(first), hierarchy.cophenet(second)
+    a -= a.mean()
+    b -= b.mean()
+    return float(np.clip(a @ b / np.sqrt((a @ a) * (b @ b)), -1, 1))
 
 
 def untangle(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -84,7 +84,7 @@ def _run(
     centers = _spread_start(points, squares, k, np.random.default_rng(start))
     codes, lead = _assign(points, squares, centers)
     _refill_empty(points, squares, centers, codes, lead)
-    sums = _totals(points, codes, k)
+    sums, clusters = _totals(points, codes, k), np.arange(k)[:, None]
     for _ in range(_MAX_ITERATIONS):
         checkpoint()
         divisors = np.linalg.norm(sums, axis=1) if spherical else np.bincount(codes, minlength=k)
@@ -101,7 +101,8 @@ def _run(
         moved = np.flatnonzero(codes != earlier)
         if not len(moved):
             break
-        _transfer(points, moved, earlier, codes, sums)
+        changes = (clusters == codes[moved]).astype(float) - (clusters == earlier[moved])
+        sums += changes @ points[moved]
     # Summed again, so that equal clusters have equal costs however they were reached.
     sums = _totals(points, codes, k)
     lengths = np.linalg.norm(sums, axis=1)
@@ -125,15 +126,6 @@ def _two_nearest(products: Any, squares: Any, center_squares: Any) -> tuple[Any,
             first, second = min(first, distance), min(second, max(first, distance))
         codes[i], lead[i] = nearest, np.sqrt(max(second, 0)) - np.sqrt(max(first, 0))
     return codes, lead
-
-
-@kernel()
-def _transfer(points: Any, moved: Any, earlier: Any, codes: Any, sums: Any) -> None:
-    for i in moved:
-        left, joined, point = sums[earlier[i]], sums[codes[i]], points[i]
-        for field in range(len(point)):
-            left[field] -= point[field]
-            joined[field] += point[field]
 
 
 def _squared_distances(points: np.ndarray, squares: np.ndarray, centers: np.ndarray) -> np.ndarray:

@@ -7,8 +7,6 @@ of their rotations, so the test is exact.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
@@ -26,14 +24,6 @@ _DRAWS_PER_TASK = 10
 _FEW_POINTS = 12
 
 
-@dataclass(frozen=True)
-class NoiseTest:
-    """The p-value, and the number of items on which it was found."""
-
-    p_value: float
-    n_tested: int
-
-
 def noise_test(
     x: np.ndarray,
     *,
@@ -42,8 +32,11 @@ def noise_test(
     n_null: int,
     seed: int,
     n_jobs: int | None = None,
-) -> NoiseTest:
-    """Test the rows of ``x``, which is unscaled and finite. Noise is scaled as they are."""
+) -> float:
+    """Return the p-value for the rows of ``x``, which is unscaled and finite.
+
+    Noise is scaled as they are, and at most ``max_points`` of them are tested.
+    """
     x = x[rows_used(len(x), max_points)]
     # Each reduction depends only on the covariance and mean, which rotation keeps.
     if zscore:
@@ -59,7 +52,7 @@ def noise_test(
     )
     # The data is standardised along with the noise, and each is judged at its own best level.
     best = ((scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-5)).max(axis=1)
-    return NoiseTest(permutation_p_value(best[0], best[1:]), len(points))
+    return permutation_p_value(best[0], best[1:])
 
 
 def rows_used(n_rows: int, max_points: int) -> np.ndarray:

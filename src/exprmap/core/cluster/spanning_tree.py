@@ -10,6 +10,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from exprmap._utils.jit import kernel
@@ -40,19 +42,22 @@ def linkage_order(tree: KDTree, core_radii: np.ndarray) -> tuple[np.ndarray, np.
     boxes = _Boxes(points, core, edges, lower, upper, _by_node(np.minimum, core, edges))
 
     components, floors = np.arange(n), core.copy()
-    ends, lengths, n_links = np.empty((n - 1, 2), np.int64), np.empty(n - 1), 0
-    while n_links < n - 1:
+    ends, lengths = np.empty((0, 2), int), np.empty(0)
+    while np.ptp(components):
         least, most = (_by_node(pick, components, edges) for pick in (np.minimum, np.maximum))
         owners = np.where(least == most, least, -1)
         shortest, exits = np.full(n, np.inf), np.full((n, 2), -1)
         for rows in blocks(n, VISITS_PER_CALL // points.size):
             checkpoint()
             _find_exits(boxes, components, owners, floors, shortest, exits, rows.start, rows.stop)
-        before, n_links = n_links, _link(components, shortest, exits, ends, lengths, n_links)
-        if n_links == before:
+        found = exits[:, 0] >= 0
+        if not found.any():
             raise ValueError("The coordinates are too large to cluster. Scale them down.")
+        ends, lengths = np.vstack([ends, exits[found]]), np.append(lengths, shortest[found])
+        graph = sparse.coo_matrix((np.ones(found.sum()), tuple(components[exits[found]].T)), (n, n))
+        components = connected_components(graph, directed=False)[1][components].astype(int)
     by_length = np.argsort(lengths, kind="stable")
-    order, heights = _chain(ends[by_length], lengths[by_length])
+    order, heights = _chain(n, ends[by_length], lengths[by_length])
     return tree.indices[order], np.sqrt(heights[order])
 
 
@@ -113,37 +118,16 @@ def _find_exits(
 
 
 @kernel()
-def _link(
-    components: np.ndarray,
-    shortest: np.ndarray,
-    exits: np.ndarray,
-    ends: np.ndarray,
-    lengths: np.ndarray,
-    n_links: int,
-) -> int:
-    """Add each outgoing edge that closes no cycle, and return the number of links."""
-    for own in np.flatnonzero(exits[:, 0] >= 0):
-        i, j = exits[own, 0], exits[own, 1]
-        first, second = _root(components, i), _root(components, j)
-        if first != second:
-            components[second] = first
-            ends[n_links, 0], ends[n_links, 1], lengths[n_links] = i, j, shortest[own]
-            n_links += 1
-    for i in range(len(components)):
-        components[i] = _root(components, i)
-    return n_links
-
-
-@kernel()
-def _chain(ends: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _chain(n: int, ends: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Join chains of points end to end, shortest link first. A chain's root is its first point."""
-    n = len(ends) + 1
     parents, last, following = np.arange(n), np.arange(n), np.arange(n)
     heights, order = np.full(n, np.inf), np.arange(n)
-    for link in range(n - 1):
+    for link in range(len(ends)):
         first, second = _root(parents, ends[link, 0]), _root(parents, ends[link, 1])
-        parents[second], heights[second] = first, lengths[link]
-        following[last[first]], last[first] = second, last[second]
+        # Two components can both have found one link, or links of equal length a cycle.
+        if first != second:
+            parents[second], heights[second] = first, lengths[link]
+            following[last[first]], last[first] = second, last[second]
     order[0] = _root(parents, 0)
     for place in range(1, n):
         order[place] = following[order[place - 1]]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,27 +28,6 @@ _MAX_ITEMS_CORRELATED = 2000
 _RANDOM_PLACEMENTS = 9999
 
 
-@dataclass(frozen=True)
-class MapQuality:
-    """Whole-map scores, one for each map; NaN for a map that is not finite."""
-
-    neighbor_recall: np.ndarray
-    trustworthiness: np.ndarray
-
-
-@dataclass(frozen=True)
-class Quality:
-    """Each item's scores, whose means are those of the whole map."""
-
-    trustworthiness: np.ndarray
-    continuity: np.ndarray
-    neighbor_recall: np.ndarray
-    p_value: np.ndarray
-    # The p-value of a perfect place, which is high among a handful of items.
-    min_p_value: float
-    distance_correlation: float
-
-
 def max_neighbors(n_items: int) -> int:
     """Return the largest neighbourhood for which trustworthiness is defined."""
     return (n_items - 1) // 2
@@ -68,23 +46,27 @@ def map_neighbors(coords: np.ndarray, k: int) -> np.ndarray:
     return np.take_along_axis(found, own_last, axis=1)[:, :k]
 
 
-def score_maps(x: Any, maps: Sequence[np.ndarray], *, n_jobs: int | None) -> MapQuality:
-    """Score all maps against the Euclidean neighbours of ``x``, which are ranked once."""
+def score_maps(x: Any, maps: Sequence[np.ndarray], *, n_jobs: int | None) -> dict[str, np.ndarray]:
+    """Score all maps against the Euclidean neighbours of ``x``; NaN for one that is not finite."""
     x = _reduced(x, "sqeuclidean", n_jobs)
     n, k = len(x), default_neighbors(len(x))
     finite = np.array([np.isfinite(coords).all() for coords in maps])
     shown = np.hstack([map_neighbors(np.nan_to_num(coords), k) for coords in maps])
     ranked = _rank(x, "sqeuclidean", shown, k, n_jobs)[0].reshape(n, len(maps), k)
-    return MapQuality(
-        np.where(finite, _recall(ranked).mean(axis=0), np.nan),
-        np.where(finite, _closeness(ranked, n).mean(axis=0), np.nan),
-    )
+    return {
+        "neighbor_recall": np.where(finite, _recall(ranked).mean(axis=0), np.nan),
+        "trustworthiness": np.where(finite, _closeness(ranked, n).mean(axis=0), np.nan),
+    }
 
 
 def score_items(
     x: Any, coords: np.ndarray, k: int, *, metric: str, seed: int, n_jobs: int | None
-) -> Quality:
-    """Score each item's place on one map, and test it against a random place."""
+) -> tuple[dict[str, np.ndarray], float, float]:
+    """Score each item's place on one map, and test it against a random place.
+
+    Also return the p-value of a perfect place, which is high among a handful of items, and the
+    rank correlation of the distances.
+    """
     x, n, rng = _reduced(x, metric, n_jobs), len(coords), np.random.default_rng(seed)
     some = np.sort(rng.permutation(n)[:_MAX_ITEMS_CORRELATED])
     table = distance_matrix(x if len(some) == n else x[some], metric=metric, n_jobs=n_jobs)
@@ -104,14 +86,13 @@ def score_items(
     null = np.sort(_closeness(1 + _draws(n - 1, k, rng), n))
     as_good = len(null) - np.searchsorted(null, np.append(trustworthiness, 1))
     p_values = (1 + as_good) / (1 + len(null))
-    return Quality(
-        trustworthiness,
-        _closeness(on_map, n),
-        _recall(in_data),
-        p_values[:-1],
-        p_values[-1],
-        correlation,
-    )
+    scores = {
+        "trustworthiness": trustworthiness,
+        "continuity": _closeness(on_map, n),
+        "neighbor_recall": _recall(in_data),
+        "p_value": p_values[:-1],
+    }
+    return scores, p_values[-1], correlation
 
 
 def _is_estimated(n_items: int, metric: str) -> bool:

@@ -8,23 +8,28 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
+from scipy.sparse.linalg import ArpackError, eigsh
 
+from exprmap._utils.arrays import dense
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap._utils.parallel import blocks, run_tasks, serial_blas, worker_count
 from exprmap._utils.sharing import shared
-from exprmap.core.embedding.eigen import leading_eigenpairs
 
 # LAPACK takes about a second for a matrix of this order, and cubic time beyond.
 _MAX_DIRECT = 2000
 _VALUES_PER_BLOCK = 2**22
 _ROUNDING = 1e-12
+# For so few eigenvalues, iteration takes quadratic time, where LAPACK takes cubic.
+_MAX_ITERATED, _MIN_ORDER_ITERATED = 2, 300
 
 
 @shared
@@ -112,7 +117,7 @@ def _by_block(
 
     def apply(_: None, cut: slice) -> np.ndarray:
         part, offset = (x[:, cut], origin[cut]) if wide else (x[cut], origin)
-        return function(np.subtract(part.toarray() if sp.issparse(x) else part, offset, order="C"))
+        return function(np.subtract(dense(part), offset, order="C"))
 
     cuts = blocks(max(x.shape), _VALUES_PER_BLOCK // min(*x.shape, _MAX_DIRECT))
     return run_tasks(apply, None, cuts, n_jobs=n_jobs)
@@ -127,3 +132,24 @@ def classical_mds(squared_distances: np.ndarray) -> np.ndarray:
     values, vectors = leading_eigenpairs(gram, 2)
     coords = vectors * np.sqrt(np.maximum(values, 0))
     return coords * np.where(coords.max(axis=0) >= -coords.min(axis=0), 1, -1)
+
+
+def leading_eigenpairs(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ``count`` largest eigenvalues, largest first, and their vectors as columns."""
+    values, vectors = _ascending(symmetric, count)
+    return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
+
+
+def _ascending(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    order = len(symmetric)
+    if count <= _MAX_ITERATED and order >= _MIN_ORDER_ITERATED:
+        start = np.random.default_rng(0).standard_normal(order)
+        with suppress(ArpackError):
+            values, vectors = eigsh(symmetric, count, which="LA", v0=start, maxiter=100)
+            # Beyond the matrix's rank ARPACK draws vectors of its own, which no seed governs.
+            if values[0] > 1e-9 * values[-1]:
+                return values, vectors
+    values, vectors = scipy.linalg.eigh(symmetric, subset_by_index=(order - count, order - 1))
+    if len(values) < count:  # LAPACK's selection can lose eigenvalues that are all equal.
+        return scipy.linalg.eigh(symmetric, driver="evd")
+    return values, vectors

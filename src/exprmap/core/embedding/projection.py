@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from exprmap._utils.parallel import blocks
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.neighbors.k_nearest import Neighbors, nearest_k
 from exprmap.core.preprocess.scaling import fill_missing, observed_mean, scale_items
@@ -21,7 +20,6 @@ _WEIGHT_POWER = 4
 _ROUNDING = 1e-12
 _MAP_NEIGHBORS = 5
 _MAX_ITEMS_CALIBRATED = 2000
-_PAIRS_PER_BLOCK = 2**20
 
 # A label is worth following if the model makes at most this share of a blind guess's mistakes.
 _MAX_ERROR_RATIO = 0.75
@@ -41,37 +39,29 @@ class Anchors:
         weights = (distances[:, :1] / distances) ** _WEIGHT_POWER
         return cls(near.indices, weights / weights.sum(axis=1, keepdims=True))
 
-    def _blocks(self) -> list[slice]:
-        return blocks(len(self.rows), _PAIRS_PER_BLOCK // self.rows.shape[1] ** 2)
-
     def place(self, coords: np.ndarray) -> np.ndarray:
         """Average the anchors around the most central one.
 
         A plain mean would put an item whose anchors lie in two clusters into the void between.
         """
-        tree, k = KDTree(coords), min(_MAP_NEIGHBORS, max(len(coords) // 4, 1))
-        places = np.empty((len(self.rows), 2))
-        for part in self._blocks():
-            points, weights = coords[self.rows[part]], self.weights[part]
-            apart = np.linalg.norm(points[:, :, None] - points[:, None], axis=3)
-            each, central = (
-                np.arange(len(points)),
-                np.einsum("ijk,ik->ij", apart, weights).argmin(1),
-            )
-            reach = 2 * tree.query(points[each, central], [k + 1])[0]
-            weights = weights * (apart[each, central] <= reach)
-            places[part] = np.einsum("ij,ijk->ik", weights, points) / weights.sum(axis=1)[:, None]
-        return places
+        points, each = coords[self.rows], np.arange(len(self.rows))
+        spreads = [
+            np.sum(np.linalg.norm(points - anchor[:, None], axis=2) * self.weights, axis=1)
+            for anchor in points.swapaxes(0, 1)
+        ]
+        central = points[each, np.argmin(spreads, axis=0)]
+        k = min(_MAP_NEIGHBORS, max(len(coords) // 4, 1))
+        reach = 2 * KDTree(coords).query(central, [k + 1])[0]
+        weights = self.weights * (np.linalg.norm(points - central[:, None], axis=2) <= reach)
+        return np.einsum("ij,ijk->ik", weights, points) / weights.sum(axis=1)[:, None]
 
     def vote(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the label with the most weight, and that weight; -1 and NaN if none has any."""
-        winners, shares = np.empty(len(self.rows), int), np.empty(len(self.rows))
-        for part in self._blocks():
-            votes = labels[self.rows[part]]
-            alike = (votes[:, :, None] == votes[:, None]) & (votes >= 0)[:, None]
-            totals = np.einsum("ijk,ik->ij", alike, self.weights[part])
-            winners[part] = votes[np.arange(len(votes)), totals.argmax(axis=1)]
-            shares[part] = np.minimum(totals.max(axis=1), 1)
+        votes = labels[self.rows]
+        weights = self.weights * (votes >= 0)
+        totals = np.array([np.sum(weights * (votes == vote[:, None]), axis=1) for vote in votes.T])
+        winners = votes[np.arange(len(votes)), totals.argmax(axis=0)]
+        shares = np.minimum(totals.max(axis=0), 1)
         return np.where(shares > 0, winners, UNASSIGNED), np.where(shares > 0, shares, np.nan)
 
 

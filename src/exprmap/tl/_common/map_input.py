@@ -28,6 +28,7 @@ class MapInput:
 
     items: Items
     x: Any
+    scale: str
     n_filled: int
 
     @property
@@ -41,7 +42,8 @@ class MapInput:
             return None
         if whole_number("n_pcs", n_pcs) > self.max_components and n_pcs != default:
             raise ValueError(
-                f"`n_pcs` is {n_pcs}, but {self._shape} have at most "
+                f"`n_pcs` is {n_pcs}, but {counted(len(self.items), self.items.noun)} x "
+                f"{counted(self.x.shape[1], self.items.feature_noun)} have at most "
                 f"{counted(self.max_components, 'principal component')}. Lower it."
             )
         return min(int(n_pcs), self.max_components)
@@ -57,11 +59,6 @@ class MapInput:
                 f"{max_perplexity(n):g}. Lower it; the default is {default_perplexity(n):.3g}."
             )
         return float(perplexity)
-
-    @property
-    def _shape(self) -> str:
-        items, (n, d) = self.items, self.x.shape
-        return f"{counted(n, items.noun)} x {counted(d, items.feature_noun)}"
 
 
 def run_settings(n_restarts: int, n_iter: int, rng: Rng) -> dict[str, Any]:
@@ -98,7 +95,7 @@ def map_input(items: Items, scale: str) -> MapInput:
         )
     if n_filled:
         inform(f"Filled {counted(n_filled, 'missing value')} with the {items.feature_noun}'s mean.")
-    return MapInput(items, x, n_filled)
+    return MapInput(items, x, scale, n_filled)
 
 
 def on_map(items: Items, *, minimum: int) -> Items:

@@ -86,13 +86,11 @@ class Consensus:
         """
         codes = np.unique(self.cuts[n_clusters - 1], return_inverse=True)[1]
         members = np.eye(n_clusters, dtype=np.float32)[codes]
-        flags = [_flags(vote) for vote in self.votes]
-        counts = list(map(len, flags))
-        seen = np.repeat([each.any(axis=0) @ members for each in flags], counts, axis=0)
-        voted = np.vstack(flags, dtype=np.float32)
+        flags, voter = _flags(self.votes)
+        voted = flags.astype(np.float32)
         # The share of each cluster that each voted cluster holds.
-        held = voted @ members / np.maximum(seen, 1)
-        voted *= np.repeat(self.weights, counts)[:, None]
+        held = voted @ members / np.maximum((self.votes >= 0) @ members, 1)[voter]
+        voted *= self.weights[voter, None]
         shares = np.empty((len(codes), n_clusters))
         for code in range(n_clusters):
             own, others = held[:, [code]], np.delete(held, code, axis=1)
@@ -235,22 +233,23 @@ def _round(shared: tuple[list[np.ndarray], float, bool], task: tuple[int, int]) 
     return Votes(codes, found.weights, members)
 
 
-def _flags(codes: np.ndarray) -> np.ndarray:
-    return codes == np.arange(codes.max() + 1)[:, None]
+def _flags(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a row that marks the items of each voted cluster, and the vote that it is from."""
+    voter, code = np.nonzero(np.arange(votes.max() + 1) <= votes.max(axis=1, keepdims=True))
+    return votes[voter] == code[:, None], voter
 
 
 def _consensus_matrix(votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the share of votes that put each pair together, of those that saw both."""
-    flags, roots = [*map(_flags, votes)], np.sqrt(weights)
-    voted = np.vstack(flags) * np.repeat(roots, [*map(len, flags)])[:, None]
-    present = (votes >= 0) * roots[:, None]
+    (flags, voter), roots = _flags(votes), np.sqrt(weights)[:, None]
+    voted, present = flags * roots[voter], (votes >= 0) * roots
     return np.minimum(voted.T @ voted / np.maximum(present.T @ present, 1e-9), 1)
 
 
 def _best_jaccards(members: np.ndarray, found: Votes) -> list[np.ndarray]:
     """Match each node with the most similar voted cluster, and with the most similar branch."""
     ours, best = (members & (found.codes[0] >= 0)).astype(np.float32), []
-    for theirs in (np.vstack([*map(_flags, found.codes)]), found.branches):
+    for theirs in (_flags(found.codes)[0], found.branches):
         shared = ours @ theirs.T.astype(np.float32)
         best.append((shared / (ours.sum(axis=1)[:, None] + theirs.sum(axis=1) - shared)).max(1))
     return best
@@ -262,10 +261,10 @@ def _pairs(counts: np.ndarray) -> np.ndarray:
 
 def _agreement(levels: np.ndarray, members: np.ndarray, rounds: list[Votes]) -> np.ndarray:
     """Score levels, given as flags of their nodes. Squares favour a level that many votes match."""
-    flags = [_flags(codes) for each in rounds for codes in each.codes]
+    flags, voter = _flags(np.vstack([each.codes for each in rounds]))
     weights = np.concatenate([each.weights for each in rounds])
-    starts = np.cumsum([0, *map(len, flags[:-1])])
-    shared = (members.astype(np.float32) @ np.vstack(flags, dtype=np.float32).T).astype(float)
+    starts = np.searchsorted(voter, np.arange(len(weights)))
+    shared = (members.astype(np.float32) @ flags.astype(np.float32).T).astype(float)
     # The root holds every item, so its row has the sizes of the votes' own clusters.
     in_both = levels @ np.add.reduceat(_pairs(shared), starts, axis=1)
     in_level = levels @ _pairs(np.add.reduceat(shared, starts, axis=1))
@@ -301,4 +300,4 @@ def finest_real_level(
 
 def _beats_noise(x: np.ndarray, seed: int, zscore: bool = False, n_jobs: int | None = None) -> bool:
     options = {"max_points": _SPLIT_POINTS, "n_null": _SPLIT_NULL, "seed": seed}
-    return noise_test(x, zscore=zscore, n_jobs=n_jobs, **options).p_value <= ALPHA
+    return noise_test(x, zscore=zscore, n_jobs=n_jobs, **options) <= ALPHA

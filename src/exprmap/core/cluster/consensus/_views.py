@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster.hierarchy import linkage
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import blocks, checkpoint, run_tasks
 from exprmap.core.embedding.pca import principal_components
+from exprmap.core.groups import group_means
 
 _POOLING_COMPONENTS = 50
 _SPLITTING_STEPS = 4
@@ -51,10 +51,10 @@ def find_landmarks(x: Any, count: int, n_jobs: int | None) -> Landmarks:
     points = scores.astype(np.float32)
     own = _bisect(points, count)
     for _ in range(_SETTLING_STEPS):
-        own = np.unique(_nearest(points, _means(points, own), 1, n_jobs), return_inverse=True)[1]
-        own = own.ravel()
-    nearest = _nearest(points, _means(points, own), min(_N_NEAREST, own.max() + 1), n_jobs)
-    return Landmarks(_means(x, own).astype(float), own, nearest, scores)
+        closest = _nearest(points, group_means(points, own), 1, n_jobs)
+        own = np.unique(closest[:, 0], return_inverse=True)[1]
+    nearest = _nearest(points, group_means(points, own), min(_N_NEAREST, own.max() + 1), n_jobs)
+    return Landmarks(group_means(x, own).astype(float), own, nearest, scores)
 
 
 def pool_replicates(landmarks: Landmarks, units: np.ndarray) -> Landmarks:
@@ -67,19 +67,14 @@ def pool_replicates(landmarks: Landmarks, units: np.ndarray) -> Landmarks:
     unit_of = np.full(2 * n - 1, -1)
     unit_of[own] = units
     unit_of[own[unit_of[own] != units]] = -1
-    tree = linkage(_means(landmarks.points, own), "ward")
+    tree = linkage(group_means(landmarks.points, own), "ward")
     holder = np.arange(n)
     for node, (one, other) in enumerate(tree[:, :2].astype(int), n):
         if unit_of[one] == unit_of[other] >= 0:
             unit_of[node], holder[np.isin(holder, (one, other))] = unit_of[one], node
     codes = np.unique(holder, return_inverse=True)[1]
-    values = _means(landmarks.values, codes)
+    values = group_means(landmarks.values, codes)
     return Landmarks(values, codes[own], codes[landmarks.nearest], landmarks.points)
-
-
-def _means(x: Any, codes: np.ndarray) -> np.ndarray:
-    shares = (1 / np.bincount(codes)[codes]).astype(x.dtype)
-    return dense(sparse.csr_array((shares, (codes, np.arange(len(codes))))) @ x)
 
 
 def _bisect(points: np.ndarray, count: int) -> np.ndarray:
