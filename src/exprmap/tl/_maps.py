@@ -68,6 +68,7 @@ def tsne(
         The number of principal components that are mapped, or ``None`` for no reduction.
     n_restarts
         The number of runs. The first starts from the principal components, the others at random.
+        Of many long runs, only the most promising are finished.
     {n_iter}
     engine
         How points repel each other: ``"exact"`` sums all pairs, ``"tree"`` takes distant points
@@ -88,7 +89,8 @@ def tsne(
     -------
     AnnData or None
         Writes ``obsm["X_tsne"]`` or ``varm["X_gene_tsne"]``. ``uns[key]`` holds the map's ``kl``,
-        each run's in ``restarts``, and the number of missing values filled, ``n_filled``.
+        the KL at which each run stopped in ``restarts``, and the number of missing values filled,
+        ``n_filled``.
 
     See Also
     --------
