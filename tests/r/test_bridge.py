@@ -5,10 +5,9 @@ import pytest
 
 import exprmap as em
 from exprmap._utils.messages import logger
-from exprmap.r._bridge import Job
-from exprmap.r._changes import MAIN_ASSAY, Snapshot
-from exprmap.r._parts import take_apart
+from exprmap.r._bridge import MAIN_ASSAY, Job, Snapshot
 from exprmap.r._wire import decode, encode
+from exprmap.r.convert import take_apart
 from tests.contract.case import cohort
 
 

@@ -3,7 +3,7 @@ import pytest
 from anndata import AnnData
 
 import exprmap as em
-from exprmap.r._packed import checked
+from exprmap.r._wire import checked
 
 PROMISE = (
     '{ e <- new.env(); delayedAssign("x", stop("ran"), assign.env = e, eval.env = globalenv()); e }'

@@ -1,1 +1,1 @@
-from ._convert import from_r as from_r, to_r as to_r
+from .convert import from_r as from_r, to_r as to_r

@@ -6,8 +6,7 @@ import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +15,7 @@ import numpy as np
 from exprmap._utils.messages import warn
 
 _SOURCES = ("shared/*.R", "session.R")
-_INSTALL_RPY2 = "pip install rpy2"
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
-
-
-@contextmanager
-def _library_path_kept() -> Iterator[None]:
-    """Undo rpy2's change, by which child Pythons, such as Dask's, load the wrong libpython."""
-    before = os.environ.get(_LIBRARY_PATH)
-    try:
-        yield
-    finally:
-        os.environ.pop(_LIBRARY_PATH, None)
-        if before is not None:
-            os.environ[_LIBRARY_PATH] = before
 
 
 @functools.cache
@@ -42,7 +28,7 @@ def _rinterface() -> Any:
     except ImportError as error:
         raise ImportError(
             "R's files and objects need R (https://www.r-project.org) and the Python package "
-            f"rpy2. Install R, then run: {_INSTALL_RPY2}"
+            "rpy2. Install R, then run: pip install rpy2"
         ) from error
     home = situation.get_r_home()
     if not home or not Path(home).is_dir():
@@ -50,8 +36,9 @@ def _rinterface() -> Any:
             "R's files and objects need R, which was not found. Install it "
             "(https://www.r-project.org), and put it on the PATH or set R_HOME."
         )
+    library_path = os.environ.get(_LIBRARY_PATH)
     try:
-        with _library_path_kept(), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Environment variable .* redefined by R")
             from rpy2 import rinterface
 
@@ -61,6 +48,11 @@ def _rinterface() -> Any:
             f"rpy2 cannot start the R in '{home}': {error}. With R older than 4.5, "
             "run: pip install rpy2==3.6.6 rpy2-rinterface==3.6.5"
         ) from error
+    finally:
+        # With rpy2's value, child Pythons, such as Dask's, would load the wrong libpython.
+        os.environ.pop(_LIBRARY_PATH, None)
+        if library_path is not None:
+            os.environ[_LIBRARY_PATH] = library_path
     return rinterface
 
 

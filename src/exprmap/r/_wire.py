@@ -3,18 +3,22 @@
 A node is a dict with a ``type``. Its other fields are a string, a list of strings, a node, a list
 of nodes, or an array of bool, int32 or float64. ``wire.R`` is the other end. A node made in R may
 have the field ``r``, which is of use to R alone.
+
+That field, and any other R object, is packed as text: version 2 of R's serialization, in ASCII.
+R's ``unserialize`` can run code that the text holds, so text that this process did not get from R,
+as from an h5ad file, must consist of data alone.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-
-from exprmap.r._packed import checked, trusted
 
 Node = dict[str, Any]
 
@@ -26,6 +30,16 @@ _NA_LOW_WORD = 1954
 _NA = np.uint64(0x7FF8_0000_0000_0000 + _NA_LOW_WORD).view(np.float64)
 _DTYPES = {"logical": np.bool_, "integer": np.int64, "double": np.float64, "time": np.float64}
 _R_OBJECT = "r_object"
+
+_HAS_ATTRIBUTES, _HAS_TAG, _ACTIVE_BINDING = 1 << 9, 1 << 10, 1 << 27
+_SYMBOL, _PAIR, _ENVIRONMENT, _STRING, _POINTER, _S4, _REFERENCE = 1, 2, 4, 9, 22, 25, 255
+# NULL, and the global, empty and base environments.
+_CONSTANTS = (254, 253, 242, 241)
+_WORDS_PER_ELEMENT = {10: 1, 13: 1, 14: 1, 15: 2, 24: 1}
+_LISTS = (16, 19)
+_CHARACTER = re.compile(r"\\[0-7]{1,3}|\\.|[^\\]")
+
+_from_this_process: set[bytes] = set()
 
 
 def encode(value: Any, where: str = "the value") -> Node:
@@ -39,7 +53,7 @@ def encode(value: Any, where: str = "the value") -> Node:
     if isinstance(value, Mapping):
         if list(value) == [_R_OBJECT]:
             return {"type": "object", "values": checked(str(value[_R_OBJECT]), where)}
-        return {"type": "list", **_encode_items(list(value.items()), where)}
+        return _encode_items(value, where)
     if sparse.issparse(value):
         return _encode_sparse(value, where)
     if isinstance(value, list | tuple) and not _of_one_kind(value):
@@ -62,20 +76,21 @@ def _integers(values: Any) -> np.ndarray:
     return np.asarray(values, np.int32)
 
 
-def _encode_items(items: list[tuple[Any, Any]], where: str) -> Node:
+def _encode_items(entries: Mapping[Any, Any] | pd.DataFrame, where: str) -> Node:
     return {
-        "names": [str(name) for name, _ in items],
-        "items": [encode(value, f"'{name}' in {where}") for name, value in items],
+        "type": "list",
+        "names": [str(name) for name in entries],
+        "items": [encode(value, f"'{name}' in {where}") for name, value in entries.items()],
     }
 
 
 def _encode_frame(table: pd.DataFrame, where: str) -> Node:
-    node: Node = {"type": "frame", "shape": _integers([len(table)])}
+    node = _encode_items(table, where) | {"type": "frame", "shape": _integers([len(table)])}
     if not table.index.equals(pd.RangeIndex(len(table))):
         node["index"] = [str(name) for name in table.index]
     if table.attrs:
         node["attrs"] = encode(table.attrs, where)
-    return node | _encode_items(list(table.items()), where)
+    return node
 
 
 def _encode_sparse(matrix: Any, where: str) -> Node:
@@ -145,17 +160,18 @@ def decode(node: Mapping[str, Any]) -> Any:
     if kind == "null":
         return None
     if kind == "object":
-        return {_R_OBJECT: trusted(strings(node["values"])[0])}
+        return {_R_OBJECT: trusted(_labels(node["values"])[0])}
     if kind == "list":
         names = node["names"] if "names" in node else range(1, len(node["items"]) + 1)
-        return dict(zip(strings(names), map(decode, node["items"]), strict=True))
+        return dict(zip(_labels(names), map(decode, node["items"]), strict=True))
     if kind == "frame":
-        return _decode_frame(node)
+        index = _labels(node["index"]) if "index" in node else pd.RangeIndex(_shape(node)[0])
+        return as_frame(decode({**node, "type": "list"}), index)
     if kind == "sparse":
         layout = decode(node["data"]), _flat(node["rows"]), _flat(node["starts"])
         return sparse.csc_matrix(layout, shape=_shape(node), copy=True)
     if kind in ("factor", "ordered"):
-        levels = pd.Index(strings(node["levels"]), dtype=object)
+        levels = _labels(node["levels"])
         return pd.Categorical.from_codes(_flat(node["values"]), levels, ordered=kind == "ordered")
     values = _decode_vector(node)
     if "shape" not in node:
@@ -169,9 +185,9 @@ def decode(node: Mapping[str, Any]) -> Any:
     return values.reshape(shape, order="F")
 
 
-def strings(field: Any) -> list[str]:
+def _labels(field: Any) -> pd.Index:
     """Read a field of strings; reticulate unwraps one that has a single element."""
-    return [field] if isinstance(field, str) else [str(text) for text in field]
+    return pd.Index([field] if isinstance(field, str) else list(map(str, field)), dtype=object)
 
 
 def _flat(field: Any) -> np.ndarray:
@@ -185,13 +201,12 @@ def _shape(node: Mapping[str, Any]) -> tuple[int, ...]:
 def _decode_vector(node: Mapping[str, Any]) -> Any:
     missing = _flat(node["missing"]).astype(bool) if "missing" in node else None
     if node["type"] == "character":
-        text = np.array(strings(node["values"]), dtype=object)
+        text = np.array(_labels(node["values"]))
         if missing is None:
             return text
         # The one kind of text with missing values that every anndata writes.
         levels = pd.Index(sorted(set(text[~missing])), dtype=object)
-        codes = np.where(missing, -1, levels.get_indexer(text))
-        return pd.Categorical.from_codes(codes, levels)
+        return pd.Categorical(np.where(missing, None, text), levels)
     values: np.ndarray = _flat(node["values"]).astype(_DTYPES[node["type"]], copy=False)
     if missing is not None:
         if values.dtype.kind == "f":
@@ -205,14 +220,6 @@ def _decode_vector(node: Mapping[str, Any]) -> Any:
     return values
 
 
-def _decode_frame(node: Mapping[str, Any]) -> pd.DataFrame:
-    if "index" in node:
-        index = pd.Index(strings(node["index"]), dtype=object)
-    else:
-        index = pd.RangeIndex(_shape(node)[0])
-    return as_frame(decode({**node, "type": "list"}), index)
-
-
 def as_frame(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
     """Join decoded columns, without pandas 3 choosing its own string type for them."""
     positions = pd.RangeIndex(len(index))
@@ -221,3 +228,73 @@ def as_frame(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
     }
     table = pd.DataFrame(series, positions).set_axis(index)
     return table.set_axis(pd.Index(list(columns), dtype=object), axis="columns")
+
+
+def trusted(text: str) -> str:
+    """Note that R has just packed ``text``, so that it may go back whatever it holds."""
+    _from_this_process.add(_digest(text))
+    return text
+
+
+def checked(text: str, where: str) -> str:
+    """Return ``text`` if it is safe to unpack."""
+    if not text or _digest(text) in _from_this_process or is_data(text):
+        return text
+    raise ValueError(
+        f"{where} holds an R function, formula or other code from an earlier session, which R "
+        "might run. Delete that entry to convert the rest."
+    )
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
+
+
+def is_data(text: str) -> bool:
+    """Tell whether packed text holds data alone."""
+    if not re.fullmatch(r"A\n2\n[!-~\n]*", text):
+        return False
+    words = iter(text.split()[4:])
+    unread = 1
+    try:
+        while unread:
+            unread += _read_item(words) - 1
+    except (ValueError, StopIteration):
+        return False
+    return next(words, None) is None
+
+
+def _number(words: Iterator[str], minimum: int = 0) -> int:
+    word = next(words)
+    if not re.fullmatch(r"-?\d{1,10}", word) or not minimum <= int(word) < 2**31:
+        raise ValueError(word)
+    return int(word)
+
+
+def _read_item(words: Iterator[str]) -> int:
+    """Pass over one item, and count the items that it contains."""
+    flags = _number(words)
+    kind, attributes = flags & 255, int(bool(flags & _HAS_ATTRIBUTES))
+    if kind in _CONSTANTS or (kind == _REFERENCE and flags >> 8):
+        return 0
+    if kind == _SYMBOL:
+        return 1
+    if kind == _PAIR and not flags & _ACTIVE_BINDING:
+        return attributes + bool(flags & _HAS_TAG) + 2
+    if kind == _ENVIRONMENT:
+        _number(words)
+        return 4
+    if kind in (_POINTER, _S4):
+        return attributes + 2 * (kind == _POINTER)
+    if kind in _LISTS:
+        return attributes + _number(words)
+    if kind in _WORDS_PER_ELEMENT:
+        for _ in range(_number(words) * _WORDS_PER_ELEMENT[kind]):
+            next(words)
+        return attributes
+    if kind == _STRING:
+        # R reads by the stated length, so a wrong one would let it see other items than we do.
+        length = _number(words, minimum=-1)
+        if length <= 0 or _CHARACTER.subn("", next(words)) == ("", length):
+            return attributes
+    raise ValueError(kind)

@@ -248,14 +248,14 @@ def _rows_beside(matrix: Source, *names: str) -> list[list[str]]:
 
 def read_rds(source: Source) -> AnnData:
     """Read a Bioconductor container or a matrix. The converters need R, so they load on demand."""
-    from exprmap.r.files import read_r
+    from exprmap.r.convert import read_r
 
     return with_unique_axes(source, read_r(source.path))
 
 
 def write_rds(adata: AnnData, path: Path) -> None:
     """Write a Bioconductor container."""
-    from exprmap.r.files import write_r
+    from exprmap.r.convert import write_r
 
     write_r(adata, path)
 

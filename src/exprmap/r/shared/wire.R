@@ -2,7 +2,7 @@
 # unchanged. _wire.py is the other end. What Python has no place for goes into
 # a node's field `r`, as text; .decode() restores it when it is handed back.
 
-# _packed.py reads this version, to keep out code that a file has brought.
+# _wire.py reads this version, to keep out code that a file has brought.
 .pack <- function(value) rawToChar(serialize(value, NULL, ascii = NA, version = 2))
 
 .unpack <- function(text) unserialize(charToRaw(text))
