@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,12 +15,11 @@ def free_memory() -> float:
     """Return the bytes that the tightest limit leaves, or infinity."""
     free = math.inf
     for group in _groups("memory"):
-        limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
-        if limit and limit[0].isdigit():
+        limit = _text(group / "memory.max", group / "memory.limit_in_bytes").strip()
+        if limit.isdigit():
             # Cached files give way, so only the processes' own memory counts as used.
-            words = _words(group / "memory.stat")
-            usage = dict(zip(words[::2], words[1::2], strict=True))
-            free = min(free, int(limit[0]) - int(usage.get("anon", usage.get("total_rss", 0))))
+            usage = dict(line.split() for line in _text(group / "memory.stat").splitlines())
+            free = min(free, int(limit) - int(usage.get("anon", usage.get("total_rss", 0))))
     return max(free, 0)
 
 
@@ -27,10 +27,9 @@ def cpu_quota() -> float:
     """Return the cores that the tightest quota allows, or infinity. joblib sees only the root's."""
     cores = math.inf
     for group in _groups("cpu"):
-        quota = _words(group / "cpu.max") or [
-            *_words(group / "cpu.cfs_quota_us"),
-            *_words(group / "cpu.cfs_period_us"),
-        ]
+        quota = _text(
+            group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"
+        ).split()
         if len(quota) == 2 and quota[0].isdigit():
             cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
     return cores
@@ -46,12 +45,6 @@ def _groups(controller: str) -> Iterator[Path]:
             yield from (_ROOT / controllers / each for each in (path, *path.parents))
 
 
-def _words(file: Path) -> list[str]:
-    return _text(file).split()
-
-
-def _text(file: Path) -> str:
-    try:
-        return file.read_text()
-    except OSError:
-        return ""
+def _text(*files: Path) -> str:
+    """Read those of the files that this system has."""
+    return "".join(file.read_text() for file in files if os.access(file, os.R_OK))

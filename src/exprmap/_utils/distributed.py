@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
@@ -17,39 +18,27 @@ from exprmap._utils.messages import logger
 _SECONDS_BETWEEN_CHECKS = 2.0
 
 
-class _Parcel:
-    """Keeps Dask from searching through the shared data and rebuilding its containers."""
-
-    def __init__(self, contents: Any) -> None:
-        self.contents = contents
-
-
-def _deliver(parcel: _Parcel) -> _Parcel:
-    return parcel
-
-
 def _open(work: Callable[[Any], Any], parcel: Any) -> Any:
     # While a cluster has one thread, joblib runs the tasks here, and nobody resolves the future.
-    return work((parcel if isinstance(parcel, _Parcel) else parcel.result()).contents)
+    return work((parcel if isinstance(parcel, SimpleNamespace) else parcel.result()).shared)
 
 
-def _process_backend() -> Any:
+def process_backend() -> Any:
+    """Return the backend beyond this process that ``joblib.parallel_config`` names, if any."""
     backend, _ = get_active_backend(prefer="threads")
     return None if getattr(backend, "uses_threads", False) else backend
 
 
-def cluster_is_active() -> bool:
-    """Tell whether ``joblib.parallel_config`` names a backend beyond this process."""
-    return _process_backend() is not None
-
-
-def run_on_cluster(work: Callable[..., Any], shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
+def run_on_cluster(work: Callable[..., Any], shared: Any, tasks: Sequence[Any]) -> Generator[Any]:
     """Yield ``work(shared, task=task)`` for each task, in order."""
-    parcel = _Parcel(shared)
-    if client := getattr(_process_backend(), "client", None):
+    # The parcel keeps Dask from searching through the shared data and rebuilding its containers.
+    parcel = SimpleNamespace(shared=shared)
+    if client := getattr(process_backend(), "client", None):
         # Scattered data is lost with its worker. The result of a task is made again from the
         # scheduler's copy, and still reaches each worker only once.
-        parcel = client.submit(partial(_deliver, parcel), key=f"exprmap-data-{uuid4().hex}")
+        parcel = client.submit(
+            partial(SimpleNamespace, shared=shared), key=f"exprmap-data-{uuid4().hex}"
+        )
     with watching_workers(client) if client else nullcontext():
         yield from joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(
             joblib.delayed(_open)(partial(work, task=task), parcel) for task in tasks

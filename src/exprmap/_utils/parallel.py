@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
@@ -17,7 +18,7 @@ import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the controller f
 from threadpoolctl import ThreadpoolController
 
 from exprmap._utils import cgroups
-from exprmap._utils.distributed import cluster_is_active, run_on_cluster
+from exprmap._utils.distributed import process_backend, run_on_cluster
 from exprmap._utils.messages import progress
 
 Shared = TypeVar("Shared")
@@ -65,8 +66,7 @@ serial_blas = _SerialBlas()
 
 def worker_count(n_jobs: int | None) -> int:
     """Count the threads that ``n_jobs`` asks for: -1 is all cores, and -2 all but one."""
-    if n_jobs is None:
-        n_jobs = _default_jobs.get()
+    n_jobs = _default_jobs.get() if n_jobs is None else n_jobs
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"`n_jobs` must be a whole number other than 0, not {n_jobs!r}.")
     if n_jobs > 0:
@@ -86,8 +86,7 @@ def default_jobs(n_jobs: int | None) -> Iterator[None]:
 
 def checkpoint() -> None:
     """End this task if the user has pressed Ctrl-C. Long tasks call it between kernel calls."""
-    abandoned = getattr(_this_thread, "abandoned", None)
-    if abandoned is not None and abandoned.is_set():
+    if in_task() and _this_thread.abandoned.is_set():
         raise _AbandonedError
 
 
@@ -125,26 +124,35 @@ def run_tasks(
             yield function(shared, task)
         return
 
-    abandoned, results = threading.Event(), None
+    abandoned = threading.Event()
+    work = partial(_run, function, shared, abandoned=abandoned)
+    if distribute and process_backend():
+        results = run_on_cluster(partial(_run, function), shared, tasks)
+    else:
+        results = _on_threads(work, tasks, workers) if workers > 1 else (work(t) for t in tasks)
     try:
         with serial_blas, progress(len(tasks), description) as advance:
-            if distribute and cluster_is_active():
-                results = run_on_cluster(partial(_run, function), shared, tasks)
-            elif workers > 1:
-                results = joblib.Parallel(workers, backend="threading", return_as="generator")(
-                    joblib.delayed(_run)(function, shared, task, abandoned) for task in tasks
-                )
-            else:
-                results = (_run(function, shared, task, abandoned) for task in tasks)
             for result in results:
                 advance(1)
                 yield result
     finally:
         abandoned.set()
         # joblib warns of a generator that is dropped or closed, and ends quietly on an exception.
-        if isinstance(results, Generator):
-            with suppress(_AbandonedError):
-                results.throw(_AbandonedError())
+        with suppress(_AbandonedError):
+            results.throw(_AbandonedError())
+
+
+def _on_threads(
+    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+) -> Generator[Result]:
+    """Yield each result as soon as it is ready. joblib would look only every 10 ms."""
+    pool = ThreadPoolExecutor(workers)
+    futures = deque(pool.submit(work, task) for task in tasks)
+    pool.shutdown(wait=False)
+    while futures:
+        # An endless wait would not see Ctrl-C on Windows.
+        if wait([futures[0]], timeout=0.1).done:
+            yield futures.popleft().result()
 
 
 @contextmanager
@@ -173,16 +181,10 @@ def _run(
     task: Task,
     abandoned: threading.Event | None = None,
 ) -> Result:
-    with _as_task(abandoned or threading.Event()):
-        checkpoint()
-        return function(shared, task)
-
-
-@contextmanager
-def _as_task(abandoned: threading.Event) -> Iterator[None]:
-    _this_thread.abandoned = abandoned
+    _this_thread.abandoned = abandoned or threading.Event()
     try:
+        checkpoint()
         with serial_blas:
-            yield
+            return function(shared, task)
     finally:
         _this_thread.abandoned = None
