@@ -221,6 +221,11 @@ def test_each_study_gets_its_kind(reference_data):
         assert (judged.kind, judged.rival) == (expected, ""), name
 
 
+def test_zeros_of_logged_coverage_sums_are_no_code(reference_data):
+    x = pd.read_csv(reference_data / "studies/heart.tsv.gz", sep="\t", index_col=0).T
+    assert value_kind(np.log2(x.to_numpy(float) + 1)).codes == ()
+
+
 def test_given_size_factors_are_heeded_in_any_form():
     factors = np.array([0.5, 2.0] * 6)
     adata = annotated(COUNTS)

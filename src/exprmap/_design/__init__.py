@@ -1,9 +1,8 @@
 """The design of the experiment, settled once and read by every test."""
 
 from exprmap._design.copies import copied_from
-from exprmap._design.design import Block, StudyDesign
+from exprmap._design.design import Block, StudyDesign, shuffle_note, tell_design
 from exprmap._design.sheet import Annotation, Sheet
-from exprmap._design.wording import shuffle_note, tell_design
 
 __all__ = [
     "Annotation",

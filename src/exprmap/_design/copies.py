@@ -28,7 +28,8 @@ def copied_from(items: Items, x: Any = None) -> np.ndarray:
     own = np.arange(len(items))
     if items.axis != "obs":
         return own
-    originals = _identical(_values_behind(items) if x is None else x, own)
+    x = _values_behind(items) if x is None else x
+    originals = own if x is None else _identical(x)
     keys = [key for key in keys_made_by(items.adata, "duplicates") if key in items.frame]
     for sets in [items.labels(key).codes.astype(int) for key in keys] or _libraries(items):
         originals = first_alike(np.where(sets >= 0, len(own) + sets, originals))[originals]
@@ -56,11 +57,9 @@ def _values_behind(items: Items) -> Any:
     return items.matrix(keep_sparse=True, copy=False, compact=True)
 
 
-def _identical(x: Any, own: np.ndarray) -> np.ndarray:
-    if x is None:
-        return own
+def _identical(x: Any) -> np.ndarray:
     originals = first_equal_rows(x)
-    for row in np.flatnonzero(originals != own):
+    for row in np.flatnonzero(originals != np.arange(len(originals))):
         if len(np.unique(stored_values(x[row]))) < _MIN_VALUES:
             originals[row] = row
     return originals

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from exprmap._design.formula import model_matrix
 from exprmap._design.inference import Plan, Term, infer
 from exprmap._design.sheet import Annotation, Sheet
 from exprmap._provenance import mask_of, stored_params
-from exprmap._utils.messages import listed, warn
+from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.groups import members
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.confounding import (
@@ -51,41 +51,26 @@ class Confounder:
 class StudyDesign:
     """The design that ``tl.design`` has stored, unless ``block`` overrides it.
 
-    Where no design with a label is stored, each annotation is taken as the label in turn.
+    ``labels``, ``terms`` and ``batches`` are the stored design's. Where no design with a label is
+    stored, each annotation is taken as the label in turn.
     """
 
     def __init__(self, items: Items, block: Block = None) -> None:
         self.items, self.sheet, self.block = items, Sheet(items), block_names(items, block)
         self._params = stored_params(items.adata, KEY) if items.axis == "obs" else {}
         self._stored = self._load() if self._params else Plan()
-        self._matrix = cache(partial(model_matrix, sheet=self.sheet))
-        self._plans: dict[str, Plan] = {}
+        self.labels = self._stored.named("label")
+        self.batches = list(self._params.get("batch", ()))
+        self._finds_unit = self._params.get("finds_unit", True) or self.block is not None
+        self._inferred = cache(self._infer)
         if self.labels and not self._params["stated"] and self._has_outgrown():
             warn("The design was read from fewer samples or columns, so it is read again here.")
-            self._stored = self._inferred(self.labels[0])
-
-    @property
-    def labels(self) -> list[str]:
-        """The labels of the stored design."""
-        return self._stored.named("label")
-
-    @property
-    def terms(self) -> list[Term]:
-        """The terms of the stored design."""
-        return self._stored.terms
-
-    @property
-    def batches(self) -> list[str]:
-        """The columns that the stored design was given as batches."""
-        return list(self._params.get("batch", ()))
+            self._stored = self._infer(self.labels[0])
+        self.terms = self._stored.terms
 
     def plan(self, name: str) -> Plan:
         """Return the terms, the unit and the roles under which an annotation is tested."""
-        if self.labels and self.block is None:
-            return self._stored
-        if name not in self._plans:
-            self._plans[name] = self._inferred(name)
-        return self._plans[name]
+        return self._stored if self.labels and self.block is None else self._inferred(name)
 
     def units(self) -> tuple[str, np.ndarray]:
         """Name the unit, if any, and give one code to a unit's samples that share all labels.
@@ -123,10 +108,10 @@ class StudyDesign:
         is_wider = seen is not None and not seen[self.items.rows].all()
         return is_wider or any(column.is_nuisance and column.repeated for column in new)
 
-    def _inferred(self, name: str) -> Plan:
+    def _infer(self, name: str) -> Plan:
         sheet, labels = self.sheet, self.labels if name in self.labels else [name]
         block = self._params.get("block") if self.block is None else self.block
-        named = [] if self.block == [] else [*self._params.get("batch", ())]
+        named = [] if self.block == [] else self.batches
         named = [one for one in (*(() if block is None else block), *named) if one not in labels]
         if block is not None and not len(block) and not named:
             return Plan([(name,)], roles={name: ("label", "")})
@@ -174,13 +159,13 @@ class StudyDesign:
             finest = max(whole, key=lambda t: self._codes(t).max())
             strata = combine(self._codes(finest)[first] + 1)
             in_matrix = [t for t in baseline if t != finest]
-        holding = tuple(t for t in plan.terms if set(term) < set(t))
+        holding = [t for t in plan.terms if set(term) < set(t)]
         return Comparison(
             self._blocked(replicates, [t[0] for t in baseline if len(t) == 1], codes),
             values[first],
             strata,
-            class_means(self._matrix(tuple(in_matrix)), units),
-            class_means(self._matrix(holding), units),
+            class_means(model_matrix(in_matrix, self.sheet), units),
+            class_means(model_matrix(holding, self.sheet), units),
         )
 
     def _codes(self, term: Term) -> np.ndarray:
@@ -233,10 +218,6 @@ class StudyDesign:
             (source.name,) if is_unit and mixed.any() else (),
         )
 
-    @property
-    def _finds_unit(self) -> bool:
-        return self._params.get("finds_unit", True) or self.block is not None
-
     def _blocked(self, design: Replicates, names: list[str], codes: np.ndarray) -> Replicates:
         """Name the terms, and keep shuffles within them as far as that leaves any."""
         for column in (self.sheet[name] for name in names):
@@ -257,12 +238,11 @@ class StudyDesign:
         columns = [
             column for column in columns if column.kind == "classes" and column.repeated > 0.5
         ]
-        first, found = replicates.first_rows, []
+        found = []
         by_sample = overlaps(label.values, [column.codes for column in columns])
         # A patient's samples are one piece of evidence.
-        by_unit = by_sample
-        if replicates.unit:
-            by_unit = overlaps(label.values[first], [column.codes[first] for column in columns])
+        rows = replicates.first_rows if replicates.unit else slice(None)
+        by_unit = overlaps(label.values[rows], [column.codes[rows] for column in columns])
         for column, overlap, counted in zip(columns, by_sample, by_unit, strict=True):
             technical = column.meaning == "technical"
             if overlap is None or not (technical or overlap.p_value <= ALPHA or overlap.share == 1):
@@ -326,3 +306,18 @@ def _with_copies(
         n_originals = np.bincount(codes[np.unique(first)] + 1)[codes + 1]
         first = np.where(n_originals > 1, first, np.arange(len(first)))
     return replace(design, units=combine(design.units[first]), strata=combine(design.strata[first]))
+
+
+def shuffle_note(design: Replicates, noun: str = "sample") -> str:
+    """Say what is compared: ``between the 12 levels of 'patient', allowing for 'site'``."""
+    if design.unit in design.blocks:
+        return f"between whole levels of '{design.unit}', or within those that hold several labels"
+    units = f"levels of '{design.unit}'" if design.unit else f"{noun}s"
+    blocks = f", within blocks of {listed(design.blocks)}" if design.blocks else ""
+    return f"between the {len(design.first_rows):,} {units}{blocks}"
+
+
+def tell_design(label: str, design: Replicates, noun: str = "sample") -> None:
+    """Say which unit or blocks were used, if any."""
+    if design.unit or design.blocks:
+        inform(f"'{label}' is compared {shuffle_note(design, noun)}.")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from exprmap._design.inference import Plan, Role, Term
 from exprmap._design.sheet import Annotation, Sheet
@@ -52,21 +53,17 @@ def formula_text(terms: Iterable[Term], as_classes: Sequence[str] = ()) -> str:
 
 
 def model_matrix(terms: Sequence[Term], sheet: Sheet) -> np.ndarray:
-    """Return the terms' columns, without the intercept. An empty cell is a class of its own."""
-    if not terms:
-        return np.empty((len(sheet.items), 0))
-    import formulaic
-
-    # formulaic evaluates what it is given, so it never sees the user's names.
-    names = {name: f"x{k}" for k, name in enumerate(dict.fromkeys(n for t in terms for n in t))}
-    frame = pd.DataFrame({stand_in: _term_values(sheet[name]) for name, stand_in in names.items()})
-    formula = formula_text(tuple(names[name] for name in term) for term in terms)
-    return np.asarray(formulaic.model_matrix(formula, frame, output="numpy", context={}))[:, 1:]
+    """Return the terms' columns, without the intercept. An interaction's span its main effects."""
+    parts = (_term_columns([sheet[name].values for name in term]) for term in terms)
+    return np.hstack([np.empty((len(sheet.items), 0)), *parts])
 
 
-def _term_values(column: Annotation) -> pd.Categorical | np.ndarray:
-    is_quantity = column.values.dtype.kind == "f"
-    return regressors(column.values)[:, 0] if is_quantity else pd.Categorical(column.codes)
+def _term_columns(values: list[np.ndarray]) -> np.ndarray:
+    # An empty cell is a class of its own.
+    classes = [codes + 1 for codes in values if codes.dtype.kind != "f"]
+    cells = regressors(combine(np.zeros(len(values[0]), int), *classes))
+    slopes = [regressors(numbers) for numbers in values if numbers.dtype.kind == "f"]
+    return cells * math.prod(slopes) if slopes else cells[:, 1:]
 
 
 def _parsed(formula: str, sheet: Sheet) -> list[Term]:
@@ -81,24 +78,22 @@ def _parsed(formula: str, sheet: Sheet) -> list[Term]:
         raise ValueError(f"The formula '{formula}' cannot be read. {remedy}") from error
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise ValueError(f"The formula '{formula}' must have a right side only. {_EXAMPLE}")
-    terms = []
-    for term in parsed:
-        names = []
-        for factor in term.factors:
-            name, method = factor.expr, factor.eval_method.value
-            if method == "python" and (call := _AS_CLASSES.fullmatch(name)):
-                sheet.declare(name := call[1], kind="classes")
-            elif method == "python" and name not in sheet.items.frame:
-                raise ValueError(
-                    f"A formula computes nothing. Add '{name}' to the sheet as a column."
-                )
-            # Readers write '_' for '/', which h5ad cannot store.
-            name = name if name in sheet.items.frame else name.replace("/", "_")
-            names += [] if method == "literal" else [sheet[name].name]
-        terms += [tuple(names)] if names else []
+    terms = [names for term in parsed if (names := tuple(_columns_in(term, sheet)))]
     if not terms:
         raise ValueError(f"The formula '{formula}' names no column. {_EXAMPLE}")
     return terms
+
+
+def _columns_in(term: Any, sheet: Sheet) -> Iterator[str]:
+    for factor in term.factors:
+        name, method = factor.expr, factor.eval_method.value
+        if method == "python" and (call := _AS_CLASSES.fullmatch(name)):
+            sheet.declare(name := call[1], kind="classes")
+        elif method == "python" and name not in sheet.items.frame:
+            raise ValueError(f"A formula computes nothing. Add '{name}' to the sheet as a column.")
+        if method != "literal":
+            # Readers write '_' for '/', which h5ad cannot store.
+            yield sheet[name if name in sheet.items.frame else name.replace("/", "_")].name
 
 
 def _require_fit(terms: list[Term], sheet: Sheet) -> None:

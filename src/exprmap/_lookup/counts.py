@@ -27,6 +27,7 @@ from exprmap.core.preprocess.value_kinds import (
 _MAX_BULK_SAMPLES = 2000
 # Shallow data, such as single cells, gets a smaller one.
 _MIN_BULK_PSEUDOCOUNT = 5
+_COUNTS = Judgement(COUNTS, "counts")
 
 
 def counts_beside(items: Items) -> Items:
@@ -41,19 +42,10 @@ def counts_beside(items: Items) -> Items:
 
 def values_as_read(items: Items) -> tuple[Blocks, ValueKind]:
     """Return the samples' values, dense or CSR, with NaN for missing ones, and their kind."""
-    x, steps = items.blocks(keep_sparse=True), items.history
+    if restored := _restored(items):
+        return restored.values, value_kind(restored.values, _COUNTS)
+    x = items.blocks(keep_sparse=True)
     judged = judgement_of(items, x)
-    params = steps[-1].params if steps and steps[-1].tool == "normalize" else {}
-    if params.get("kind") == "counts" and not params["equalize"] and not judged.is_linear:
-        factors = steps[-1].column(items.adata, "obs", "size_factor")
-        scales = np.nan_to_num(factors, nan=1.0) * params["pseudocount"]
-        undone = partial(_undone, scales)
-        some = stored_values(x.derived(partial(undone, False), keep_sparse=True).head())
-        # The values may have been changed again since.
-        is_off = params["whole"] and np.mean(np.abs(some - np.round(some)) > 0.02) > 0.02
-        if not (is_off or lowest_value(x) < 0 or np.isnan(factors[items.rows]).all()):
-            counts = x.derived(partial(undone, params["whole"]), keep_sparse=True)
-            return counts, value_kind(counts, Judgement(COUNTS, "counts"))
     measured, x = value_kind(x, judged), without_codes(x, judged.codes)
     if judged.kind == "cycles":
         return normalize(x, measured, "cycles").values, replace(measured, kind="log")
@@ -70,7 +62,7 @@ def normalized_now(items: Items) -> Normalized | None:
 
 
 def _normalized(counts: Blocks) -> Normalized:
-    return normalize(counts, value_kind(counts, Judgement(COUNTS, "counts")), "counts")
+    return normalize(counts, value_kind(counts, _COUNTS), "counts")
 
 
 def bulk_counts(items: Items) -> tuple[Blocks, np.ndarray] | None:
@@ -78,23 +70,30 @@ def bulk_counts(items: Items) -> tuple[Blocks, np.ndarray] | None:
     if items.use_rep or len(items) > _MAX_BULK_SAMPLES:
         return None
     items = items.unrecorded()
-    x, last = items.blocks(), next(iter(items.history[-1:]), None)
-    if raw := normalized_now(items):
-        factors, pseudocount = raw.size_factors, raw.pseudocount
-    elif last and last.tool == "normalize" and last.params["kind"] == "counts":
-        factors, pseudocount = (
-            last.column(items.adata, "obs", "size_factor"),
-            last.params["pseudocount"],
-        )
-        if values_as_read(items)[1].kind != "counts":
-            return None
-        undo = partial(_undone, factors * pseudocount, last.params["whole"])
-        x, factors = x.derived(undo, keep_sparse=False), factors[items.rows]
-    else:
+    raw = normalized_now(items)
+    found = replace(raw, values=items.blocks()) if raw else _restored(items)
+    if not found or found.size_factors is None or np.isnan(found.size_factors).any():
         return None
-    if factors is None or np.isnan(factors).any() or (pseudocount or 0) < _MIN_BULK_PSEUDOCOUNT:
+    is_bulk = (found.pseudocount or 0) >= _MIN_BULK_PSEUDOCOUNT
+    return (replace(found.values, keep_sparse=False), found.size_factors) if is_bulk else None
+
+
+def _restored(items: Items) -> Normalized | None:
+    """Undo ``pp.normalize``, if it was the last step and took counts. Its constants come along."""
+    x, last = items.blocks(keep_sparse=True), next(reversed(items.history), None)
+    if not last or last.tool != "normalize" or last.params["kind"] != "counts":
         return None
-    return x, factors
+    params, factors = last.params, last.column(items.adata, "obs", "size_factor")
+    undone = partial(_undone, np.nan_to_num(factors, nan=1.0) * params["pseudocount"])
+    if params["equalize"] or judgement_of(items, x).is_linear:
+        return None
+    # The values may have been changed again since.
+    some = stored_values(x.derived(partial(undone, False), keep_sparse=True).head())
+    is_off = params["whole"] and np.mean(np.abs(some - np.round(some)) > 0.02) > 0.02
+    if is_off or lowest_value(x) < 0 or np.isnan(factors[items.rows]).all():
+        return None
+    counts = x.derived(partial(undone, params["whole"]), keep_sparse=True)
+    return Normalized(counts, params["pseudocount"], size_factors=factors[items.rows])
 
 
 def _undone(scales: np.ndarray, whole: bool, rows: np.ndarray, genes: np.ndarray, x: Any) -> Any:

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy.special import bdtrc
 
 from exprmap._axis import as_labels, stored_params
 from exprmap._lookup.gene_tables import ORGANISMS, gene_column, known_names, rows_by_name, y_symbols
-from exprmap._lookup.symbols import SEVERAL_GENES, gene_symbols
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap._lookup.symbols import gene_labels, gene_symbols, genes_in
 
 _ID_COLUMN = re.compile(r"ensembl|entrez|uniprot|gene.?id|^(gene|id|orf)$", re.I)
 _ENSEMBL = re.compile(r"ENS[A-Z]*G\d{11}|FBgn\d{7}|WBGene\d{8}|^Y[A-P][LR]\d{3}[WC](?:-[A-H])?$")
@@ -27,12 +24,12 @@ _UNIPROT = re.compile(r"\b(?:[OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z\d]{2}\d)
 _KINDS: dict[str, tuple[Callable[[str], list[str]], tuple[str, ...]]] = {
     # Yeast's names are often written as YDL179w.
     "ensembl": (
-        lambda name: _ENSEMBL.findall(name.upper() if name[0] == "Y" else name),
+        lambda name: _ENSEMBL.findall(name.upper() if name.startswith("Y") else name),
         ("ensembl", "retired"),
     ),
     "entrez": (_ENTREZ.findall, ("entrez",)),
     "uniprot": (_UNIPROT.findall, ("uniprot",)),
-    "symbol": (lambda name: [*map(str.strip, SEVERAL_GENES.split(name))], ("symbol", "earlier")),
+    "symbol": (genes_in, ("symbol", "earlier")),
 }
 _ACCESSION = r"\d{5}|^$"
 _FACTS = ["approved_symbol", "biotype", "chromosome", "length"]
@@ -81,11 +78,10 @@ def recognize(adata: AnnData, organism: str = "auto") -> Recognized:
         is_vouched = "entrez" in heading.lower() if kind == "entrez" else organism != "auto"
         if not (is_vouched or _is_convincing(kind, best, keys, known[best], len(some))):
             continue
-        found = _look_up(best, kind, names, rows < 0)
-        if (found >= 0).any() and not id_type:
+        rows[rows < 0] = _look_up(best, kind, compress(names, (rows < 0).tolist()))
+        if (rows >= 0).any() and not id_type:
             id_type, organisms = kind, (best,)
             rival = next((each for each in others if _is_tie(known[best], known[each])), None)
-        rows = np.maximum(rows, found)
         if np.mean(rows >= 0) > 0.9:
             break
     name = organisms[0] if len(organisms) == 1 else None
@@ -99,9 +95,8 @@ def recognize(adata: AnnData, organism: str = "auto") -> Recognized:
 def _row_names(adata: AnnData) -> list[str]:
     """Return the genes' names as they were before a reader numbered the repeats."""
     names = adata.var_names.astype(str).tolist()
-    if "original_id" not in adata.var:
-        return names
-    return [old or new for old, new in zip(_texts(adata.var["original_id"]), names, strict=True)]
+    originals = _texts(adata.var["original_id"]) if "original_id" in adata.var else names
+    return [old or new for old, new in zip(originals, names, strict=True)]
 
 
 def _texts(column: pd.Series) -> list[str]:
@@ -158,31 +153,30 @@ def _is_tie(best: set[str], other: set[str]) -> bool:
     return is_close and bdtrc(ours - 1, ours + theirs, 0.5) > _ERROR_RATE
 
 
-def _look_up(organism: str, kind: str, names: Sequence[str], wanted: np.ndarray) -> np.ndarray:
-    """Return each wanted name's row in the bundled table, or -1."""
+def _look_up(organism: str, kind: str, names: Iterable[str]) -> list[int]:
+    """Return each name's row in the bundled table, or -1."""
     keys_in, fields = _KINDS[kind]
-    rows = np.full(len(names), -1)
     main, *more = (rows_by_name(organism, field) for field in fields)
     table = more[0] | main if more else main
-    rows[wanted] = [table.get(name, -1) for name in compress(names, wanted.tolist())]
-    missed = np.flatnonzero(wanted & (rows < 0)).tolist()
-    any_case = {key.upper(): row for key, row in main.items()} if kind == "symbol" else {}
-    for place in missed:
-        for key in keys_in(names[place]) if names[place] else ():
-            rows[place] = table.get(key, any_case.get(key.upper(), -1))
-            if rows[place] >= 0:
-                break
-    return rows
+    any_case = (
+        dict(zip(map(str.upper, main), main.values(), strict=True)) if kind == "symbol" else {}
+    )
+
+    def by_its_parts(name: str) -> int:
+        found = (table.get(key, any_case.get(key.upper(), -1)) for key in keys_in(name))
+        return next((row for row in found if row >= 0), -1)
+
+    return [table[name] if name in table else by_its_parts(name) for name in names]
 
 
 def _facts(organism: str, rows: np.ndarray) -> pd.DataFrame:
     facts = pd.DataFrame(index=range(len(rows)))
-    for field in ("symbol", "biotype", "chromosome", "length"):
-        if cells := gene_column(organism, field):
+    for fact in _FACTS:
+        if cells := gene_column(organism, fact.removeprefix("approved_")):
             values = np.array([*cells, ""], object)[rows]
             values[values == ""] = np.nan
-            facts[field] = values.astype(float) if field == "length" else values
-    return facts.rename(columns={"symbol": "approved_symbol"})
+            facts[fact] = values.astype(float) if fact == "length" else values
+    return facts
 
 
 def gene_facts(adata: AnnData) -> tuple[str | None, pd.DataFrame]:
@@ -195,9 +189,8 @@ def gene_facts(adata: AnnData) -> tuple[str | None, pd.DataFrame]:
         organism, facts = found.organism, found.facts.assign(**var.filter(_FACTS))
     facts = facts.reindex(columns=_FACTS)
     symbols = facts["approved_symbol"].astype(object)
-    symbols = symbols.where(symbols.notna(), gene_symbols(adata))
     return organism, facts.assign(
-        approved_symbol=symbols.where(symbols.notna(), adata.var_names.to_numpy(object)),
+        approved_symbol=symbols.where(symbols.notna(), gene_labels(adata)),
         length=pd.to_numeric(facts["length"].astype(object), errors="coerce"),
     )
 

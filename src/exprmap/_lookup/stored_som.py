@@ -5,10 +5,11 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis.items import Items
 from exprmap._axis.selecting import select
@@ -16,9 +17,6 @@ from exprmap._provenance import keys_made_by, stored_params
 from exprmap._provenance.lookup import stored
 from exprmap.core.som import Grid
 from exprmap.core.som.profiles import node_means
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis.items import Chosen, Items, as_labels
 from exprmap._utils.messages import listed, suggestion
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 # Our readers' column, then those of scanpy, CELLxGENE, GTF files and Bioconductor.
 _COLUMNS = ("symbol", "gene_symbols", "gene_symbol", "feature_name", "gene_name", "SYMBOL")
@@ -22,7 +19,7 @@ _COLUMNS = ("symbol", "gene_symbols", "gene_symbol", "feature_name", "gene_name"
 _NO_SYMBOL = ("", "---", "-", "NA", "?")
 # Between the genes of one probe, as GEO writes them, or of one protein group.
 # A plant's PIP2;1 is one gene.
-SEVERAL_GENES = re.compile(r"///|;(?!\d+[a-z]?\b)")
+_SEVERAL_GENES = re.compile(r"///|;(?!\d+[a-z]?\b)")
 _ID = r"(?:ENS[A-Z]*\d{11}(?:\.\d+)?|FBgn\d{7}|WBGene\d{8}|M?STRG\.\d+|XLOC_\d+)"
 _SYMBOL = rf"(?!{_ID}|PAR_Y|\d+\b)([^|\s]+?)"
 # As in ENSG00000096060.15_FKBP5 or MSTRG.9|Actb; then TP53|7157, TP53 (7157) or Actb_ENSMUSG...
@@ -44,18 +41,17 @@ def split_symbols(column: pd.Series | None) -> pd.Series:
     if not isinstance(labels, pd.Categorical) or labels.categories.inferred_type != "string":
         labels = as_labels(labels)
     cells = labels.categories.to_numpy(object)
+    rows = np.flatnonzero(np.append(~labels.categories.isin(_NO_SYMBOL), False)[labels.codes])
+    symbols = pd.Series(cells[labels.codes[rows]], rows, dtype=object)
     if not re.search(r"///|[;\s]", "".join(cells)):
-        rows = np.flatnonzero(np.append(~labels.categories.isin(_NO_SYMBOL), False)[labels.codes])
-        return pd.Series(cells[labels.codes[rows]], rows, dtype=object)
-    parts = [dict.fromkeys(map(str.strip, SEVERAL_GENES.split(cell))) for cell in cells]
-    pairs = [
-        (row, symbol)
-        for row, code in enumerate(labels.codes.tolist())
-        for symbol in (parts[code] if code >= 0 else ())
-        if symbol not in _NO_SYMBOL
-    ]
-    rows = np.array([row for row, _ in pairs], np.int64)
-    return pd.Series([symbol for _, symbol in pairs], rows, dtype=object)
+        return symbols
+    symbols = symbols.map(genes_in).explode().astype(object)
+    return symbols[~symbols.isin(_NO_SYMBOL)]
+
+
+def genes_in(cell: str) -> list[str]:
+    """List the different genes that a probe or a protein group names."""
+    return list(dict.fromkeys(map(str.strip, _SEVERAL_GENES.split(cell))))
 
 
 def joined_symbols(names: pd.Index) -> pd.Series | None:
@@ -74,11 +70,7 @@ def _symbols(adata: AnnData) -> pd.Series:
         return own
     # The user's column is never changed, so its gaps are filled here.
     approved = adata.var["approved_symbol"].reset_index(drop=True).drop(own.index).dropna()
-    return (
-        pd.concat([own, approved.astype(object)]).sort_index(kind="stable")
-        if len(approved)
-        else own
-    )
+    return pd.concat([own, approved.astype(object)]).sort_index(kind="stable")
 
 
 def gene_symbols(adata: AnnData) -> pd.Series:
@@ -140,8 +132,7 @@ def strongest(items: Items, genes: np.ndarray) -> int:
 
 def gene_values(samples: Items, genes: np.ndarray) -> np.ndarray:
     """Return a dense samples x genes matrix of the genes at these positions, in this order."""
-    mask = np.zeros(samples.adata.n_vars, bool)
-    mask[genes] = True
+    mask = np.isin(np.arange(samples.adata.n_vars), genes)
     some = replace(samples, use_rep=None, masks=samples.masks | {"var": Chosen(mask, None)})
     return some.matrix()[:, np.searchsorted(np.flatnonzero(mask), genes)]
 

@@ -1,8 +1,7 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Results, make_writable, select, tool
 from exprmap._axis.replacing import forget
@@ -10,11 +9,6 @@ from exprmap._lookup.gene_ids import recognize
 from exprmap._lookup.gene_tables import GENE_RELEASES, ORGANISMS
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import counted, inform, listed, warn
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-_KEY = "annotate_genes"
 
 
 @tool
@@ -59,14 +53,13 @@ def annotate_genes(adata: AnnData, organism: str = "auto", *, copy: bool = False
     """
     one_of("organism", organism, ("auto", *ORGANISMS, "none"))
     layer = next(iter(adata.layers), None) if getattr(adata, "X", 0) is None else None
-    select(adata, layer=layer)
-    adata = make_writable(adata, copy)
-    forget(adata, _KEY)
+    adata = make_writable(select(adata, layer=layer).adata, copy)
+    forget(adata, "annotate_genes")
     found = recognize(adata, organism)
     n_known = int(found.facts.drop(columns="symbol", errors="ignore").notna().any(axis=1).sum())
     results = Results(
         select(adata, layer=layer),
-        _KEY,
+        "annotate_genes",
         "annotate_genes",
         organism=found.organism,
         id_type=found.id_type,

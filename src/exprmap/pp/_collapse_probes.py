@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, Literal
 
@@ -12,14 +13,20 @@ from anndata import AnnData
 from scipy import sparse
 
 from exprmap._axis.results import loaded
-from exprmap._lookup.symbols import SEVERAL_GENES
+from exprmap._lookup.symbols import genes_in
 from exprmap._provenance import history_of, log_steps
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import counted, inform, suggestion
+from exprmap.core.groups import members
 
-_CHOOSERS: dict[str, Any] = {"max_mean": np.nanmean, "max_variance": np.nanvar}
-_COMBINERS: dict[str, Any] = {"mean": np.nanmean, "median": np.nanmedian, "sum": np.sum}
+_METHODS: dict[str, Any] = {
+    "max_mean": np.nanmean,
+    "max_variance": np.nanvar,
+    "mean": np.nanmean,
+    "median": np.nanmedian,
+    "sum": np.sum,
+}
 
 
 def collapse_probes(
@@ -70,7 +77,7 @@ def collapse_probes(
     B  1020_s_at         3
     C  1038_s_at         1
     """
-    one_of("method", method, (*_CHOOSERS, *_COMBINERS))
+    one_of("method", method, _METHODS)
     if method == "sum" and log_steps(history_of(adata, None)):
         raise ValueError(
             "A sum of logarithms means nothing. Collapse the counts before they are logged."
@@ -79,60 +86,47 @@ def collapse_probes(
         raise ValueError(f"`by` names no column of var: '{by}'. {suggestion(by, adata.var)}")
     if adata.X is None:
         raise ValueError("`adata` has no values in X.")
-    probes_of = _probes_by_gene(adata.var[by], keep_ambiguous)
-    if not probes_of:
+    names = adata.var[by].astype(object).convert_dtypes()
+    codes, genes = pd.factorize(pd.Series([_gene_of(name, keep_ambiguous) for name in names]))
+    if not len(genes):
         raise ValueError(f"The column '{by}' names no gene for any probe.")
     adata = loaded(adata, "Collapsing the probes", "Take a subset of the samples first.")
     matrix = adata.X.tocsc() if sparse.issparse(adata.X) else np.asarray(adata.X)
-    with warnings.catch_warnings():
-        # A gene without any value in a sample stays missing.
-        warnings.simplefilter("ignore", RuntimeWarning)
-        collapse = _choose if method in _CHOOSERS else _combine
-        genes = collapse(adata, matrix, list(probes_of.values()), method)
-    genes.var_names = pd.Index(list(probes_of), dtype=str)
-    genes.var["n_probes"] = [len(probes) for probes in probes_of.values()]
-    n_used = int(genes.var["n_probes"].sum())
+    groups = list(members(codes).values())
+
+    def summary(probes: np.ndarray, axis: int) -> np.ndarray:
+        return _METHODS[method](dense(matrix[:, probes]).astype(float), axis=axis)
+
+    # A gene without any value in a sample stays missing.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        if method.startswith("max"):
+            chosen = [
+                own[np.fmax(summary(own, 0), -np.inf).argmax()] if len(own) > 1 else own[0]
+                for own in groups
+            ]
+            collapsed = adata[:, chosen].copy()
+            collapsed.var["probe"] = collapsed.var_names
+        else:
+            collapsed = _combined(adata, codes, (summary(own, 1) for own in groups))
+    collapsed.var_names = pd.Index(genes, dtype=str)
+    collapsed.var["n_probes"] = [len(own) for own in groups]
+    n_used = np.sum(codes >= 0)
     left_out = f" {adata.n_vars - n_used:,} had no single gene." if n_used < adata.n_vars else ""
-    inform(f"Collapsed {counted(n_used, 'probe')} to {counted(genes.n_vars, 'gene')}.{left_out}")
-    return genes
+    inform(f"Collapsed {counted(n_used, 'probe')} to {counted(len(genes), 'gene')}.{left_out}")
+    return collapsed
 
 
-def _probes_by_gene(names: pd.Series, keep_ambiguous: bool) -> dict[str, list[int]]:
-    probes_of: dict[str, list[int]] = {}
-    for probe, name in enumerate(names.astype(object).convert_dtypes()):
-        parts = [] if pd.isna(name) else map(str.strip, SEVERAL_GENES.split(str(name)))
-        genes = [gene for gene in dict.fromkeys(parts) if gene.strip("-")]
-        if len(genes) == 1 or (genes and keep_ambiguous):
-            probes_of.setdefault(" /// ".join(genes), []).append(probe)
-    return probes_of
+def _gene_of(name: object, keep_ambiguous: bool) -> str | None:
+    genes = [] if pd.isna(name) else [gene for gene in genes_in(str(name)) if gene.strip("-")]
+    return " /// ".join(genes) if len(genes) == 1 or (genes and keep_ambiguous) else None
 
 
-def _columns(matrix: Any, probes: list[int]) -> np.ndarray:
-    block = matrix[:, probes]
-    return np.asarray(dense(block), dtype=float)
-
-
-def _choose(adata: AnnData, matrix: Any, groups: list[list[int]], method: str) -> AnnData:
-    def best(probes: list[int]) -> int:
-        scores = _CHOOSERS[method](_columns(matrix, probes), axis=0)
-        return probes[int(np.nan_to_num(scores, nan=-np.inf).argmax())]
-
-    chosen = [best(probes) if len(probes) > 1 else probes[0] for probes in groups]
-    genes = adata[:, chosen].copy()
-    genes.var["probe"] = genes.var_names
-    return genes
-
-
-def _combine(adata: AnnData, matrix: Any, groups: list[list[int]], method: str) -> AnnData:
-    columns = (_COMBINERS[method](_columns(matrix, probes), axis=1) for probes in groups)
-    if sparse.issparse(matrix):
+def _combined(adata: AnnData, codes: np.ndarray, columns: Iterator[np.ndarray]) -> AnnData:
+    """Join each gene's values to the annotation on which its probes agree."""
+    if sparse.issparse(adata.X):
         values = sparse.vstack([sparse.csr_matrix(column) for column in columns]).T.tocsr()
     else:
         values = np.column_stack(list(columns))
-    probes = np.concatenate(groups)
-    firsts = [group[0] for group in groups]
-    first_of_each = np.repeat(firsts, [len(group) for group in groups])
-    codes = {key: pd.factorize(column)[0] for key, column in adata.var.items()}
-    agreed = [key for key in codes if (codes[key][probes] == codes[key][first_of_each]).all()]
-    var = adata.var.iloc[firsts][agreed].copy()
+    probes = adata.var[codes >= 0].groupby(codes[codes >= 0])
+    var = probes.head(1).loc[:, probes.nunique(dropna=False).max() == 1].copy()
     return AnnData(values, obs=adata.obs.copy(), var=var, uns=deepcopy(dict(adata.uns)))

@@ -113,14 +113,12 @@ def combine(
 
 
 def _named(tables: Sequence[AnnData] | Mapping[str, AnnData]) -> dict[str, AnnData]:
-    given = list(
-        tables.values()
-        if isinstance(tables, Mapping)
-        else tables
-        if isinstance(tables, Sequence)
-        else []
-    )
-    if len(given) < 2 or not all(isinstance(table, AnnData) for table in given):
+    given = list(tables.values()) if isinstance(tables, Mapping) else tables
+    if (
+        not isinstance(given, Sequence)
+        or len(given) < 2
+        or not all(isinstance(table, AnnData) for table in given)
+    ):
         raise ValueError("`tables` must be a list of two or more tables, each as `read` gives it.")
     names = [str(table.uns.get("source", {}).get("file", "")).split(".")[0] for table in given]
     if isinstance(tables, Mapping):

@@ -1,20 +1,27 @@
+"""The transforms that bring values to a comparable scale."""
+
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Items, Mask, make_writable, select, tool
 from exprmap._axis.scale_check import judgement_of
 from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.checks import number, one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, suggestion, warn
 from exprmap.core.preprocess import normalizing
+from exprmap.core.preprocess.normalizing import logged
 from exprmap.core.preprocess.sample_summary import sample_summary
+from exprmap.core.preprocess.scaling import column_means
 from exprmap.core.preprocess.value_kinds import (
     KINDS,
     ValueKind,
@@ -22,9 +29,6 @@ from exprmap.core.preprocess.value_kinds import (
     value_kind,
     without_codes,
 )
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 @tool
@@ -105,8 +109,7 @@ def normalize(
     items = select(adata, layer=layer)
     target = target_layer(items, key_added, copy)
     one_of("kind", kind, ("auto", *KINDS))
-    in_reference = np.zeros(len(items), bool)
-    in_reference[select(adata, mask_obs=reference).rows] = True
+    in_reference = np.isin(items.rows, select(adata, mask_obs=reference).rows)
     factors = None if size_factors is None else _given_factors(items, size_factors)
 
     x = items.blocks(keep_sparse=True)
@@ -138,7 +141,9 @@ def normalize(
         description += " Each sample was shifted to a common median level."
     inform(description)
     odd = items.names[in_reference][judged.other_scale]
-    _warn_of_doubts(items, judged, result, odd, codes_were_found=missing == "auto")
+    _warn_of_doubts(judged, odd, codes_were_found=missing == "auto")
+    if result.size_factors is not None and (empty := np.isnan(result.size_factors)).any():
+        warn(f"Samples with no counts at all stay at 0: {listed(items.names[empty])}.")
 
     has_factors = result.size_factors is not None and size_factors != "size_factor"
     return store_values(
@@ -205,14 +210,7 @@ def _description(judged: ValueKind, kind: str, result: normalizing.Normalized) -
     return f"{start} {' and '.join([*steps, f'transformed to log2({inner})'])}."
 
 
-def _warn_of_doubts(
-    items: Items,
-    judged: ValueKind,
-    result: normalizing.Normalized,
-    odd: pd.Index,
-    *,
-    codes_were_found: bool,
-) -> None:
+def _warn_of_doubts(judged: ValueKind, odd: pd.Index, *, codes_were_found: bool) -> None:
     if judged.rival:
         warn(f"{judged.doubt} If they are, set `kind` to {judged.rival}.")
     if judged.codes and codes_were_found:
@@ -227,5 +225,162 @@ def _warn_of_doubts(
             f"Unlike the rest, these look {state}: {listed(odd)}. "
             "They cannot be compared with the others: correct them, or leave them out."
         )
-    if result.size_factors is not None and (empty := np.isnan(result.size_factors)).any():
-        warn(f"Samples with no counts at all stay at 0: {listed(items.names[empty])}.")
+
+
+@tool
+def log2(
+    adata: AnnData,
+    *,
+    pseudocount: float = 1.0,
+    floor: float | None = None,
+    cpm: bool = False,
+    kind: Literal["auto", "counts", "linear"] = "auto",
+    layer: str | None = None,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Take the logarithm ``log2(x + pseudocount)`` of every value.
+
+    Missing values stay missing. Sparse data stays sparse if zeros stay zeros, as they do by
+    default. For RNA-seq counts, prefer :func:`exprmap.pp.normalize`, which also corrects for
+    library size.
+
+    Parameters
+    ----------
+    {adata}
+    pseudocount
+        Added to every value before the logarithm.
+    floor
+        Raise lower values to this first. Arrays with negative intensities need it.
+    cpm
+        Before all else, scale each sample to counts per million.
+    kind
+        ``"auto"`` refuses values that are plainly logged already; any other value turns that check
+        off.
+    {layer}
+    key_added
+        Write to this layer, and leave the source as it is.
+    {copy}
+
+    Returns
+    -------
+    AnnData or None
+        Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``.
+
+    See Also
+    --------
+    exprmap.pp.normalize : Bring counts or intensities to a log2 scale.
+
+    Examples
+    --------
+    The bundled values are logarithms already, so the example first undoes that.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.leukemia()
+    >>> adata.X = 2**adata.X
+    >>> em.pp.log2(adata, floor=20)
+    >>> print(adata.X.max().round(1))
+    14.1
+    """
+    items = select(adata, layer=layer)
+    target = target_layer(items, key_added, copy)
+    pseudocount = number("pseudocount", pseudocount, minimum=0)
+    floor = None if floor is None else number("floor", floor)
+    x = items.blocks(keep_sparse=True)
+    lowest, highest, totals, _ = sample_summary(x)
+    one_of("kind", kind, ("auto", "counts", "linear"))
+    if kind == "auto" and ((lowest < 0) | (highest > 0)).any():
+        _refuse_logged(items, x)
+    millions = None
+    if cpm:
+        if (lowest < 0).any():
+            raise ValueError(
+                f"`cpm` needs counts, but {listed(items.names[lowest < 0])} go below 0."
+            )
+        if not totals.all():
+            warn(f"Samples with no counts at all stay at 0: {listed(items.names[totals == 0])}.")
+        millions = np.where(totals > 0, totals, 1) / 1e6
+    lowest = lowest if floor is None else np.maximum(lowest, floor)
+    if (undefined := lowest <= -pseudocount).any():
+        raise ValueError(
+            f"Values go down to {np.nanmin(lowest):g} in {listed(items.names[undefined])}, "
+            "which has no logarithm. Set `floor` or raise `pseudocount`; data that is logged "
+            "needs neither."
+        )
+    x = logged(x, millions, floor, 1.0, pseudocount)
+    return store_values(
+        items, x, target, "log2", copy, pseudocount=pseudocount, floor=floor, cpm=cpm
+    )
+
+
+def _refuse_logged(items: Items, x: Blocks) -> None:
+    judged, earlier = judgement_of(items, x), log_steps(items.history)
+    if judged.is_plain and not judged.is_linear:
+        why = f"have been through pp.{earlier[0].tool}" if earlier else "look logged already"
+        raise ValueError(
+            f"The values {why}, and a second logarithm would flatten them. "
+            'If they are not logged, set `kind` to "linear" or "counts".'
+        )
+
+
+@tool
+def center(
+    adata: AnnData,
+    *,
+    reference: Mask = None,
+    layer: str | None = None,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Subtract from each gene its mean over the samples.
+
+    Values then say how far a sample lies above or below the average, so that strongly expressed
+    genes no longer make all samples look alike. Sparse data becomes dense.
+
+    Parameters
+    ----------
+    {adata}
+    reference
+        The samples whose mean is taken, as a boolean array or a column of ``obs``; all by default.
+    {layer}
+    key_added
+        Write to this layer, and leave the source as it is.
+    {copy}
+
+    Returns
+    -------
+    AnnData or None
+        Replaces ``X`` (or ``layer``), or writes ``layers[key_added]``. The means that were
+        subtracted go to ``var["center_mean"]``.
+
+    See Also
+    --------
+    exprmap.pp.normalize : Bring counts or intensities to a log2 scale.
+    exprmap.pp.remove_batch : Remove a known batch effect.
+
+    Examples
+    --------
+    Express each gene relative to its mean in liver, and keep the original values.
+
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> is_liver = adata.obs["tissue"] == "liver"
+    >>> em.pp.center(adata, reference=is_liver, key_added="centered")
+    >>> adata.var["center_mean"].head(3).round(1)
+    MAML1     8.6
+    LHPP      9.0
+    SEPT10    8.1
+    Name: center_mean, dtype: float64
+    """
+    items = select(adata, layer=layer)
+    target = target_layer(items, key_added, copy)
+    x = items.blocks()
+    means = column_means(x.part(select(adata, mask_obs=reference).rows))
+    x = x.derived(partial(_centered, means), keep_sparse=False)
+    if earlier := [step for step in items.history if step.tool == "center"]:
+        means = means + np.nan_to_num(earlier[-1].column(adata, "var", "center_mean"))
+    return store_values(items, x, target, "center", copy, {"center_mean": means})
+
+
+def _centered(means: np.ndarray, rows: np.ndarray, genes: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return x - means[genes]

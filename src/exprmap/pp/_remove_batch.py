@@ -2,9 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import product
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
 from exprmap._axis import Items, Mask, select, tool
 from exprmap._axis.scale_check import judgement_of
@@ -15,13 +17,10 @@ from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.core.stats.batch import BatchMoments, model_columns
-from exprmap.core.stats.confounding import Overlap, is_separable
+from exprmap.core.stats.confounding import is_separable, overlaps
 from exprmap.core.stats.linear import Fit, Model, class_means, overlap_df
 from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.significance import ALPHA
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 # Removing a batch takes with it about the share of an annotation's effect that it predicts.
 _SHARE_WORTH_A_WARNING = 0.25
@@ -96,23 +95,14 @@ def remove_batch(
     items = select(adata, layer=layer, mask_obs=mask_obs)
     target = target_layer(items, key_added, copy)
     sheet = Sheet(items)
-    batch_columns, kept_columns = (
-        [sheet.recorded(name) for name in column_names(names)] for names in (batch, keep)
+    batches, kept = (
+        [sheet.recorded(name) for name in column_names(each)] for each in (batch, keep)
     )
-    batches = {column.name: _batch_values(items, column) for column in batch_columns}
-    kept = {column.name: column.values for column in kept_columns}
-    if not batches:
-        raise ValueError("`batch` must name a column.")
-    first = next(iter(batches.values()))
+    _require_removable(items, batches, kept)
+    first = batches[0].values
     suits_combat = len(batches) == 1 and first.dtype.kind != "f"
     if method == "combat" and not suits_combat:
         raise ValueError('ComBat takes one column of classes as `batch`. Use method="linear".')
-    _require_separable(batch_columns, kept_columns)
-    batch_model, kept_model = (
-        np.column_stack([np.empty((len(items), 0)), *map(model_columns, columns.values())])
-        for columns in (batches, kept)
-    )
-
     kind = judgement_of(items, items.blocks(keep_sparse=True))
     if kind.is_linear and kind.is_plain:
         raise UnsuitableDataError(
@@ -120,24 +110,29 @@ def remove_batch(
             "Run pp.normalize first."
         )
     # The kept columns come first, so what both explain stays.
-    model = Model(np.c_[kept_model, batch_model], np.zeros(len(items), int))
+    terms = [model_columns(column.values) for column in (*kept, *batches)]
+    n_kept = sum(term.shape[1] for term in terms[: len(kept)])
+    model = Model(np.column_stack(terms), np.zeros(len(items), int))
     fit = Fit.of(model.sums(*part) for part in items.blocks(keep_sparse=True))
-    of_all = np.zeros((adata.n_obs, batch_model.shape[1]))
-    of_all[items.rows] = batch_model
-    adjust = partial(_shifted, of_all, fit.coefficients.T[kept_model.shape[1] :])
-    moments = None
-    if suits_combat and method != "linear":
-        moments = BatchMoments.of(items.blocks(), model, fit, first)
+    may_combat = suits_combat and method != "linear"
+    moments = BatchMoments.of(items.blocks(), model, fit, first) if may_combat else None
     if moments and (method == "combat" or moments.spreads_differ()):
         adjust = _combat(items, moments, first, model, fit, shift_rest=method == "auto")
         method = "combat"
     else:
+        of_all = np.zeros((adata.n_obs, model.matrix.shape[1] - n_kept))
+        of_all[items.rows] = model.matrix[:, n_kept:]
+        adjust = partial(_shifted, of_all, fit.coefficients.T[n_kept:])
         method = "linear"
     x = items.unmasked().blocks().derived(adjust, keep_sparse=False)
     if not kept:
         _warn_of_losses(sheet, batches)
-    params: dict[str, Any] = {"batch": list(batches), "keep": list(kept) or None, "method": method}
-    return store_values(items, x, target, "remove_batch", copy, saw=list(kept), **params)
+    params: dict[str, Any] = {
+        "batch": column_names(batch),
+        "keep": column_names(keep) or None,
+        "method": method,
+    }
+    return store_values(items, x, target, "remove_batch", copy, saw=column_names(keep), **params)
 
 
 def _shifted(
@@ -192,60 +187,50 @@ def _scaled(
     return x + ((left - shift) / scale - left)
 
 
-def _batch_values(items: Items, column: Annotation) -> np.ndarray:
-    """Return class codes, also for numbered batches and for days; floats for a measurement."""
-    if (column.codes < 0).any():
-        raise UnsuitableDataError(
-            f"'{column.name}' is missing for {listed(items.names[column.codes < 0])}. "
-            "Assign these samples to a batch, or leave them out."
-        )
-    if len(column.levels) < 2:
-        raise UnsuitableDataError(
-            f"All samples have the same '{column.name}': there is nothing to remove."
-        )
-    if column.kind != "quantity" and not column.repeated:
-        raise UnsuitableDataError(
-            f"No two samples have the same '{column.name}', so removing it would leave nothing."
-        )
-    return column.values
-
-
-def _require_separable(batches: list[Annotation], kept: list[Annotation]) -> None:
-    for column in kept:
-        if column.levels.empty:
+def _require_removable(items: Items, batches: list[Annotation], kept: list[Annotation]) -> None:
+    if not batches:
+        raise ValueError("`batch` must name a column.")
+    for column in batches:
+        if (column.codes < 0).any():
             raise UnsuitableDataError(
-                f"'{column.name}' has no values, so there is nothing to keep."
+                f"'{column.name}' is missing for {listed(items.names[column.codes < 0])}. "
+                "Assign these samples to a batch, or leave them out."
             )
+        if len(column.levels) < 2:
+            raise UnsuitableDataError(
+                f"All samples have the same '{column.name}': there is nothing to remove."
+            )
+        if column.kind != "quantity" and not column.repeated:
+            raise UnsuitableDataError(
+                f"No two samples have the same '{column.name}', so removing it would leave nothing."
+            )
+    if empty := [column.name for column in kept if column.levels.empty]:
+        raise UnsuitableDataError(f"'{empty[0]}' has no values, so there is nothing to keep.")
     terms = [[column.values for column in side] for side in (batches, kept)]
-    if not kept or not overlap_df(*terms):
-        return
-    where = "".join(
-        [
+    if kept and overlap_df(*terms):
+        places = (
             f": no '{batch.name}' holds both sides of {inseparable_levels(column, batch)}"
-            for batch in batches
-            for column in kept
+            for batch, column in product(batches, kept)
             if column.kind == "classes" and not is_separable(column.codes, batch.codes)
-        ][:1]
-    )
-    raise UnsuitableDataError(
-        f"{listed(one.name for one in batches)} cannot be told apart from "
-        f"{listed(one.name for one in kept)}{where}. Removing one would remove the other, and no "
-        "method can mend that. Use the samples whose groups share a batch."
-    )
+        )
+        raise UnsuitableDataError(
+            f"{listed(one.name for one in batches)} cannot be told apart from "
+            f"{listed(one.name for one in kept)}{next(places, '')}. Removing one would remove the "
+            "other, and no method can mend that. Use the samples whose groups share a batch."
+        )
 
 
-def _warn_of_losses(sheet: Sheet, batches: dict[str, np.ndarray]) -> None:
+def _warn_of_losses(sheet: Sheet, batches: list[Annotation]) -> None:
+    names = [batch.name for batch in batches]
     lost = [
         column.name
-        for column in (sheet[name] for name in sheet.names if name not in batches)
-        for values in batches.values()
+        for column in (sheet[name] for name in sheet.names if name not in names)
         if column.kind == "classes" and not column.is_nuisance
-        if (overlap := Overlap.of(column.codes, class_codes(values)))
-        and overlap.strength >= _SHARE_WORTH_A_WARNING
-        and overlap.p_value <= ALPHA
+        for overlap in overlaps(column.codes, [class_codes(batch.values) for batch in batches])
+        if overlap and overlap.strength >= _SHARE_WORTH_A_WARNING and overlap.p_value <= ALPHA
     ]
     if lost:
         warn(
-            f"{listed(batches)} is tied to {listed(dict.fromkeys(lost))}, whose effect is removed "
+            f"{listed(names)} is tied to {listed(dict.fromkeys(lost))}, whose effect is removed "
             "with it, in part or whole. Name what should stay in `keep`."
         )

@@ -59,8 +59,8 @@ def normalize(
     if kind == "counts" and factors is None:
         factors, method = size_factors(x, reference)
     divisors = None if factors is None else np.nan_to_num(factors, nan=1.0)
-    if factors is not None:
-        factors = factors if factors.ndim == 1 else np.exp(np.log(factors).mean(axis=1))
+    if factors is not None and factors.ndim == 2:
+        factors = np.exp(np.log(factors).mean(axis=1))
 
     rows = np.flatnonzero(reference)
     rows = rows[examined_rows(len(rows), x.shape[1])]
@@ -69,7 +69,6 @@ def normalize(
         divide(part, divisors[rows])
     positive = part[part > 0]
     pseudocount: float | None = 1.0
-    floor = None
     if kind == "counts":
         usual = _PSEUDOCOUNT if judged.is_whole else _PSEUDOCOUNT_IF_ESTIMATED
         # In shallow data, such as single cells, a larger one would flatten most genes.
@@ -77,9 +76,8 @@ def normalize(
     elif judged.name == RATIOS:
         all_positive = not (sample_summary(x).lowest <= 0).any()
         pseudocount = None if all_positive else _rounded(np.quantile(positive, 0.1))
-    if judged.lowest < 0:
-        # Below the noise that negative values show, logarithms only magnify it.
-        floor = _rounded(judged.noise)
+    # Below the noise that negative values show, logarithms only magnify it.
+    floor = _rounded(judged.noise) if judged.lowest < 0 else None
     logs = logged(x, divisors, floor, pseudocount or 1.0, 1.0 if pseudocount else 0.0)
     return Normalized(logs, pseudocount, floor, factors, method)
 

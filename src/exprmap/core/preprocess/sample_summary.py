@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from exprmap._utils.arrays import dense, stored_values
 from exprmap._utils.blocks import Blocks
 
 
@@ -30,17 +31,11 @@ def _summary(blocks: Blocks) -> SampleSummary:
 
 
 def _block_summary(rows: slice, x: Any) -> tuple[np.ndarray, ...]:
-    return row_extremes(x, np.fmin), row_extremes(x, np.fmax), totals_of(x, 1), n_positive(x, 1)
-
-
-def row_extremes(x: Any, pick: np.ufunc) -> np.ndarray:
-    """Reduce each row of a dense or CSR matrix by ``np.fmax`` or ``np.fmin``."""
-    if not sparse.issparse(x):
-        return pick.reduce(x, axis=1)
-    lengths = np.diff(x.indptr)
-    found = np.zeros(x.shape[0])
-    found[lengths > 0] = pick.reduceat(x.data, x.indptr[:-1][lengths > 0])
-    return np.where(lengths < x.shape[1], pick(found, 0), found)
+    if sparse.issparse(x):
+        lowest, highest = dense(x.nanmin(axis=1)).ravel(), dense(x.nanmax(axis=1)).ravel()
+    else:
+        lowest, highest = np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)
+    return lowest, highest, totals_of(x, 1), n_positive(x, 1)
 
 
 def totals_of(x: Any, axis: int) -> np.ndarray:
@@ -48,18 +43,21 @@ def totals_of(x: Any, axis: int) -> np.ndarray:
     totals = np.asarray(x.sum(axis=axis)).ravel()
     if not np.isnan(totals).any():
         return totals
-    if not sparse.issparse(x):
-        return np.nansum(x, axis=axis)
-    filled = sparse.csr_matrix((np.nan_to_num(x.data), x.indices, x.indptr), x.shape)
-    return np.asarray(filled.sum(axis=axis)).ravel()
+    filled = x.copy()
+    np.nan_to_num(stored_values(filled), copy=False)
+    return totals_of(filled, axis)
 
 
 def n_positive(x: Any, axis: int) -> np.ndarray:
     """Count the values above 0 along an axis of a dense or CSR matrix."""
     if sparse.issparse(x) and x.data.min(initial=1) > 0:
-        if axis:
-            return np.diff(x.indptr)
-        counts = np.zeros(x.shape[1], int)
-        np.add.at(counts, x.indices, 1)
-        return counts
+        return x.getnnz(axis)
     return np.asarray((x > 0).sum(axis=axis)).ravel()
+
+
+def n_above(limits: np.ndarray, rows: slice, x: Any) -> np.ndarray:
+    """Count, in each column of a block, the values that are above their sample's limit."""
+    if not sparse.issparse(x) or limits[rows].min() < 0:
+        return np.sum(dense(x) > limits[rows, None], axis=0)
+    is_above = x.data > np.repeat(limits[rows], np.diff(x.indptr))
+    return np.bincount(x.indices[is_above], minlength=x.shape[1])

@@ -46,9 +46,7 @@ def _sums_and_counts(rows: slice, x: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def scalable(x: np.ndarray, scale: str) -> np.ndarray:
     """Tell which rows still hold values after ``scale_items``."""
-    if one_of("scale", scale, SCALES) == "none":
-        return ~np.isnan(x).all(axis=1)
-    return ~is_flat(x)
+    return ~np.isnan(x).all(axis=1) if one_of("scale", scale, SCALES) == "none" else ~is_flat(x)
 
 
 def scale_items(x: np.ndarray, scale: str) -> np.ndarray:

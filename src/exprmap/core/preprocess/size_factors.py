@@ -10,7 +10,7 @@ from scipy import sparse
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.blocks import Blocks
-from exprmap.core.preprocess.sample_summary import n_positive, sample_summary, totals_of
+from exprmap.core.preprocess.sample_summary import n_above, n_positive, sample_summary, totals_of
 
 # A gene with this share of a library says more about itself than about the depth.
 _DOMINANT_SHARE = 0.05
@@ -74,13 +74,6 @@ def _medians(typical: np.ndarray, rows: slice, x: Any) -> np.ndarray:
     return np.sqrt(low * high)
 
 
-def _n_dominated(limits: np.ndarray, rows: slice, x: Any) -> np.ndarray:
-    if not sparse.issparse(x):
-        return np.sum(x > limits[rows, None], axis=0)
-    is_large = x.data > np.repeat(limits[rows], np.diff(x.indptr))
-    return np.bincount(x.indices[is_large], minlength=x.shape[1])
-
-
 def _trimmed_totals(x: Blocks, totals: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Sum each sample without the genes that dominate several libraries."""
     limits = _DOMINANT_SHARE * totals
@@ -88,7 +81,7 @@ def _trimmed_totals(x: Blocks, totals: np.ndarray, reference: np.ndarray) -> np.
     dominated = reference & (sample_summary(x).highest > limits)
     trimmed = totals
     if dominated.any():
-        n_dominated = x.part(dominated).sum(partial(_n_dominated, limits[dominated]), _TITLE)
+        n_dominated = x.part(dominated).sum(partial(n_above, limits[dominated]), _TITLE)
         if (dominant := n_dominated > 0.02 * reference.sum()).any():
             trimmed = totals - sample_summary(x.part(columns=dominant)).totals
     # In a small panel every gene is dominant.

@@ -7,14 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import chdtri
 
-from exprmap._utils.arrays import dense
+from exprmap._utils.arrays import dense, stored_values
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.matrices import is_sparse
-from exprmap.core.preprocess.missing_codes import MAX_LOGGED, numeric_codes, zero_is_code
 from exprmap.core.preprocess.sample_summary import sample_summary
 from exprmap.core.preprocess.scaling import observed_mean
 
@@ -32,6 +30,10 @@ _FEW, _SOME = 0.01, 0.05
 _MAX_READS = 1e9
 # Logarithms with a higher median are qPCR cycles or a mass spectrometer's.
 _MIN_CYCLE, _MAX_QPCR_GENES = 15, 1000
+# No logarithm of an expression value, and no qPCR cycle number, is this large.
+MAX_LOGGED = 50
+_NINES = np.array([99, 999, 9999, 99999, 999999, 99.9, 99.99, 999.9, 999.99, 9999.9])
+_MIN_VALUES_FOR_CODES = 50
 
 
 @dataclass(frozen=True)
@@ -105,14 +107,14 @@ def examined_rows(n_samples: int, n_genes: int) -> np.ndarray:
 def judge(x: Any, hints: Hints, kind: str = "auto") -> Judgement:
     """Judge a samples x genes matrix or its blocks. A given ``kind`` has the last word."""
     x = dense(x[examined_rows(*x.shape)])
-    codes = numeric_codes(x)
-    x = without_codes(x, codes)
+    codes = _numeric_codes(x)
+    x = np.where(np.isin(x, codes), np.nan, x)
     x = x[~_on_another_scale(x)]
     if not len(values := np.sort(_measured(x))):
         raise UnsuitableDataError("The table holds nothing but zeros and missing values.")
     name, reason, rival = _as_read(x, values, hints) or _by_values(x, values, hints)
     kind, rival = (_KIND_OF.get(name, "log"), rival) if kind == "auto" else (kind, "")
-    if kind != "counts" and not hints.logged_cells and zero_is_code(x):
+    if kind != "counts" and not hints.logged_cells and _zero_is_code(x):
         codes += (0.0,)
     is_clear = name in (COUNTS, LOGS, CYCLES) or (name == INTENSITIES and _is_skewed(values))
     return Judgement(name, kind, reason, rival, codes, is_clear and len(values) >= _MIN_VALUES)
@@ -123,7 +125,7 @@ def value_kind(x: Any, judgement: Judgement | None = None) -> ValueKind:
     x = Blocks.of(x, keep_sparse=True)
     judged = judgement or judge(x, Hints())
     rows = examined_rows(*x.shape)
-    part = without_codes(dense(x[rows]), judged.codes)
+    part = dense(without_codes(x, judged.codes)[rows])
     x = without_codes(x, tuple(code for code in judged.codes if code or not is_sparse(x.values)))
     # Ratios have tails of any length.
     other_scale = _on_another_scale(x) & (judged.name != RATIOS)
@@ -235,7 +237,7 @@ def _weak_are_noisiest(x: np.ndarray) -> bool:
 def _depths_differ(x: np.ndarray) -> bool:
     """Tell whether the samples differ in their totals, and in their typical gene too."""
     totals, logs = np.nansum(x, axis=1), np.log(np.where(x > 0, x, np.nan))
-    offsets = sample_offsets(logs, np.ones(len(x), bool))
+    offsets = offsets_from(observed_mean(logs, axis=0), slice(None), logs)
     return bool(min(totals.std() / totals.mean(), offsets.std()) > _SOME)
 
 
@@ -307,8 +309,8 @@ def _is_unevenly_loaded(x: np.ndarray, values: np.ndarray, judged: Judgement) ->
         x = np.log2(x + 1)
     elif judged.name not in (LOGS, CYCLES) or not len(values) or np.median(values) <= _MIN_CYCLE:
         return False
-    offsets = sample_offsets(x, np.ones(len(x), bool))
-    return bool(offsets.var() > 0.5 * np.nanvar(x - observed_mean(x, axis=0)))
+    means = observed_mean(x, axis=0)
+    return bool(offsets_from(means, slice(None), x).var() > 0.5 * np.nanvar(x - means))
 
 
 def _measured(x: np.ndarray) -> np.ndarray:
@@ -336,7 +338,7 @@ def _are_shares(x: np.ndarray) -> bool:
 
 def may_need_normalizing(x: Any) -> bool:
     """Rule out most logged tables, in a fraction of the time that ``judge`` takes."""
-    values = x.data if sparse.issparse(x) else x.ravel()
+    values = stored_values(x).ravel()
     if len(values) < _MIN_VALUES:
         return False
     some = values[:: 1 + len(values) // 5000]
@@ -348,20 +350,14 @@ def may_need_normalizing(x: Any) -> bool:
     return bool(_whole_share(positive) == 1 or (has_zeros and np.quantile(positive, 2 * _FEW) >= 2))
 
 
-def without_codes(x: Any, codes: tuple[float, ...]) -> Any:
-    """Return ``x`` with NaN for ``codes``. A sparse matrix stays so unless 0 is one of them."""
-    if not codes:
-        return x
-    if isinstance(x, Blocks):
-        return x.derived(partial(_block_without, codes), keep_sparse=0 not in codes)
-    if sparse.issparse(x) and 0 not in codes:
-        return sparse.csr_matrix((without_codes(x.data, codes), x.indices, x.indptr), x.shape)
-    x = dense(x)
-    return np.where(np.isin(x, codes), np.nan, x)
+def without_codes(x: Blocks, codes: tuple[float, ...]) -> Blocks:
+    """Put NaN in place of ``codes``. Sparse values stay so unless 0 is one of them."""
+    return x.derived(partial(_masked, codes), keep_sparse=0 not in codes) if codes else x
 
 
-def _block_without(codes: tuple[float, ...], rows: np.ndarray, genes: np.ndarray, x: Any) -> Any:
-    return without_codes(x, codes)
+def _masked(codes: tuple[float, ...], rows: np.ndarray, genes: np.ndarray, x: Any) -> Any:
+    stored_values(x)[np.isin(stored_values(x), codes)] = np.nan
+    return x
 
 
 def lowest_value(x: Any) -> float:
@@ -369,13 +365,64 @@ def lowest_value(x: Any) -> float:
     return float(np.fmin.reduce(sample_summary(x).lowest, initial=0.0))
 
 
-def sample_offsets(logs: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Return each sample's median difference from the genes' means in the ``reference`` samples."""
-    return offsets_from(observed_mean(logs[reference], axis=0), slice(None), logs)
-
-
 def offsets_from(means: np.ndarray, rows: slice, logs: Any) -> np.ndarray:
     """Return the median difference from ``means`` of each sample in a block."""
     differences = dense(logs) - means
     differences[np.isnan(differences).all(axis=1)] = 0
     return np.nanmedian(differences, axis=1)
+
+
+def _numeric_codes(x: np.ndarray) -> tuple[float, ...]:
+    """List the codes other than 0 in a dense matrix."""
+    values = x[~np.isnan(x)]
+    candidates = np.array([-1, -9, *_NINES, *-_NINES])
+    # Single precision has no 999.9.
+    is_candidate = np.isin(values, [*candidates, *candidates.astype(np.float32)])
+    if len(values) < _MIN_VALUES_FOR_CODES or is_candidate.all():
+        return ()
+    rest = np.sort(values[~is_candidate])
+    found = zip(*np.unique(values[is_candidate], return_counts=True), strict=True)
+    return tuple(float(code) for code, n_times in found if _is_code(code, n_times, rest))
+
+
+def _is_code(code: float, n_times: int, rest: np.ndarray) -> bool:
+    """Tell whether a number lies where no measurement could, or far outnumbers those near it."""
+    if code < 0 <= rest[0] and (code < -9 or rest[-1] > MAX_LOGGED):
+        return True
+    # Percentages pile up at their ceiling.
+    if abs(code) < MAX_LOGGED or (0 < code <= 100 and 90 <= rest[-1] <= 100):
+        return False
+    if max(-rest[0], rest[-1]) <= MAX_LOGGED and (rest % 1).any():
+        return True
+    start, stop = np.searchsorted(rest, [code - 5.5, code + 5.5])
+    n_near = np.unique(rest[start:stop], return_counts=True)[1].max(initial=0)
+    return bool(n_times >= 5 * (n_near + 1))
+
+
+def _zero_is_code(x: np.ndarray) -> bool:
+    """Tell codes from true zeros, in a dense samples x genes matrix of anything but counts."""
+    x = x[:, (x > 0).any(axis=0)] if not (x < 0).any() else x[:, :0]
+    is_zero, positive = x == 0, np.where(x > 0, x, np.nan)
+    values = x[x > 0]
+    if not is_zero.any() or len(values) < _MIN_VALUES_FOR_CODES:
+        return False
+    # One read, however it is scaled, is a sample's lowest value and comes many times.
+    n_lowest = np.sum(positive == np.fmin.reduce(positive, axis=1, keepdims=True))
+    # A knock-out is 0 in several samples of a few genes.
+    n_genes = is_zero.any(axis=0).sum()
+    is_knock_out = n_genes <= max(2 * _FEW * x.shape[1], 1) and is_zero.sum() >= 2 * n_genes
+    if n_lowest - len(x) > 2 * _FEW * len(values) or is_knock_out:
+        return False
+    logs = np.log2(values + 1) if np.quantile(values, 1 - 2 * _FEW) > MAX_LOGGED else values
+    # True zeros end a run of ever lower values.
+    gap = np.quantile(logs, _FEW)
+    if not 2 < gap < 7 or is_zero.sum() < max(10, 2 * np.sum(logs < 2)):
+        return bool(gap >= 7)
+    # After a short gap, they gather in weak or switched genes and in failed samples.
+    level = np.nanmedian(positive, axis=0)
+    in_strong_genes = is_zero[:, level > np.median(level)].sum() > 0.4 * is_zero.sum()
+    is_scattered = all(
+        is_zero.any(axis=axis).mean() > 0.75 * (1 - (1 - is_zero.mean()) ** is_zero.shape[axis])
+        for axis in (0, 1)
+    )
+    return bool(is_scattered and in_strong_genes)
