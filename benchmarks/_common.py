@@ -17,6 +17,9 @@ from typing import Any
 import joblib
 import psutil
 
+# An installed package has its bytecode, so timed processes must be able to keep theirs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @dataclass(frozen=True)
 class Timing:

@@ -100,6 +100,20 @@ def speed():
     em.tl.contrasts(adata, "arm")
     print(f"peak memory: {tracemalloc.get_traced_memory()[1] / 1e6:,.0f} MB")
     print("R: {:.1f} CPU s, of which voom to topTable {:.1f}".format(*next(in_r(adata, "design"))))
+    print(f"PyDESeq2: {by_pydeseq2(adata):.1f} CPU s")
+
+
+def by_pydeseq2(adata):
+    from pydeseq2.dds import DeseqDataSet
+    from pydeseq2.ds import DeseqStats
+
+    start, counts = time.process_time(), adata.to_df().astype(int)
+    study = DeseqDataSet(
+        counts=counts, metadata=adata.obs, design="~ batch + arm", n_cpus=1, quiet=True
+    )
+    study.deseq2()
+    DeseqStats(study, ["arm", "b", "a"], n_cpus=1, quiet=True).summary()
+    return time.process_time() - start
 
 
 if __name__ == "__main__":

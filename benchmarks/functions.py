@@ -66,9 +66,17 @@ class Data:
         self.logs = adata = cohort(n_samples, n_genes, N_TISSUES)
         adata.obs["batch"] = pd.Categorical(np.arange(n_samples) % 3).rename_categories(str)
         adata.var["symbol"] = [f"G{k // 2}" for k in range(n_genes)]
+        rng = np.random.default_rng(0)
+        adata.obs["months"] = rng.exponential(30, n_samples)
+        adata.obs["died"] = rng.random(n_samples) < 0.6
         self.x, self.codes = adata.X, adata.obs["tissue"].cat.codes.to_numpy()
         self.plain, self.new, self.linear = adata.copy(), adata[::4].copy(), adata.copy()
-        self.linear.X = np.random.default_rng(0).poisson(2**adata.X).astype(float)
+        self.linear.X = rng.poisson(2**adata.X).astype(float)
+        self.halves = [self.linear[k::2].copy() for k in (0, 1)]
+        self.named, self.gappy = self.linear.copy(), adata.copy()
+        self.named.X = rng.poisson(2 ** (adata.X - 4)).astype(float)
+        self.named.var_names = pd.Index(em.datasets.gene_sets("go")["target"].unique()[:n_genes])
+        self.gappy.X[self.gappy.X < 5] = np.nan
         # As many genes as ten times the samples, measured in 120.
         self.genes = cohort(120, min(n_genes, 10 * n_samples), N_TISSUES)
         self.frame, self.coords = adata.to_df().T, self.x[:, :2].copy()
@@ -124,6 +132,8 @@ CALLS = {
         **LAYER,
         twin=("sc.pp.combat", lambda d: sc.pp.combat(d.plain, "batch", inplace=False)),
     ),
+    "pp.annotate_genes": call(data="named"),
+    "pp.combine": call(data="halves"),
     "pp.collapse_probes": call("symbol", data="plain"),
     "pp.select_changing": call(data="linear"),
     "pp.select_expressed": call(data="linear"),
@@ -136,7 +146,13 @@ CALLS = {
         ),
     ),
     "pp.select_variable": call(twin=("np.var", lambda d: d.x.var(axis=0))),
+    "tl.design": call("tissue"),
     "tl.sample_qc": call("tissue"),
+    "tl.hidden_factors": call("tissue", **SOME),
+    "tl.contrasts": call("tissue"),
+    "tl.contrasts, counts": call("tissue", data="named"),
+    "tl.enrichment, contrasts": call("contrasts", data="named", gene_sets="hallmark"),
+    "tl.survival": call("tissue", "months", "died"),
     "tl.pca_map": call(twin=("scikit-learn", lambda d: decomposition.PCA(2).fit_transform(d.x))),
     "tl.mds_map": call(twin=("scikit-learn", mds_by_sklearn)),
     "tl.tsne": call(**SOME),
@@ -181,6 +197,7 @@ CALLS = {
     "get.similar_genes": call("g0"),
     "get.som_annotation": call("gene_consensus", "gene_som"),
     "pl.map, names": call("tsne", names=True),
+    "pl.missing": call(data="gappy"),
     "pl.projection": call(Attribute("logs"), data="new"),
     "pl.som_annotation": call("gene_consensus", "gene_som"),
     "pl.som_portraits": call("tissue"),
@@ -266,13 +283,13 @@ def r_code(name, given):
     code = _names.in_r_terms(f"`em.{name}`").strip("`()") + f"({', '.join(arguments)})"
     if name == "report.analyze":
         return f"d$analysed <- {code}"
-    if name.startswith(("pp.", "tl.")) and name != "pp.collapse_probes":
+    if name.startswith(("pp.", "tl.")) and name not in ("pp.collapse_probes", "pp.combine"):
         return f"d${given.data} <- {code}"
     return f"print({code})" if name.startswith("pl.") else code
 
 
 def in_r(data):
-    for name in ("logs", "plain", "new", "linear", "genes", "read"):
+    for name in ("logs", "plain", "new", "linear", "genes", "read", "named", "gappy"):
         getattr(data, name).write_h5ad(f"{name}.h5ad")
     calls = {title: r_code(name, given) for title, name, given in every_call()}
     with_r_package("functions.R", *calls.values(), OMP_NUM_THREADS="1")
@@ -284,6 +301,8 @@ def as_commands(data):
     sheet = [data.table, "--samples", "samples.tsv"]
     commands = {
         "run": [*sheet, "--label", "tissue", "--jobs", "1", "-o", "run"],
+        "run --no-figures": [*sheet, "--label", "tissue", "--jobs", "1", "-o", "quick"],
+        "run --survival months,died": [*sheet, "--label", "tissue", "--jobs", "1", "-o", "clinic"],
         "som": [*sheet, "--jobs", "1", "-o", "som.h5ad"],
         "convert": [*sheet, "converted.h5ad"],
     }
@@ -297,7 +316,7 @@ def as_commands(data):
                     raise
 
     return {
-        f"exprmap {name}": (timed(partial(command, name, *arguments)).cpu_seconds, None)
+        f"exprmap {name}": (timed(partial(command, *name.split(), *arguments)).cpu_seconds, None)
         for name, arguments in commands.items()
     }
 

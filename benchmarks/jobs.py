@@ -23,17 +23,20 @@ import exprmap as em
 N_REPEATS = 3
 
 
-def beside_deseq2(counts, samples, label, folder):
+def beside_r(counts, samples, label, folder):
     """Time whole processes in turn, and take the medians after a first round."""
     ours = [sys.executable, "-m", "exprmap", "run", counts, "--samples", samples, "--label", label]
-    commands = (
-        [*ours, "-o", f"{folder}/out", "--force"],
-        ["Rscript", Path(__file__).with_name("deseq2.R"), counts, samples, label, folder],
-    )
+    ours += ["-o", f"{folder}/out", "--force"]
+
+    def script(name):
+        return ["Rscript", Path(__file__).with_name(name), counts, samples, label, folder]
+
+    commands = ours, script("deseq2.R"), [*ours, "--no-figures"], script("limma.R")
     run = partial(subprocess.run, check=True, capture_output=True, cwd=folder)
-    rounds = [[timed(partial(run, c)).seconds for c in commands] for _ in range(1 + N_REPEATS)]
-    ours, theirs = np.median(rounds[1:], axis=0)
-    return duration(ours), duration(theirs), f"{theirs / ours:.2f}x"
+    run(ours)
+    rounds = [[timed(partial(run, c)).seconds for c in commands] for _ in range(N_REPEATS)]
+    for own, theirs in np.median(rounds, axis=0).reshape(2, 2):
+        yield from (duration(own), duration(theirs), f"{theirs / own:.2f}x")
 
 
 def small():
@@ -43,14 +46,15 @@ def small():
         files = f"{folder}/counts.tsv", f"{folder}/samples.tsv"
         adata.to_df().T.to_csv(files[0], sep="\t", index_label="gene")
         adata.obs.to_csv(files[1], sep="\t", index_label="sample")
-        yield "Simulated, 24 x 30,000", *beside_deseq2(*files, "tissue", folder)
+        yield "Simulated, 24 x 30,000", *beside_r(*files, "tissue", folder)
         if home := os.environ.get("EXPRMAP_REFERENCE_DATA"):
             stem = Path(home, "experiments/cerebellum").resolve()
             files = f"{stem}.tsv.gz", f"{stem}_samples.tsv"
-            yield "`cerebellum`, 22 x 41,786", *beside_deseq2(*files, "time", folder)
+            yield "`cerebellum`, 22 x 41,786", *beside_r(*files, "time", folder)
 
     with tempfile.TemporaryDirectory() as folder:
-        print_table(["Counts", "`exprmap run`", "DESeq2 script", "Gain"], rows(folder))
+        pairs = ["`exprmap run`", "DESeq2", "Gain", "With `--no-figures`", "limma-voom", "Gain"]
+        print_table(["Counts", *pairs], rows(folder))
 
 
 def analysis(adata):

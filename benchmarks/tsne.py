@@ -11,6 +11,7 @@ import logging
 import math
 from dataclasses import dataclass
 from functools import cache, partial
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -24,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.neighbors.k_nearest import neighborhoods
-from exprmap.core.tsne import Setting, fit_maps
+from exprmap.core.tsne import Setting, _search, fit_maps
 
 PERPLEXITY = 30
 N_PCS = 50
@@ -47,6 +48,7 @@ ROWS = {
     "120": Row(120, n_runs=7),
     "520": Row(520, n_runs=5),
     "1641": Row(1641),
+    "3000": Row(3000),
     "5000": Row(5000),
     "20000": Row(20_000),
     "20000-plain": Row(20_000, has_clusters=False),
@@ -155,8 +157,20 @@ def two_cores():
     print_table(header, (line(*case) for case in work))
 
 
+def restarts():
+    def line(row, n_restarts):
+        short = timed(partial(search, cohort(row), n_restarts))
+        with patch.object(_search, "_MIN_RUNS_FOR_TRIALS", math.inf):
+            whole = timed(partial(search, cohort(row), n_restarts))
+        times = (duration(timing.cpu_seconds / n_restarts) for timing in (short, whole))
+        return row.title, n_restarts, *times, f"{short.result.kl / whole.result.kl - 1:+.2%}"
+
+    header = ["Items", "Runs", "For each run", "If all are finished", "KL against their best"]
+    print_table(header, (line(ROWS[name], n) for name in ("520", "1641") for n in (16, 100)))
+
+
 def main():
-    tables = {"neighbors": neighbors, "cores": two_cores}
+    tables = {"neighbors": neighbors, "cores": two_cores, "restarts": restarts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=[*ROWS, *tables], default=[*ROWS, *tables])
     chosen = parser.parse_args().rows
