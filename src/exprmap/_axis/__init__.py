@@ -6,8 +6,7 @@ from exprmap._axis.items import Axis, Items, Mask, as_labels
 from exprmap._axis.results import Results, make_writable
 from exprmap._axis.selecting import select
 from exprmap._axis.tool import Rng, seed_from, tool
-from exprmap._provenance import stored_params
-from exprmap._provenance.lookup import stored
+from exprmap._provenance import stored, stored_params
 from exprmap._utils.shared_docs import documented
 
 __all__ = [

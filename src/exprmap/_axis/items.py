@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from exprmap._provenance import Transform, history_of, with_details
 from exprmap._provenance.fingerprints import values_in
-from exprmap._provenance.gene_choice import GeneChoice
-from exprmap._provenance.ids import ids_of
-from exprmap._provenance.record import array_of
-from exprmap._provenance.recording import NAMES, Reads
+from exprmap._provenance.record import ids_of, looked_up
 from exprmap._provenance.traits import running
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
@@ -24,7 +22,7 @@ from exprmap._utils.messages import counted, listed, suggestion, warn
 from exprmap._utils.sharing import known_about
 
 if TYPE_CHECKING:
-    from anndata import AnnData
+    from exprmap._axis.circularity import GeneChoice
 
 Axis: TypeAlias = Literal["obs", "var"]
 Mask: TypeAlias = "str | np.ndarray | pd.Series | list[bool] | None"
@@ -41,6 +39,15 @@ class Chosen:
 
     values: np.ndarray
     name: str | None
+
+
+@dataclass
+class Reads:
+    """What a tool has read so far: the values or not, parts as ``slot/name``, and results."""
+
+    values: bool = False
+    parts: set[str] = field(default_factory=set)
+    results: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -86,9 +93,12 @@ class Items:
     @property
     def features(self) -> np.ndarray:
         """Positions on the other axis of the features in use."""
-        mask = self.masks[OTHER[self.axis]]
-        length = len(getattr(self.adata, OTHER[self.axis]))
-        return np.arange(length) if mask is None else np.flatnonzero(mask.values)
+        return np.flatnonzero(self.used(OTHER[self.axis]))
+
+    def used(self, axis: Axis) -> np.ndarray:
+        """Return the mask of an axis, which is all true if none was given."""
+        mask = self.masks[axis]
+        return np.ones(len(getattr(self.adata, axis)), bool) if mask is None else mask.values
 
     @property
     def feature_names(self) -> pd.Index:
@@ -109,10 +119,6 @@ class Items:
             self._multi(self.use_rep)
         else:
             self.reads.values = True
-
-    def record_names(self) -> None:
-        """Make the result depend on the names of the samples and genes."""
-        self.reads.parts |= {f"{axis}/{NAMES}" for axis in NOUNS}
 
     def unrecorded(self) -> Items:
         """Return items whose reads do not become dependencies of the result."""
@@ -150,9 +156,9 @@ class Items:
         ``compact`` also spares the copy of dense samples in single precision, and so returns those.
         """
         stored = self._stored()
-        compact &= self.axis == "obs" and stored.values.dtype == np.float32
-        compact &= not is_sparse(stored.values)
-        if not (keep_sparse and is_sparse(stored.values)):
+        is_dense = not is_sparse(stored.values)
+        compact &= is_dense and self.axis == "obs" and stored.values.dtype == np.float32
+        if is_dense or not keep_sparse:
             require_memory(
                 # Most tools hold a scaled copy or two beside the matrix.
                 (2 * 4 if compact else 3 * 8) * stored.shape[0] * stored.shape[1],
@@ -204,8 +210,8 @@ class Items:
 
     def _infinite(self, rows: np.ndarray, column: int) -> ValueError:
         if self.use_rep:
-            items, place = f"{self.noun} {listed(self.frame.index[rows])}", "dimension"
-            place += f" '{self.feature_names[column]}'"
+            items = f"{self.noun} {listed(self.frame.index[rows])}"
+            place = f"dimension '{self.feature_names[column]}'"
         else:
             items = f"sample {listed(self.adata.obs_names[rows])}"
             place = f"gene '{self.adata.var_names[column]}'"
@@ -235,7 +241,11 @@ class Items:
 
     def kept_array(self, key: str, name: str) -> np.ndarray:
         """Return the items' rows of what the result ``key`` stored by ``Results.keep_array``."""
-        return array_of(self.adata, key, name)[self.rows]
+        if name not in self.adata.uns[key]:
+            # Release 0.1.0 kept a sweep's maps beside the others.
+            return self.unrecorded().array(f"{key}_{name}")
+        table = np.asarray(self.adata.uns[key][name], float)
+        return looked_up(table, ids_of(self.adata, self.axis)[self.rows], np.nan)
 
     def pairs(self, name: str) -> sparse.csr_matrix:
         """Return an item x item matrix of ``obsp`` or ``varp``."""
@@ -284,7 +294,7 @@ def frame_with(adata: AnnData, axis: Axis, name: str) -> pd.DataFrame:
     """Return the frame in which to look for a column. Getters and plots also see the details."""
     frame = getattr(adata, axis)
     # A tool cannot build on those, as its record fingerprints only what is in the frame.
-    return frame if name in frame or running.get() else with_details(adata, axis)
+    return frame if name in frame or running.get() else with_details(adata, axis, name)
 
 
 def column_of(adata: AnnData, axis: Axis, name: str) -> pd.Series:
@@ -295,7 +305,7 @@ def column_of(adata: AnnData, axis: Axis, name: str) -> pd.Series:
         )
     if name in (frame := frame_with(adata, axis, name)):
         return frame[name]
-    if name in with_details(adata, axis):
+    if name in with_details(adata, axis, name):
         raise ValueError(
             f"The standard analysis keeps '{name}' for tables and plots only. To build on it, run "
             "its tool alone."
@@ -307,9 +317,8 @@ def column_of(adata: AnnData, axis: Axis, name: str) -> pd.Series:
 
 def as_labels(values: Any) -> pd.Categorical:
     """Turn any values into text categories, all in use. Blank text is no label."""
-    series = pd.Series(values)
     try:
-        labels = pd.Categorical(series).remove_unused_categories()
+        labels = pd.Categorical(pd.Series(values)).remove_unused_categories()
     except TypeError as error:
         raise ValueError("Labels must be single values, such as text or numbers.") from error
     names = pd.Series([_as_text(category) for category in labels.categories], dtype=object)

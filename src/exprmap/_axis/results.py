@@ -1,8 +1,12 @@
-"""Collects a tool's results, and writes them all at once in forms that h5ad keeps."""
+"""Collects a tool's results, and writes them all at once in forms that h5ad keeps.
+
+What the user, or an earlier result, has under a result's name is set aside or removed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Collection, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,19 +15,27 @@ from anndata import AnnData
 from scipy import sparse
 
 from exprmap._axis.items import OTHER, Items
-from exprmap._axis.replacing import announce_stale, move_map, remove, set_aside, still_own
-from exprmap._provenance import record_of
-from exprmap._provenance.fingerprints import of_part
-from exprmap._provenance.ids import IDS, by_id, packed
-from exprmap._provenance.lookup import hashed_names
-from exprmap._provenance.record import RECORD, Record, ids_to_store
-from exprmap._provenance.recording import make_record
+from exprmap._provenance import fingerprints, record_of, stored_params, why_stale
+from exprmap._provenance.history import write_history
+from exprmap._provenance.record import (
+    IDS,
+    Record,
+    by_id,
+    ids_of,
+    ids_to_store,
+    packed,
+    part_of,
+    records,
+    unpacked,
+    write_record,
+)
+from exprmap._provenance.traits import running, traits_of
 from exprmap._utils.matrices import as_dask, stays_in_store
 from exprmap._utils.memory import require_memory
+from exprmap._utils.messages import inform, listed, warn
 
 # What ``params`` says of a mask that was no column.
 _UNNAMED_MASK = "(array)"
-_MAPPINGS = ("uns", "obsm", "varm", "obsp", "varp", "layers")
 
 
 class Results:
@@ -34,8 +46,8 @@ class Results:
 
     def __init__(self, items: Items, key: str, tool: str, /, **params: Any) -> None:
         self._items, self._key = items, key
-        # By slot and name; ``None`` removes what is there.
-        self._parts: dict[tuple[str, str], Any] = {}
+        # By ``slot/name``; ``None`` removes what is there.
+        self._parts: dict[str, Any] = {}
         self._arrays: dict[str, np.ndarray] = {}
         self._kept: list[str] = []
         self._names: dict[str, str] = {}
@@ -58,13 +70,13 @@ class Results:
     def column(self, name: str, values: Any, *, of_features: bool = False) -> None:
         """Add a column of numbers, flags or categories; integers and flags become nullable."""
         axis, where = self._spread(np.arange(len(values)), -1, of_features)
-        values = storable_column(values)
-        self._parts[axis, name] = pd.api.extensions.take(values, where, allow_fill=True)
+        values = _storable_column(pd.Series(values))
+        self._parts[f"{axis}/{name}"] = pd.api.extensions.take(values, where, allow_fill=True)
 
     def selection(self, name: str, chosen: np.ndarray) -> None:
         """Add a plain boolean column over the features, ``False`` for those not in use."""
         axis, whole = self._spread(chosen, False, of_features=True)
-        self._parts[axis, name] = whole
+        self._parts[f"{axis}/{name}"] = whole
 
     def groups(self, name: str, codes: np.ndarray, n_groups: int | None = None) -> None:
         """Add groups ``"1"``, ``"2"``, ... from codes 0, 1, ..., with -1 as missing."""
@@ -74,7 +86,7 @@ class Results:
     def coords(self, name: str, values: np.ndarray, *, of_features: bool = False) -> None:
         """Add an array with a row for each item, or feature, to ``obsm`` or ``varm``."""
         axis, whole = self._spread(values, np.nan, of_features)
-        self._parts[f"{axis}m", name] = whole
+        self._parts[f"{axis}m/{name}"] = whole
 
     def borrowed_map(self, name: str, values: np.ndarray) -> None:
         """Add places on another object's map, under its name. A map of that name makes way."""
@@ -88,13 +100,13 @@ class Results:
     def pairs(self, name: str, source: np.ndarray, target: np.ndarray, values: np.ndarray) -> None:
         """Add values for pairs of items to ``obsp`` or ``varp``. A 0 would not last."""
         items = self._items
-        self._parts[f"{items.axis}p", name] = sparse.csr_matrix(
+        self._parts[f"{items.axis}p/{name}"] = sparse.csr_matrix(
             (values, (items.rows[source], items.rows[target])), shape=(len(items.frame),) * 2
         )
 
     def drop_pairs(self, name: str) -> None:
         """Remove a matrix of ``obsp`` or ``varp`` that the new result makes untrue."""
-        self._parts[f"{self._items.axis}p", name] = None
+        self._parts[f"{self._items.axis}p/{name}"] = None
 
     def note(self, **params: Any) -> None:
         """Add to ``params``."""
@@ -111,82 +123,176 @@ class Results:
 
     def depends_on(self, *keys: str) -> None:
         """Go stale when any of these results does, or is removed, or made in another way."""
-        for key in keys:
-            if record := record_of(self._items.adata, key):
-                self._items.reads.results[key] = record.stamp
+        found = records(self._items.adata)
+        self._items.reads.results |= {key: found[key].stamp for key in keys if key in found}
 
     def keep_earlier_parts(self) -> None:
         """Let columns of the last call stay, since they describe another layer."""
-        self._kept = (record_of(self._items.adata, self._key) or Record([])).wrote
+        self._kept = record_of(self._items.adata, self._key).wrote
 
     def commit(self, copy: bool) -> AnnData | None:
         """Write everything, into a copy that is returned if ``copy`` is set."""
         items, key = self._items, self._key
-        earlier, ids = record_of(items.adata, key), ids_to_store(items.adata)
-        record = self._record(earlier, ids)
+        new = {part: values for part, values in self._parts.items() if values is not None}
+        ids = ids_to_store(items.adata)
+        record = self._record(new, ids)
         arrays = {name: by_id(rows, ids[items.axis], np.nan) for name, rows in self._arrays.items()}
+        new[f"uns/{key}"] = self._entry | arrays
         adata = make_writable(items.adata, copy)
 
-        replaceable = {*still_own(adata, earlier), f"uns/{key}"} if earlier else set()
+        earlier = _still_own(adata, key)
         if self._borrowed:
-            move_map(adata, self._borrowed, key, replaceable)
-        dropped = {f"{slot}/{name}" for (slot, name), new in self._parts.items() if new is None}
-        remove(adata, (replaceable | dropped) - {*record.wrote, f"uns/{key}"})
+            _move_map(adata, self._borrowed, key, earlier)
+        remove(adata, {*earlier, *self._parts} - {*new, *record.wrote})
         for axis, numbers in ids.items():
             getattr(adata, f"{axis}m")[IDS] = numbers.astype(np.int32)[:, None]
-        entry = self._entry | arrays | {RECORD: record.as_text()}
-        for (slot, name), values in [*self._parts.items(), (("uns", key), entry)]:
-            if values is None:
-                continue
-            place = getattr(adata, slot)
+        for part, values in new.items():
+            slot, _, name = part.partition("/")
             # Matrices of pairs are named after our own groupings, whichever tool writes them.
-            if name in place and f"{slot}/{name}" not in replaceable and not slot.endswith("p"):
+            if name in getattr(adata, slot) and part not in earlier and not slot.endswith("p"):
                 set_aside(adata, slot, name)
-            place[name] = values
-            if slot in ("obs", "var"):
+            getattr(adata, slot)[name] = values
+            if slot in OTHER:
                 adata.uns.pop(f"{name}_colors", None)
-        if earlier:
-            announce_stale(adata, key)
+        write_record(adata, key, record)
+        others = records(adata) if earlier else {}
+        if stale := [k for k in others if key in others[k].made_from and why_stale(adata, k)]:
+            inform(f"Made from the earlier '{key}', and now out of date: {listed(stale)}.")
         return adata if copy else None
 
     def _spread(self, values: Any, filler: float, of_features: bool) -> tuple[str, np.ndarray]:
         """Return the axis, and the values in their rows along all of it."""
         items = self._items
-        axis, rows = (
-            (OTHER[items.axis], items.features) if of_features else (items.axis, items.rows)
-        )
+        axis = OTHER[items.axis] if of_features else items.axis
         shape = (len(getattr(items.adata, axis)), *values.shape[1:])
         whole = np.full(shape, filler, np.result_type(values, type(filler)))
-        whole[rows] = values
+        whole[items.features if of_features else items.rows] = values
         return axis, whole
 
-    def _record(self, earlier: Record | None, ids: dict[str, np.ndarray]) -> Record:
-        items, params, reads = self._items, self._entry["params"], self._items.reads
-        wrote = [f"{slot}/{name}" for (slot, name), new in self._parts.items() if new is not None]
-        wrote += [part for part in self._kept if part not in wrote]
-        if earlier and (lost := reads.parts.intersection(earlier.wrote).difference(wrote)):
+    def _record(self, new: dict[str, Any], ids: dict[str, np.ndarray]) -> Record:
+        """Fingerprint what the tool has read, and the grouping and maps that it has made."""
+        items, key, params = self._items, self._key, self._entry["params"]
+        adata, axis, reads = items.adata, items.axis, items.reads
+        wrote = list(dict.fromkeys([*new, *self._kept]))
+        parts = {part: part_of(adata, part) for part in sorted(reads.parts.difference(wrote))}
+        if lost := parts.keys() & record_of(adata, key).wrote:
             raise ValueError(
-                f"`key_added` cannot be '{self._key}': that would delete "
+                f"`key_added` cannot be '{key}': that would delete "
                 f"'{min(lost).partition('/')[2]}', from which this result is made."
             )
-        if self._key in reads.results:
+        if key in reads.results:
             # It replaces the result that it builds on, so it now depends directly on the values.
-            del reads.results[self._key]
+            del reads.results[key]
             items.record_values()
-        used = {
-            axis: np.ones(len(ids[axis]), bool) if mask is None else mask.values
-            for axis, mask in items.masks.items()
+        used: dict[str, np.ndarray] = {side: items.used(side) for side in OTHER}
+        masks = {side: packed(used[side], ids[side]) for side in used}
+        read = {
+            part: packed(fingerprints.of_part(found) * used[part[:3]], ids[part[:3]])
+            for part, found in parts.items()
         }
-        record = make_record(items.adata, params, reads, wrote, ids, used)  # type: ignore[arg-type]
-        for (slot, name), new in self._parts.items():
-            if (slot, name) == (items.axis, self._key) or (slot[3:], name[:2]) == ("m", "X_"):
-                record.products[f"{slot}/{name}"] = packed(by_id(of_part(new), ids[slot[:3]]))
-        for place, axis in self._names.items():
-            name, _, column = place.partition("/")
-            cells = self._entry[name][column] if column else self._entry[name]
-            names = getattr(items.adata, axis).index
-            record.names[place] = [axis, hashed_names(names, ids[axis], cells)]
-        return record
+        each = whole = None
+        values = fingerprints.values_in(adata, params["layer"])
+        if reads.values and values is not None:
+            each = packed(fingerprints.of_values(values, axis, ids, used) * used[axis], ids[axis])
+            if traits_of(params["tool"]).as_read:
+                whole = fingerprints.of_matrix(values, ids["obs"], ids["var"])
+        call = running.get()
+        return Record(
+            wrote,
+            masks,
+            each,
+            whole,
+            read,
+            products={
+                part: packed(fingerprints.of_part(made), ids[part[:3]])
+                for part, made in new.items()
+                if part == f"{axis}/{key}" or part.startswith(("obsm/X_", "varm/X_"))
+            },
+            dates=[part for part, found in parts.items() if fingerprints.holds_dates(found)],
+            made_from=reads.results,
+            names={place: [side, self._named(place, ids)] for place, side in self._names.items()},
+            stamp=f"{zlib.crc32(repr((params, masks, each, read)).encode()):08x}",
+            call=call.text if call else "",
+        )
+
+    def _named(self, place: str, ids: dict[str, np.ndarray]) -> str:
+        """Record which item each name in a part of the summary stands for."""
+        name, _, column = place.partition("/")
+        cells = self._entry[name][column] if column else self._entry[name]
+        names = getattr(self._items.adata, self._names[place]).index
+        return packed(fingerprints.of_names(names) * names.isin(cells), ids[self._names[place]])
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """Avoid a name that is taken, by adding underscores."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def set_aside(adata: AnnData, slot: str, name: str) -> None:
+    """Keep what the user, or another result, has under a result's name."""
+    place = getattr(adata, slot)
+    kept = free_name(f"{name}_original", place)
+    place[kept] = place[name]
+    _hand_over(adata, f"{slot}/{name}", f"{slot}/{kept}")
+    what = {"obs": "column", "var": "column", "uns": "entry", "layers": "layer"}.get(slot, "map")
+    # scanpy's parameters go with its map or clustering, which has had its own warning.
+    if slot != "uns" or not (isinstance(place[name], dict) and "params" in place[name]):
+        warn(f"The {what} '{name}' is kept as '{kept}', since a result needs its name.")
+
+
+def _move_map(adata: AnnData, name: str, key: str, replaceable: Container[str]) -> None:
+    """Make way for the result ``key``: rename a map, and the entry that tells how it was made."""
+    with_entry = name in adata.uns and name != key
+    if f"X_{name}" not in adata.obsm or (f"obsm/X_{name}" in replaceable and not with_entry):
+        return
+    kept = free_name(f"{name}_original", {*adata.uns, *(k.removeprefix("X_") for k in adata.obsm)})
+    inform(f"The new samples had a map '{name}' of their own, which is kept as '{kept}'.")
+    adata.obsm[f"X_{kept}"] = adata.obsm.pop(f"X_{name}")
+    _hand_over(adata, f"obsm/X_{name}", f"obsm/X_{kept}")
+    if with_entry:
+        adata.uns[kept] = adata.uns.pop(name)
+        for frame in (adata.obs, adata.var):
+            # Release 0.1.0 finds a mask by its result's name.
+            if f"{name}_mask" in frame and stored_params(adata, kept):
+                frame[f"{kept}_mask"] = frame.pop(f"{name}_mask")
+
+
+def _hand_over(adata: AnnData, old: str, new: str) -> None:
+    """Keep the record of whichever result wrote a part true to the part's new name."""
+    for key, record in records(adata).items():
+        if old in record.wrote:
+            write_record(adata, key, record, wrote=[new if p == old else p for p in record.wrote])
+
+
+def _still_own(adata: AnnData, key: str) -> set[str]:
+    """List a result's entry and parts, but not a grouping or map that the user has changed."""
+    record = record_of(adata, key)
+    own = {*record.wrote, f"uns/{key}"} if stored_params(adata, key) else set()
+    for part, prints in record.products.items():
+        then, found = unpacked(prints, ids_of(adata, part[:3])), part_of(adata, part)
+        if found is not None and ((then != fingerprints.of_part(found)) & (then != 0)).any():
+            own.discard(part)
+    return own
+
+
+def remove(adata: AnnData, parts: Collection[str]) -> None:
+    """Delete the parts that are there, and their colours."""
+    for slot, _, name in (part.partition("/") for part in parts):
+        if name in getattr(adata, slot):
+            del getattr(adata, slot)[name]
+            adata.uns.pop(f"{name}_colors", None)
+
+
+def forget(adata: AnnData, key: str) -> None:
+    """Remove a result, if there is one, with all that it wrote, a transform's layer included."""
+    params = stored_params(adata, key)
+    remove(adata, _still_own(adata, key))
+    target = params.get("target")
+    if target and target != (params.get("layer") or "X") and target in adata.layers:
+        del adata.layers[target]
+        write_history(adata, target, [])
 
 
 def make_writable(adata: AnnData, copy: bool) -> AnnData:
@@ -198,10 +304,7 @@ def make_writable(adata: AnnData, copy: bool) -> AnnData:
     elif adata.is_view or not stays_in_store(adata.X):
         actual = adata.to_memory(copy=True)
     else:
-        slots = {slot: dict(getattr(adata, slot)) for slot in _MAPPINGS}
-        # Later releases of anndata list X among the layers.
-        slots["layers"].pop(None, None)
-        actual = AnnData(as_dask(adata.X), adata.obs, adata.var, **slots).copy()
+        actual = AnnData(as_dask(adata.X), adata.obs, adata.var, **mappings_of(adata)).copy()
         # As `read` does: results name this file, and `write` must not replace it.
         actual.uns.setdefault("source", {}).update(file=adata.filename.name, format="h5ad")
     if copy:
@@ -211,6 +314,15 @@ def make_writable(adata: AnnData, copy: bool) -> AnnData:
     return adata
 
 
+def mappings_of(adata: AnnData) -> dict[str, dict[str, Any]]:
+    """Return ``uns``, the layers and the aligned arrays, as arguments for a new AnnData."""
+    slots = ("uns", "obsm", "varm", "obsp", "varp", "layers")
+    mappings = {slot: dict(getattr(adata, slot)) for slot in slots}
+    # Later releases of anndata list X among the layers.
+    mappings["layers"].pop(None, None)
+    return mappings
+
+
 def loaded(adata: AnnData, job: str, remedy: str) -> AnnData:
     """Return an object whose values are in memory, unless they cannot fit."""
     lazy = [values for values in (adata.X, *adata.layers.values()) if stays_in_store(values)]
@@ -218,31 +330,14 @@ def loaded(adata: AnnData, job: str, remedy: str) -> AnnData:
     return adata.to_memory() if lazy or adata.isbacked else adata
 
 
-def storable_column(values: Any) -> Any:
-    """Return floats, categories, or nullable integers or flags."""
-    series = pd.Series(values)
-    if series.dtype.kind in "OUT":
-        return _plain_categories(series)
-    if series.dtype.kind in "biu":
-        return series.convert_dtypes().array
-    return series.to_numpy(dtype=np.float64, na_value=np.nan)
-
-
-def _plain_categories(values: Any) -> pd.Categorical:
-    """Avoid pandas' own string type, which older anndata and R's readers cannot open."""
-    labels = pd.Categorical(values)
-    if labels.categories.dtype.kind in "biuf" and len(labels.categories):
-        return labels
-    names = pd.Index(labels.categories, dtype=object)
-    return pd.Categorical.from_codes(labels.codes, names, ordered=bool(labels.ordered))
-
-
 def storable(value: Any) -> Any:
     """Return parameters, arrays and tables as ``uns`` can keep them."""
     if isinstance(value, Mapping):
         return {str(key): storable(entry) for key, entry in value.items()}
     if isinstance(value, pd.DataFrame):
-        return _storable_table(value)
+        # Rows are numbered and columns fixed, so that users' names are only ever cell values.
+        columns = {k: _storable_cells(v) for k, v in value.reset_index(drop=True).items()}
+        return pd.DataFrame(columns, columns=pd.Index(list(columns), dtype=object))
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, list | tuple | range | pd.Index | np.ndarray):
@@ -251,16 +346,27 @@ def storable(value: Any) -> Any:
     return value
 
 
-def _storable_table(table: pd.DataFrame) -> pd.DataFrame:
-    """Rows are numbered and columns fixed, so that users' names are only ever cell values."""
-    columns = {}
-    for name, values in table.reset_index(drop=True).items():
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            values = pd.Series(_plain_categories(values))
-        elif values.dtype.kind in "OUT":
-            needs_categories = values.isna().any() or values.empty
-            values = (
-                pd.Series(_plain_categories(values)) if needs_categories else values.astype(object)
-            )
-        columns[name] = values
-    return pd.DataFrame(columns, columns=pd.Index(list(columns), dtype=object))
+def _storable_cells(values: pd.Series) -> pd.Series:
+    """h5ad keeps text that has gaps, or no rows, only as categories."""
+    if values.dtype.kind not in "OUT":
+        return values
+    needs_categories = values.dtype == "category" or values.hasnans or values.empty
+    return pd.Series(_plain_categories(values)) if needs_categories else values.astype(object)
+
+
+def _storable_column(values: pd.Series) -> Any:
+    """Return floats, categories, or nullable integers or flags."""
+    if values.dtype.kind in "OUT":
+        return _plain_categories(values)
+    if values.dtype.kind in "biu":
+        return values.convert_dtypes().array
+    return values.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _plain_categories(values: pd.Series) -> pd.Categorical:
+    """Avoid pandas' own string type, which older anndata and R's readers cannot open."""
+    labels = pd.Categorical(values)
+    if labels.categories.dtype.kind in "biuf" and len(labels.categories):
+        return labels
+    names = pd.Index(labels.categories, dtype=object)
+    return pd.Categorical.from_codes(labels.codes, names, ordered=bool(labels.ordered))

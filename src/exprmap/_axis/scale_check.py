@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from scipy import sparse
+from anndata import AnnData
 
 from exprmap._axis.items import Items
 from exprmap._provenance import log_steps
 from exprmap._provenance.fingerprints import of_matrix, values_in
-from exprmap._provenance.record import ids_to_store
+from exprmap._provenance.record import any_params, entry_of, ids_to_store
 from exprmap._provenance.traits import running
 from exprmap._utils.matrices import is_sparse
 from exprmap.core.preprocess import value_kinds
 from exprmap.core.preprocess.value_kinds import Hints, Judgement, may_need_normalizing
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 # In uns: what report.analyze has settled, as JSON by layer. A bare kind is the user's word.
 SETTLED = "value_kinds"
@@ -31,7 +27,7 @@ def judgement_of(items: Items, x: Any, kind: str = "auto") -> Judgement:
     It is known of the matrix that an analysis has judged, and of what our transforms made of it.
     """
     adata, steps = items.adata, items.history
-    texts = _entry(adata.uns, SETTLED)
+    texts = entry_of(adata.uns, SETTLED)
     if kind == "auto" and texts.get(items.layer or "X") in value_kinds.KINDS and not steps:
         kind = texts[items.layer or "X"]
     known = dict(_parsed(text) for text in texts.values() if text.startswith("{"))
@@ -52,7 +48,7 @@ def judgement_of(items: Items, x: Any, kind: str = "auto") -> Judgement:
 def settle(items: Items, kind: str = "auto") -> Judgement:
     """Judge the samples' values, and store the judgement for the tools that follow."""
     adata, name = items.adata, items.layer or "X"
-    adata.uns[SETTLED] = {k: text for k, text in _entry(adata.uns, SETTLED).items() if k != name}
+    adata.uns[SETTLED] = {k: text for k, text in entry_of(adata.uns, SETTLED).items() if k != name}
     judged = judgement_of(items, items.blocks(keep_sparse=True), kind)
     adata.uns[SETTLED][name] = json.dumps(vars(judged) | {"fingerprint": _fingerprint(items)})
     return judged
@@ -60,7 +56,7 @@ def settle(items: Items, kind: str = "auto") -> Judgement:
 
 def settled(adata: AnnData, layer: str | None) -> Judgement | None:
     """Return the judgement that ``settle`` stored for a layer."""
-    text = _entry(adata.uns, SETTLED).get(layer or "X", "")
+    text = entry_of(adata.uns, SETTLED).get(layer or "X", "")
     return _parsed(text)[1] if text.startswith("{") else None
 
 
@@ -78,15 +74,11 @@ def _parsed(text: str) -> tuple[str, Judgement]:
 def _hints(items: Items) -> Hints:
     uns = items.adata.uns
     # The reader speaks of the matrix that it read.
-    source = _entry(uns, "source") if items.layer in (None, "X") else {}
-    id_type = _entry(_entry(uns, "annotate_genes"), "params").get("id_type")
+    source = entry_of(uns, "source") if items.layer in (None, "X") else {}
+    id_type = any_params(items.adata, "annotate_genes").get("id_type")
     kind, program = (str(source.get(name) or "") for name in ("kind", "program"))
     logged_cells = "log1p" in uns and is_sparse(values_in(items.adata, items.layer))
     return Hints(kind, program, bool(source.get("ratios")), id_type == "uniprot", logged_cells)
-
-
-def _entry(mapping: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    return entry if isinstance(entry := mapping.get(key), Mapping) else {}
 
 
 def refuse_unnormalized(items: Items, x: Any) -> None:
@@ -101,12 +93,11 @@ def refuse_unnormalized(items: Items, x: Any) -> None:
 def why_unfit(items: Items, x: Any) -> str:
     """Say why the items' matrix plainly needs ``pp.normalize``, if it does."""
     # That format is defined to hold normalised values.
-    if _entry(items.adata.uns, "source").get("format") == "SelTag" or not may_need_normalizing(x):
-        return ""
-    if log_steps(items.history):
+    is_seltag = entry_of(items.adata.uns, "source").get("format") == "SelTag"
+    if is_seltag or not may_need_normalizing(x) or log_steps(items.history):
         return ""
     x = x if items.axis == "obs" else x.T
-    judged = judgement_of(items, x.tocsr() if sparse.issparse(x) else x)
+    judged = judgement_of(items, x.tocsr() if is_sparse(x) else x)
     if judged.codes:
         return (
             f"The value {judged.codes[0]:g} seems to stand for missing values. Run pp.normalize, "

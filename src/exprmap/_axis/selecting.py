@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._axis.circularity import find_gene_choice
+from exprmap._axis.circularity import as_flags, find_gene_choice
 from exprmap._axis.items import (
     KEPT_VALUES,
     NOUNS,
@@ -29,7 +29,7 @@ from exprmap._provenance import (
     stored_params,
     traits_of,
 )
-from exprmap._provenance.ids import IDS
+from exprmap._provenance.record import IDS
 from exprmap._provenance.traits import running
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import suggestion, warn
@@ -92,17 +92,15 @@ def select(
     items = Items(adata, axis, _layer(adata, layer), use_rep, masks, rows, source)
     if not len(items) or not (use_rep or len(items.features)):
         raise ValueError(f"The data has {adata.n_obs} samples and {adata.n_vars} genes.")
-    rep = (use_rep or "").removeprefix("X_")
-    for key, params in [(owner, parent), (rep, stored_params(adata, rep))]:
-        if not params:
-            continue
-        items.reads.results[key] = None
-        if call := running.get():
-            # The values were accepted when that result was made.
-            if not traits_of(params["tool"]).any_values:
-                call.check_scale = None
-            strict = call.traits.needs_features
-            require_current(adata, key, allow_subset=True, needs_features=strict)
+    for key in (owner if parent else "", (use_rep or "").removeprefix("X_")):
+        if params := stored_params(adata, key):
+            items.reads.results[key] = None
+            if call := running.get():
+                # The values were accepted when that result was made.
+                if not traits_of(params["tool"]).any_values:
+                    call.check_scale = None
+                strict = call.traits.needs_features
+                require_current(adata, key, allow_subset=True, needs_features=strict)
     return replace(items, gene_choice=find_gene_choice(items))
 
 
@@ -130,53 +128,44 @@ def locate(
     adata: AnnData, axis: Axis | None, name: str, kind: Literal["map", "column"]
 ) -> tuple[Axis, str]:
     """Find the axis that holds a map or column. ``tsne`` on the gene axis is ``gene_tsne``."""
+    if not isinstance(name, str):
+        what = "map" if kind == "map" else f"{NOUNS[axis or 'obs']} annotation"
+        raise ValueError(f"Expected the name of a {what}, not a {type(name).__name__}.")
     sides = _AXES if axis is None else (axis,)
-    if isinstance(name, str):
-        name = name.removeprefix("X_") if kind == "map" else name
-        made_on = stored_params(adata, name).get("axis")
-        places = [(side, name) for side in sorted(sides, key=lambda side: side != made_on)]
-        if "var" in sides:
-            places.append(("var", f"gene_{name}"))
-        for side, candidate in places:
-            if kind == "column" and candidate in frame_with(adata, side, candidate):
-                return side, candidate
-            if kind == "map" and {candidate, f"X_{candidate}"} & set(getattr(adata, f"{side}m")):
-                return side, candidate
-    if isinstance(name, str) and (maker := _maker_of(name.removeprefix("gene_"))):
-        where = " on the gene axis" if axis == "var" or name.startswith("gene_") else ""
-        raise ValueError(
-            f"There is no {kind} '{name}' yet. Run tl.{maker}{where} first, or name another."
-        )
+    name = name.removeprefix("X_") if kind == "map" else name
+    made_on = stored_params(adata, name).get("axis")
+    places = [(side, name) for side in sorted(sides, key=lambda side: side != made_on)]
+    for side, candidate in [*places, ("var", f"gene_{name}")] if "var" in sides else places:
+        if kind == "column" and candidate in frame_with(adata, side, candidate):
+            return side, candidate
+        if kind == "map" and {candidate, f"X_{candidate}"} & set(getattr(adata, f"{side}m")):
+            return side, candidate
+    # A grouping or map is named after its tool by default.
+    for tool in (name.removeprefix("gene_"), f"{name.removeprefix('gene_')}s"):
+        if traits_of(tool).makes in ("groups", "map"):
+            where = " on the gene axis" if axis == "var" or name.startswith("gene_") else ""
+            raise ValueError(
+                f"There is no {kind} '{name}' yet. Run tl.{tool}{where} first, or name another."
+            )
     if kind == "column":
-        if axis is None and isinstance(name, str):
-            choices = [*adata.obs, *adata.var]
-            raise ValueError(f"There is no column '{name}'. {suggestion(name, choices)}")
-        column_of(adata, sides[0], name)
-    maps = [key.removeprefix("X_") for side in sides for key in getattr(adata, f"{side}m")]
-    maps = [key for key in maps if key not in (IDS, KEPT_VALUES)]
+        if axis:
+            column_of(adata, axis, name)
+        choices = [*adata.obs, *adata.var]
+        raise ValueError(f"There is no column '{name}'. {suggestion(name, choices)}")
+    maps = [key for side in sides for key in getattr(adata, f"{side}m")]
+    maps = [key.removeprefix("X_") for key in maps if key not in (IDS, KEPT_VALUES)]
     remedy = suggestion(name, maps) if maps else "Make one first, with tl.tsne for example."
     raise ValueError(f"There is no map '{name}'. {remedy}")
 
 
-def _maker_of(name: str) -> str | None:
-    """Name the tool whose grouping or map has this name by default."""
-    return next(
-        (tool for tool in (name, f"{name}s") if traits_of(tool).makes in ("groups", "map")), None
-    )
-
-
 def _layer(adata: AnnData, layer: str | None) -> str | None:
     layers = [name for name in adata.layers if name]
-    if layer is None or layer in layers or _was_left_out(adata, layer):
+    # The result of a large table is saved without its layers.
+    if layer in (None, *layers, *adata.uns.get(KEPT_VALUES, {}).get("left_out", ())):
         return layer
     if layer == "X":
         return None
     raise ValueError(f"There is no layer '{layer}'. {suggestion(layer, layers)}")
-
-
-def _was_left_out(adata: AnnData, layer: str) -> bool:
-    """Tell whether the result of a large table was saved without this layer."""
-    return layer in adata.uns.get(KEPT_VALUES, {}).get("left_out", ())
 
 
 def _mask(adata: AnnData, axis: Axis, mask: Mask) -> Chosen | None:
@@ -194,10 +183,8 @@ def _mask(adata: AnnData, axis: Axis, mask: Mask) -> Chosen | None:
         mask = mask if aligned else mask.reindex(index)
     if np.ndim(mask) != 1 or len(mask) != len(index):
         raise ValueError(f"{what} must have one value for each of the {len(index):,} {noun}s.")
-    values = pd.Series(mask).astype(object)
-    if pd.api.types.infer_dtype(values, skipna=True) != "boolean":
+    if (chosen := as_flags(pd.Series(mask))) is None:
         raise ValueError(f"{what} must hold True or False for each {noun}.")
-    chosen = values.astype("boolean").fillna(False).to_numpy(dtype=bool)
     if not chosen.any():
         raise ValueError(f"{what} is empty: it selects no {noun}s.")
     return Chosen(chosen, name)

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
 from exprmap._axis.items import Items
-from exprmap._axis.replacing import set_aside
-from exprmap._axis.results import Results, make_writable
-from exprmap._provenance import Transform
+from exprmap._axis.results import Results, make_writable, set_aside
 from exprmap._provenance.fingerprints import values_in
-from exprmap._provenance.history import fingerprint_of, histories, write_history
-from exprmap._provenance.ids import by_id, ids_of, packed
+from exprmap._provenance.history import Transform, fingerprint_of, histories, write_history
+from exprmap._provenance.record import ids_of, packed
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.matrices import stays_in_store
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 def target_layer(items: Items, key_added: str | None, copy: bool) -> str | None:
@@ -91,7 +87,7 @@ def store_values(
     else:
         adata.layers[target] = values
     kept = (
-        {name: packed(by_id(column, ids_of(adata, axis), np.nan)) for name, column in given.items()}
+        {name: packed(column, ids_of(adata, axis), np.nan) for name, column in given.items()}
         for axis, given in (("var", gene_columns or {}), ("obs", sample_columns or {}))
     )
     step = Transform(tool, params, list(saw), before, fingerprint_of(adata, target) or "", *kept)

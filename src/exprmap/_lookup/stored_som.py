@@ -13,8 +13,7 @@ from anndata import AnnData
 
 from exprmap._axis.items import Items
 from exprmap._axis.selecting import select
-from exprmap._provenance import keys_made_by, stored_params
-from exprmap._provenance.lookup import stored
+from exprmap._provenance import keys_made_by, stored, stored_params
 from exprmap.core.som import Grid
 from exprmap.core.som.profiles import node_means
 

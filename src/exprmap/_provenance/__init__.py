@@ -1,4 +1,4 @@
-"""What each result was made from, whether that has changed, and which labels it has seen."""
+"""What each result was made from, whether that has changed, and each matrix's transforms."""
 
 from exprmap._provenance.history import Transform, history_of, log_steps
 from exprmap._provenance.record import (
@@ -10,7 +10,7 @@ from exprmap._provenance.record import (
     stored_params,
     with_details,
 )
-from exprmap._provenance.staleness import StaleResultError, require_current, why_stale
+from exprmap._provenance.staleness import StaleResultError, require_current, stored, why_stale
 from exprmap._provenance.traits import traits_of
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "record_of",
     "require_current",
     "result_behind",
+    "stored",
     "stored_params",
     "traits_of",
     "why_stale",

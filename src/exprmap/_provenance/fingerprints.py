@@ -9,18 +9,16 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.matrices import by_rows
 from exprmap._utils.sharing import known_about
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 def values_in(adata: AnnData, layer: str | None) -> Any:
@@ -52,7 +50,20 @@ def of_part(values: Any) -> np.ndarray:
         return _of_column(pd.Series(values))
     values = values.to_numpy(float) if isinstance(values, pd.DataFrame) else values
     values = by_rows(values) if sparse.issparse(values) else np.asarray(values)
-    return _shortened(_row_sums(_scrambled(np.arange(values.shape[1])), 0, values))
+    return _shortened(_block_sums("obs", _scrambled(np.arange(values.shape[1])), 0, values))
+
+
+def of_names(names: pd.Index) -> np.ndarray:
+    """Fingerprint names, in 64 bits, so that each can be found again by its fingerprint."""
+    known = known_about(names)
+    if "hashes" not in known:
+        known["hashes"] = pd.util.hash_array(np.asarray(names, object), categorize=False)
+    return known["hashes"]
+
+
+def holds_dates(values: Any) -> bool:
+    """Tell whether a part is a column of dates."""
+    return bool(values.ndim == 1 and values.dtype.kind in "mM")
 
 
 def _of_column(column: pd.Series) -> np.ndarray:
@@ -90,9 +101,7 @@ def _sums(
     if key not in known:
         blocks = Blocks(values, np.flatnonzero(samples), np.flatnonzero(genes), known=known)
         items, features = (samples, genes) if axis == "obs" else (genes, samples)
-        work = partial(
-            _row_sums if axis == "obs" else _column_sums, _scrambled(feature_ids[features])
-        )
+        work = partial(_block_sums, axis, _scrambled(feature_ids[features]))
         parts = blocks.run(work, "Checking the values")
         sums = np.zeros(len(items), np.uint64)
         sums[items] = np.concatenate(list(parts)) if axis == "obs" else sum(parts)
@@ -100,24 +109,15 @@ def _sums(
     return known[key]
 
 
-def _row_sums(weights: np.ndarray, first: int, chunk: Any) -> np.ndarray:
-    if sparse.issparse(chunk):
-        return _sparse_bits(chunk) @ weights
+def _block_sums(axis: str, weights: np.ndarray, first: int, block: Any) -> np.ndarray:
+    if axis == "var":
+        block, weights = block.T, weights[first : first + block.shape[0]]
+    if sparse.issparse(block):
+        bits = _bits(block.data).astype(np.uint64)
+        return type(block)((bits, block.indices, block.indptr), block.shape) @ weights
     # A few rows at a time stay in the processor's cache.
-    parts = np.array_split(chunk, 1 + chunk.size // 2**17)
+    parts = np.array_split(block, 1 + block.size // 2**17)
     return np.concatenate([np.einsum("ij,j->i", _bits(part), weights) for part in parts])
-
-
-def _column_sums(weights: np.ndarray, first: int, chunk: Any) -> np.ndarray:
-    weights = weights[first : first + chunk.shape[0]]
-    if sparse.issparse(chunk):
-        return _sparse_bits(chunk).T @ weights
-    return np.einsum("ij,i->j", _bits(chunk), weights)
-
-
-def _sparse_bits(chunk: Any) -> sparse.csr_matrix:
-    bits = _bits(chunk.data).astype(np.uint64)
-    return sparse.csr_matrix((bits, chunk.indices, chunk.indptr), chunk.shape)
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

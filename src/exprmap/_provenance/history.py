@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
-from exprmap._provenance import fingerprints
-from exprmap._provenance.ids import ids_of, looked_up, unpacked
-from exprmap._provenance.record import RECORD, stored_params
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap._provenance.fingerprints import of_matrix, values_in
+from exprmap._provenance.record import RECORD, entry_of, ids_of, stored_params, unpacked
 
 # In uns: each matrix's steps, by layer. r-wrapper/R/objects.R knows these two names as well.
 HISTORY, MAIN = "exprmap_history", "_X"
-UNKNOWN_LABEL = "(unknown)"
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Transform:
     def column(self, adata: AnnData, axis: str, name: str) -> np.ndarray:
         """Return a column as this step wrote it, since a later one may have replaced it."""
         if name in (kept := self.samples if axis == "obs" else self.genes):
-            return looked_up(unpacked(kept[name]), ids_of(adata, axis), np.nan)
+            return unpacked(kept[name], ids_of(adata, axis), np.nan)
         return getattr(adata, axis).reindex(columns=[name])[name].to_numpy(float, na_value=np.nan)
 
 
@@ -45,10 +41,10 @@ def histories(adata: AnnData) -> dict[str, list[Transform]]:
     # Release 0.1.0 kept only each transform's last call.
     for key, entry in adata.uns.items():
         params = stored_params(adata, key)
-        if (target := params.get("target")) and RECORD not in entry:
-            name = MAIN if target == "X" else target
+        if params.get("target") and RECORD not in entry:
+            name = MAIN if params["target"] == "X" else params["target"]
             found.setdefault(name, []).append(Transform(params["tool"], {}))
-    for name, text in (adata.uns.get(HISTORY) or {}).items():
+    for name, text in entry_of(adata.uns, HISTORY).items():
         found[name] = [Transform(**step) for step in json.loads(text)]
     return found
 
@@ -76,8 +72,8 @@ def log_steps(steps: list[Transform]) -> list[Transform]:
 
 def fingerprint_of(adata: AnnData, layer: str | None) -> str | None:
     """Fingerprint a whole matrix, if it is there."""
-    values, ids = fingerprints.values_in(adata, layer), (ids_of(adata, a) for a in ("obs", "var"))
-    return None if values is None else fingerprints.of_matrix(values, *ids)
+    values = values_in(adata, layer)
+    return None if values is None else of_matrix(values, ids_of(adata, "obs"), ids_of(adata, "var"))
 
 
 def write_history(adata: AnnData, layer: str | None, steps: list[Transform]) -> None:

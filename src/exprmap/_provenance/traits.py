@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
@@ -49,6 +50,7 @@ def family_of(tool: str) -> str | None:
     )
 
 
+@cache
 def traits_of(tool: str | None) -> Traits:
     """Return the traits of a tool. It is found by its public name, since tools load lazily."""
     family = tool and family_of(tool)

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from exprmap._axis import Axis, Items, as_labels, select, stored, stored_params
+from exprmap._axis.circularity import GeneChoice
 from exprmap._axis.selecting import mapped_items, warn_if_stale
 from exprmap._lookup.annotations import annotation
 from exprmap._lookup.symbols import item_labels, match_genes, symbol_column
-from exprmap._provenance.gene_choice import GeneChoice
 from exprmap._utils.messages import suggestion
 from exprmap.core.cluster.tree_cuts import top_cuts
 from exprmap.core.cluster.tree_lines import leaf_order, tree_lines

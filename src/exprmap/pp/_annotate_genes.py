@@ -4,7 +4,7 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import Results, make_writable, select, tool
-from exprmap._axis.replacing import forget
+from exprmap._axis.results import forget
 from exprmap._lookup.gene_ids import recognize
 from exprmap._lookup.gene_tables import GENE_RELEASES, ORGANISMS
 from exprmap._utils.checks import one_of

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import inspect
-import re
 import textwrap
 from collections.abc import Callable, Container, Iterable
 from copy import deepcopy
 from dataclasses import fields, replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
+from anndata import AnnData
 
 from exprmap._axis import make_writable, seed_from, select, stored_params, tool
 from exprmap._lookup.gene_tables import COLLECTIONS
 from exprmap._provenance import result_behind
 from exprmap._provenance.fingerprints import values_in
-from exprmap._provenance.lookup import with_present_names
+from exprmap._provenance.staleness import with_present_names
 from exprmap._utils.matrices import is_sparse, stays_in_store
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, suggestion, warn
@@ -27,9 +27,6 @@ from exprmap.report import _record
 from exprmap.report._parts import modules, unplanned_tests
 from exprmap.report._run import Run, State
 from exprmap.report.options import MIN_GENES, Options
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 Given = ParamSpec("Given")
 
@@ -56,16 +53,11 @@ def _taking(
 
         own, given = inspect.signature(function), inspect.signature(options).parameters
         spelled.__signature__ = own.replace(parameters=[own.parameters["adata"], *given.values()])  # type: ignore[attr-defined]
-
-        def entries(line: re.Match[str]) -> str:
-            indent = line[1] + "    "
-            return "\n".join(
-                f"{line[1]}{each.name}\n"
-                + textwrap.indent(textwrap.fill(each.metadata["help"], 90), indent)
-                for each in fields(Options)
-            )
-
-        spelled.__doc__ = re.sub(r"(?m)^( *)\{options\}$", entries, function.__doc__ or "")
+        entries = "\n".join(
+            f"{each.name}\n" + textwrap.indent(textwrap.fill(each.metadata["help"], 90), "    ")
+            for each in fields(Options)
+        )
+        spelled.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("{options}", entries)
         return spelled
 
     return spell_out
@@ -138,9 +130,8 @@ def _check_memory(adata: AnnData, source: str | None, options: Options) -> None:
     values = values_in(adata, source)
     if values is None or is_sparse(values):
         return
-    n_held = adata.n_vars
-    if options.select != "all":
-        n_held = min(options.n_genes or _USUAL_GENES, n_held)
+    n_chosen = adata.n_vars if options.select == "all" else options.n_genes or _USUAL_GENES
+    n_held = min(n_chosen, adata.n_vars)
     remedy = "Lower `n_genes`, or analyse some of the samples."
     if not stays_in_store(values):
         # The result gets a copy of the values, and a layer of transformed ones.
@@ -228,9 +219,8 @@ def _with_batch(run: Run) -> Options:
 
 
 def _refuse_results_as_labels(run: Run) -> None:
-    adata = run.adata
     for label in run.options.label:
-        if label not in adata.obs or result_behind(adata, "obs", label) in run:
+        if label not in run.adata.obs or result_behind(run.adata, "obs", label) in run:
             raise ValueError(
                 f"The analysis writes a column '{label}' itself. Rename the label column."
             )

@@ -7,54 +7,67 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, fields
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap import _provenance
 from exprmap._axis import Results, select, stored_params
 from exprmap._axis.items import OTHER
-from exprmap._axis.replacing import forget, put_away, spare_name
-from exprmap._provenance import history_of
+from exprmap._axis.results import forget, free_name, remove
 from exprmap._provenance.fingerprints import of_values
-from exprmap._provenance.history import fingerprint_of
-from exprmap._provenance.ids import by_id, ids_of, looked_up, packed, unpacked
+from exprmap._provenance.history import fingerprint_of, history_of
+from exprmap._provenance.record import (
+    DETAILS,
+    NAMES,
+    columns_of,
+    ids_of,
+    packed,
+    record_of,
+    unpacked,
+    write_record,
+)
 from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, listed
 from exprmap.report._parts import unplanned_tests
 from exprmap.report._run import Run, State, Step
 from exprmap.report.options import Options
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 _PACKAGES = ("exprmap", "anndata", "numpy", "scipy", "numba", "scikit-learn")
 # What follows a result's key in the names of the columns that users read. The others leave ``obs``.
 _MAIN_ENDINGS = ("", "_flag", "_failed", "_reason", "_sex", "_suggested", "_redundant", "_label")
+# Release 0.1.0 kept some options as parameters, and the others only in its steps' lines of code.
+_OLD_PARAMS = ("label", "n_genes", "max_p", "transform", "select", "center")
+_OLD_ARGUMENTS = {
+    "tsne": ["perplexity", "n_restarts"],
+    "minigroup": ["metric"],
+    "gene_som": ["grid"],
+}
 
 
 def store(run: Run, made_layers: Iterable[str]) -> None:
     """Record the options, the state and the steps, and all that the analysis depends on."""
     adata, options = run.adata, asdict(run.options)
     del options["n_jobs"]
-    for key in (step.name for step in run.steps if not step.skipped):
-        own = [name for name in _provenance.columns_of(adata, key, "obs") if name.startswith(key)]
-        put_away(adata, key, [name for name in own if name.removeprefix(key) not in _MAIN_ENDINGS])
+    done = [step.name for step in run.steps if not step.skipped]
+    for key in done:
+        _put_away(adata, key)
     items = select(adata, layer=run.state.source)
     items.record_values()
-    items.record_names()
-    for name in run.annotations("obs"):
-        items.column(name)
+    items.reads.parts |= {f"obs/{name}" for name in [NAMES, *run.annotations("obs")]}
+    items.reads.parts.add(f"var/{NAMES}")
     label = next(iter(run.options.label), None)
     results = Results(items, "report", "analyze", label=label, seed=run.options.rng)
-    results.depends_on(*(step.name for step in run.steps if not step.skipped))
+    results.depends_on(*done)
     source = run.state.source or "X"
     layers: dict[str, Any] = {source: _layer_state(adata, source)}
     for name in made_layers:
         # Values on disk are not edited, so another pass over them is not worth its time.
-        axes = () if is_dask(adata.layers[name]) else OTHER
-        layers[name] = [*_layer_state(adata, name), *(_packed_prints(adata, name, a) for a in axes)]
+        ids = {} if is_dask(adata.layers[name]) else {axis: ids_of(adata, axis) for axis in OTHER}
+        by_item = [(len(ids[a]), packed(_item_prints(adata, name, a), ids[a])) for a in ids]
+        layers[name] = [*_layer_state(adata, name), *by_item]
     results.summary(
         # As text, since neither h5ad nor R keeps a list of one name apart from the name.
         options=json.dumps(options),
@@ -70,6 +83,17 @@ def store(run: Run, made_layers: Iterable[str]) -> None:
     results.commit(copy=False)
 
 
+def _put_away(adata: AnnData, key: str) -> None:
+    """Move a result's lesser columns from ``obs`` to its entry, where getters still find them."""
+    own = [name for name in columns_of(adata, key, "obs") if name.startswith(key)]
+    if names := [name for name in own if name.removeprefix(key) not in _MAIN_ENDINGS]:
+        ids, record = ids_of(adata, "obs"), record_of(adata, key)
+        moved = [f"obs/{name}" for name in names]
+        write_record(adata, key, record, wrote=[part for part in record.wrote if part not in moved])
+        adata.uns[key][DETAILS] = adata.obs[names].set_axis(ids).reindex(range(ids.max() + 1))
+        remove(adata, moved)
+
+
 def _layer_state(adata: AnnData, name: str) -> tuple[str | None, int]:
     layer = None if name == "X" else name
     return fingerprint_of(adata, layer), len(history_of(adata, layer))
@@ -80,11 +104,6 @@ def _item_prints(adata: AnnData, layer: str, axis: str) -> np.ndarray:
     ids: dict[str, np.ndarray] = {each: ids_of(adata, each) for each in OTHER}
     everything = {each: np.ones(len(ids[each]), bool) for each in ids}
     return of_values(adata.layers[layer], axis, ids, everything)
-
-
-def _packed_prints(adata: AnnData, layer: str, axis: str) -> tuple[int, str]:
-    ids = ids_of(adata, axis)
-    return len(ids), packed(by_id(_item_prints(adata, layer, axis), ids))
 
 
 def _edits(adata: AnnData) -> dict[str, bool | None]:
@@ -99,7 +118,7 @@ def _edits(adata: AnnData) -> dict[str, bool | None]:
         then = dict(zip(OTHER, by_item, strict=False))
         for axis, (_, prints) in then.items():
             if then[OTHER[axis]][0] == len(ids_of(adata, OTHER[axis])):
-                expected = looked_up(unpacked(prints), ids_of(adata, axis))
+                expected = unpacked(prints, ids_of(adata, axis))
                 return bool((expected != _item_prints(adata, name, axis)).any())
         return None
 
@@ -129,12 +148,11 @@ def load(adata: AnnData) -> Run:
 
 def why_stale(adata: AnnData) -> str | None:
     """Say why the recorded analysis no longer describes the object, if it does not."""
-    record = adata.uns["report"]
-    if "state" not in record:
+    if "state" not in adata.uns["report"]:
         return "It was made by an earlier release."
     if reason := _provenance.why_stale(adata, "report"):
         return f"{reason[:1].upper()}{reason[1:]}."
-    run, read = load(adata), getattr(_provenance.record_of(adata, "report"), "read", ())
+    run, read = load(adata), record_of(adata, "report").read
     if added := [name for name in run.annotations("obs") if f"obs/{name}" not in read]:
         return f"The samples have new annotation: {listed(added)}."
     return None
@@ -145,31 +163,15 @@ def recorded_options(adata: AnnData) -> dict[str, Any]:
     record = adata.uns["report"]
     if "options" in record:
         return json.loads(record["options"])
-    # Release 0.1.0 kept some options as parameters, and the others only in its lines of code.
     params = record["params"]
-    options = {name: params.get(name) for name in ("label", "n_genes", "max_p")}
-    options |= {name: params[name] for name in ("transform", "select", "center")}
-    calls: dict[str, Any] = {
-        step.name: ast.parse(step.code, mode="eval").body
-        for step in record["steps"].itertuples()
-        if step.code
-    }
-    given = {
-        (name, keyword.arg): ast.literal_eval(keyword.value)
-        for name, call in calls.items()
-        for keyword in call.keywords
-    }
-    for step, option in [
-        (next(iter(calls)), "layer"),
-        ("tsne", "perplexity"),
-        ("tsne", "n_restarts"),
-        ("minigroup", "metric"),
-        ("gene_som", "grid"),
-    ]:
-        options[option] = given.get((step, option))
-    if "gene_kmeans" in calls:
-        options["n_gene_clusters"] = ast.literal_eval(calls["gene_kmeans"].args[1])
-    options["rng"] = int(params["seed"])
+    options = {name: params.get(name) for name in _OLD_PARAMS} | {"rng": int(params["seed"])}
+    for step in (step for step in record["steps"].itertuples() if step.code):
+        call: Any = ast.parse(step.code, mode="eval").body
+        given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        options.setdefault("layer", given.get("layer"))
+        options |= {name: given.get(name) for name in _OLD_ARGUMENTS.get(step.name, ())}
+        if step.name == "gene_kmeans":
+            options["n_gene_clusters"] = ast.literal_eval(call.args[1])
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -180,7 +182,7 @@ def clear(adata: AnnData, source: str | None) -> None:
     edits = _edits(adata)
     kept = {source or "X", "X", *(name for name, is_edited in edits.items() if is_edited)}
     for name in (name for name in edits if edits[name] is None and name not in kept):
-        adata.layers[spare := spare_name(name, adata.layers)] = adata.layers[name]
+        adata.layers[spare := free_name(f"{name}_original", adata.layers)] = adata.layers[name]
         inform(f"The layer '{name}' is made anew. In case you changed it, it is kept as '{spare}'.")
     record = adata.uns.pop("report")
     if mask := json.loads(record.get("state", "{}")).get("samples"):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -20,16 +22,42 @@ from exprmap._utils.atomic import (
 )
 from exprmap._utils.messages import listed
 from exprmap._utils.signals import uninterrupted, unwinding
-from exprmap.report._unlisted_results import unlisted_files
 
 # What was written, in the format of `sha256sum`.
 MANIFEST = "exprmap.sha256"
 _ENTRY = re.compile(r"([0-9a-f]{64})  (.+)")
+_ALWAYS_WRITTEN = (
+    "report.html",
+    "findings.json",
+    "result.h5ad",
+    "samples.tsv",
+    "genes.tsv",
+    "exprmap_mqc.json",
+)
+
+# Release 0.1.0 wrote no manifest. Its page embeds the tables and most PNGs, and names the samples.
+_DATA = re.compile(rb'<script id="data" type="application/json">(.*?)</script>')
+_PNG = re.compile(rb'<img src="data:image/png;base64,([^"]+)"')
+# The page leaves out a table that has no rows.
+_EMPTY_TABLES = {
+    "tables/outliers.tsv": rb"name\tlabel\tsuggested\toutlier\toff_cluster\tevidence",
+    "tables/duplicates.tsv": rb"set\tname\tduplicate_of\tdistance\tidentical",
+    "tables/enrichment.tsv": rb"group\tlabel\toverlap\tgroup_size\t.*\tsignificant",
+    "tables/associations.tsv": rb"annotation\tkind\tn\tn_classes\t.*\tnote",
+}
+_FIGURES = (
+    "pca_and_tsne", "dbscan_search", "ssp_sweep", "sgi_sweep", "enrichment", "associations",
+    "som_profiles", "som_portraits",
+)  # fmt: skip
+# These the page draws itself, as the map of this name, and does not embed.
+_MAPS = {"landscape": "tsne", "ssp": "ssp", "neighbor_trees": "neighbor_map", "sgi": "sgi"}
+# The page was written first. What it does not hold in full must not be much younger.
+_MAX_SECONDS_TO_SAVE = 600
 
 
 def check_folder(
     folder: str | os.PathLike[str],
-    names: Iterable[str],
+    names: Iterable[str] = _ALWAYS_WRITTEN,
     *,
     force: bool,
     inputs: Iterable[object] = (),
@@ -142,9 +170,8 @@ def _listed(folder: Path) -> dict[str, str]:
     if not (folder / MANIFEST).is_file():
         return {}
     lines = (folder / MANIFEST).read_text("utf-8", "replace").splitlines()
-    entries = [entry for line in lines if (entry := _ENTRY.fullmatch(line))]
-    inside = [e for e in entries if not Path(e[2]).anchor and ".." not in Path(e[2]).parts]
-    return {entry[2]: entry[1] for entry in inside}
+    entries = filter(None, map(_ENTRY.fullmatch, lines))
+    return {e[2]: e[1] for e in entries if not Path(e[2]).anchor and ".." not in Path(e[2]).parts}
 
 
 def _own_files(folder: Path) -> list[str]:
@@ -153,5 +180,61 @@ def _own_files(folder: Path) -> list[str]:
         present = (name for name in digests if (folder / name).is_file())
         names = [*(name for name in present if _digest(folder / name) == digests[name]), MANIFEST]
     else:
-        names = unlisted_files(folder)
+        names = _files_of_first_release(folder)
     return [name for name in names if not (folder / name).is_symlink()]
+
+
+def _files_of_first_release(folder: Path) -> list[str]:
+    """Name the files in ``folder`` that are still as release 0.1.0 wrote them."""
+
+    def content(name: str) -> bytes:
+        return (folder / name).read_bytes() if (folder / name).is_file() else b""
+
+    page = content("report.html")
+    if " · exprmap</title>".encode() not in page or not (embedded := _DATA.search(page)):
+        return []
+    try:
+        data = json.loads(embedded[1])
+        tables = {f"tables/{k}.tsv": table["file"].encode() for k, table in data["tables"].items()}
+        tables["samples.tsv"] = tables.pop("tables/samples.tsv")
+        genes = tables.pop("tables/genes.tsv").splitlines()
+    except (ValueError, KeyError):
+        return []
+    whole = ["report.html", *(name for name, table in tables.items() if content(name) == table)]
+    for name, heading in _EMPTY_TABLES.items():
+        if name not in tables and re.fullmatch(heading + rb"\r?\n", content(name)):
+            whole.append(name)
+
+    # The page holds these only in part, such as the selected genes.
+    is_like_page = {
+        "genes.tsv": set(genes) <= set(content("genes.tsv").splitlines()),
+        "result.h5ad": _is_analysis_of(folder / "result.h5ad", data["items"]["obs"]["names"]),
+    }
+    pictures = set(map(base64.b64decode, _PNG.findall(page)))
+    for name in [*_FIGURES, *_MAPS]:
+        png, pdf = f"figures/{name}.png", f"figures/{name}.pdf"
+        is_map = _MAPS.get(name) in data["maps"] and _stamp(content(png)) in map(_stamp, pictures)
+        if content(png) in pictures:
+            whole.append(png)
+        is_like_page[png] = is_map and png not in whole
+        is_matplotlibs = b"/Producer (Matplotlib pdf backend" in content(pdf)
+        is_like_page[pdf] = is_matplotlibs and (is_map or png in whole)
+    latest = (folder / "report.html").stat().st_mtime + _MAX_SECONDS_TO_SAVE
+    alike = (name for name, is_like in is_like_page.items() if is_like)
+    return whole + [name for name in alike if (folder / name).stat().st_mtime < latest]
+
+
+def _stamp(png: bytes) -> bytes:
+    """Return what lies between a PNG's size and its pixels: the software and the resolution."""
+    return png[33 : png.find(b"IDAT") - 4]
+
+
+def _is_analysis_of(path: Path, samples: list[str]) -> bool:
+    import h5py
+
+    try:
+        with h5py.File(path) as file:
+            names = file["obs"][file["obs"].attrs["_index"]].asstr()[:].tolist()
+            return "uns/report" in file and names == samples
+    except (OSError, KeyError, AttributeError):
+        return False

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Axis, select
+from exprmap._axis.results import free_name
 from exprmap._lookup.annotations import result_columns
 from exprmap._provenance import with_details
 from exprmap._utils.errors import UnsuitableDataError
@@ -21,13 +24,8 @@ from exprmap._utils.messages import ExprmapWarning, inform, listed, logger, stop
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report.options import Options, call_text, flags
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
-
 FEW_SAMPLES = 16
 _MIN_FOR_PAPERS, _MIN_IN_COHORT = 30, 50
-_IN_USE = "analysed"
 _SHEET_FLAGS = {"samples": "--samples", "genes": "--genes"}
 
 
@@ -92,6 +90,12 @@ class _Computed(np.ndarray):
         return self.code
 
 
+def _computed(values: Any, code: str) -> _Computed:
+    array = np.asarray(values).view(_Computed)
+    array.code = code
+    return array
+
+
 @dataclass
 class Run:
     """An analysis. ``"tsne" in run`` if that step was done, and ``run["tsne"]`` is its result."""
@@ -103,6 +107,8 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     # The unplanned searches by which the report can announce a pattern.
     tests: list[str] = field(default_factory=list)
+
+    free_name = staticmethod(free_name)
 
     def __contains__(self, name: object) -> bool:
         return any(step.name == name and not step.skipped for step in self.steps)
@@ -236,39 +242,34 @@ class Run:
 
     def leave_out(self, samples: Iterable[str]) -> None:
         """Take samples out of use for the later steps."""
-        names = self.adata.obs_names
-        unused = names.isin(list(samples)) | ~names.isin(self.obs.index)
-        if not unused.any():
-            return
-        self.state.samples = self.state.samples or self.free_name(_IN_USE, self.adata.obs)
-        self.adata.obs[self.state.samples] = np.asarray(~unused)
-        code = f"~adata.obs_names.isin({names[unused].tolist()!r})"
-        self.steps.append(Step("leave_out", f"adata.obs[{self.state.samples!r}] = {code}"))
-
-    def drawn(self, count: int) -> np.ndarray:
-        """Return a ``mask_obs`` for a random ``count`` of the samples in use."""
-        mask, seed = self.state.samples, self.options.rng % 2**32
-        names = self.obs.sample(count, random_state=seed).index
-        drawn = self.adata.obs_names.isin(names).view(_Computed)
-        rows = "adata.obs" if mask is None else f"adata.obs[adata.obs[{mask!r}]]"
-        drawn.code = f"adata.obs_names.isin({rows}.sample({count}, random_state={seed}).index)"
-        return drawn
+        mask = self.without(samples)
+        if not mask.all():
+            name = self.state.samples = self.state.samples or free_name("analysed", self.adata.obs)
+            self.adata.obs[name] = np.asarray(mask)
+            self.steps.append(Step("leave_out", f"adata.obs[{name!r}] = {mask!r}"))
 
     def without(self, samples: Iterable[str]) -> np.ndarray:
         """Return a ``mask_obs`` for the samples in use, less some."""
         names = self.adata.obs_names
-        unused = [*names.difference(self.obs.index), *samples]
-        mask = (~names.isin(unused)).view(_Computed)
-        mask.code = f"~adata.obs_names.isin({unused!r})"
-        return mask
+        unused = names.isin(list(samples)) | ~names.isin(self.obs.index)
+        return _computed(~unused, f"~adata.obs_names.isin({names[unused].tolist()!r})")
+
+    def drawn(self, count: int) -> np.ndarray:
+        """Return a ``mask_obs`` for a random ``count`` of the samples in use."""
+        mask, seed = self.state.samples, self.options.rng % 2**32
+        rows = "adata.obs" if mask is None else f"adata.obs[adata.obs[{mask!r}]]"
+        return _computed(
+            self.adata.obs_names.isin(self.obs.sample(count, random_state=seed).index),
+            f"adata.obs_names.isin({rows}.sample({count}, random_state={seed}).index)",
+        )
 
     def having(self, column: str, value: str) -> np.ndarray:
         """Return a ``mask_obs`` for the samples in use that have this value."""
         obs, mask = self.adata.obs, self.state.samples
-        chosen = ((obs[column] == value) & (obs[mask] if mask else True)).to_numpy().view(_Computed)
-        chosen.code = f"(adata.obs[{column!r}] == {value!r})"
-        chosen.code += f" & adata.obs[{mask!r}]" if mask else ""
-        return chosen
+        return _computed(
+            (obs[column] == value) & (obs[mask] if mask else True),
+            f"(adata.obs[{column!r}] == {value!r})" + (f" & adata.obs[{mask!r}]" if mask else ""),
+        )
 
     def make_names_unique(self) -> None:
         """Add -1, -2, ... to repeated names, as findings and tables go by name."""
@@ -280,13 +281,6 @@ class Run:
                 )
                 getattr(self.adata, f"{axis}_names_make_unique")()
                 self.steps.append(Step(f"{axis}_names", f"adata.{axis}_names_make_unique()"))
-
-    @staticmethod
-    def free_name(name: str, taken: Any) -> str:
-        """Avoid a layer or column of the user's that has the usual name."""
-        while name in taken:
-            name += "_"
-        return name
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -16,8 +15,9 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import as_labels, column_kind
-from exprmap._provenance.recording import accept_parts
-from exprmap._utils.messages import counted, listed
+from exprmap._axis.results import mappings_of
+from exprmap._provenance.staleness import accept_parts
+from exprmap._utils.messages import counted, inform, listed
 from exprmap.report import _record
 from exprmap.report._privacy import private_columns
 from exprmap.report._run import Run
@@ -28,34 +28,11 @@ _QUOTED = re.compile(r"""(?<!\w)'([^\n]+?)'(?!\w)|"((?:[^"\\\n]|\\.)+)["]""")
 _AMBIGUOUS = re.compile(r".|\d\d")
 
 
-@dataclass(frozen=True)
-class Shareable:
-    """An analysis without the ``dropped`` annotations, and with numbers for the ``coded`` ones."""
+def shareable(run: Run) -> tuple[Run, list[str]]:
+    """Take names, identifiers, dates and folders out of an analysis, sharing its arrays.
 
-    run: Run
-    dropped: list[str]
-    coded: list[str]
-
-    def notices(self) -> list[str]:
-        """Tell the author what was done."""
-        lists = {"Left out of the page and result.h5ad": self.dropped}
-        lists["Analysed, but shown there as #1, #2, ..."] = self.coded
-        return [
-            f"{what}, as they could be names, identifiers or dates: {listed(names, 30)}. "
-            "To show one, name it with `show`."
-            for what, names in lists.items()
-            if names
-        ]
-
-    def notes(self) -> list[str]:
-        """Tell the reader."""
-        dropped = f"Left out as identifiers or dates: {counted(len(self.dropped), 'annotation')}."
-        coded = f"Numbers such as #1 stand for the values of {listed(self.coded)}."
-        return ([dropped] if self.dropped else []) + ([coded] if self.coded else [])
-
-
-def shareable(run: Run) -> Shareable:
-    """Take identifiers, dates and folders out of an analysis, sharing its arrays."""
+    The author is told what was done, and the notes that are returned tell the reader.
+    """
     adata, options = run.adata, run.options
     obs = adata.obs.copy()
     asked = {*options.show, *options.label, *options.survival, options.time, options.size_factors}
@@ -66,10 +43,8 @@ def shareable(run: Run) -> Shareable:
     coded = [name for name in private if name in needed or _has_replicates(obs[name])]
     dropped = [name for name in private if name not in coded]
 
-    public = {*obs.index, *adata.var_names, *obs.columns}
-    for name in annotations:
-        if obs[name].dtype.kind == "O" and name not in private:
-            public.update(obs[name].dropna().astype(str))
+    texts = [name for name in annotations if obs[name].dtype.kind == "O" and name not in private]
+    public = {*obs.index, *adata.var_names, *obs.columns, *obs[texts].astype(str).to_numpy().flat}
     swaps: dict[str, str] = {}
     for name in coded:
         labels = as_labels(obs[name])
@@ -84,18 +59,28 @@ def shareable(run: Run) -> Shareable:
     for name in obs.columns.difference(annotations):
         obs[name] = _scrubbed(obs[name], scrub)
 
-    slots = {
-        slot: dict(getattr(adata, slot)) for slot in ("layers", "obsm", "varm", "obsp", "varp")
-    }
-    slots["layers"].pop(None, None)
+    slots = mappings_of(adata)
     slots["obsm"] = {
         name: each.set_axis(obs.index) if isinstance(each, pd.DataFrame) else each
         for name, each in slots["obsm"].items()
     }
     uns = {k: v for k, v in adata.uns.items() if k.removesuffix("_colors") not in private}
-    copy = AnnData(adata.X, obs, adata.var.copy(), _scrubbed(uns, scrub), raw=adata.raw, **slots)
+    slots["uns"] = _scrubbed(uns, scrub)
+    copy = AnnData(adata.X, obs, adata.var.copy(), raw=adata.raw, **slots)
     accept_parts(copy, [f"obs/{name}" for name in [*obs.columns, *dropped, "_index"]])
-    return Shareable(_record.load(copy), dropped, coded)
+    return _record.load(copy), _told(dropped, coded)
+
+
+def _told(dropped: list[str], coded: list[str]) -> list[str]:
+    why = "as they could be names, identifiers or dates: {}. To show one, name it with `show`."
+    notes = []
+    if dropped:
+        inform(f"Left out of the page and result.h5ad, {why.format(listed(dropped, 30))}")
+        notes.append(f"Left out as identifiers or dates: {counted(len(dropped), 'annotation')}.")
+    if coded:
+        inform(f"Analysed, but shown there as #1, #2, ..., {why.format(listed(coded, 30))}")
+        notes.append(f"Numbers such as #1 stand for the values of {listed(coded)}.")
+    return notes
 
 
 def _has_replicates(column: pd.Series) -> bool:
@@ -150,17 +135,16 @@ def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
         for k in range(table.shape[1]):
             table.isetitem(k, _scrubbed(table.iloc[:, k], scrub))
         return table
-    if isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "OU":
-        # A category is saved even if no cell has it.
-        held = getattr(value.dtype, "categories", value)
-        texts = [cell for cell in np.asarray(held, object).ravel() if isinstance(cell, str)]
-        changed = {text: new for text in set(texts) if (new := scrub(text)) != text}
-        if changed:
-            swap = np.frompyfunc(lambda c: changed.get(c, c) if isinstance(c, str) else c, 1, 1)
-            cells = swap(np.asarray(value, object))
-            if isinstance(value, np.ndarray):
-                return cells
-            return pd.Series(
-                cells, value.index, "category" if value.dtype == "category" else object
-            )
-    return value
+    if not (isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "OU"):
+        return value
+    # A category is saved even if no cell has it.
+    held = np.asarray(getattr(value.dtype, "categories", value), object)
+    texts = {cell for cell in held.flat if isinstance(cell, str)}
+    changed = {text: new for text in texts if (new := scrub(text)) != text}
+    if not changed:
+        return value
+    swap = np.frompyfunc(lambda c: changed.get(c, c) if isinstance(c, str) else c, 1, 1)
+    cells = swap(np.asarray(value, object))
+    if isinstance(value, np.ndarray):
+        return cells
+    return pd.Series(cells, value.index, "category" if value.dtype == "category" else object)

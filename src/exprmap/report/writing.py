@@ -5,45 +5,31 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from exprmap import io
-from exprmap._axis import select, stored_params
+from exprmap._axis import Axis, select, stored_params
 from exprmap._axis.items import KEPT_VALUES
-from exprmap._provenance.ids import ids_of
+from exprmap._axis.results import free_name, mappings_of
+from exprmap._provenance.record import ids_of, with_details
 from exprmap._utils.atomic import atomic_path, check_writable
 from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, stopwatch
 from exprmap._utils.sharing import values_unchanged
-from exprmap.report import _result_folder as result_folder
 from exprmap.report._analysis import analyze, current
 from exprmap.report._content import Content
 from exprmap.report._parts import Figure, Map, Table
-from exprmap.report._render.console import console_text
-from exprmap.report._render.figures import drawing
-from exprmap.report._render.multiqc import multiqc_section
 from exprmap.report._render.page import render_page
-from exprmap.report._render.tables import item_table
+from exprmap.report._render.summaries import console_text, multiqc_section
+from exprmap.report._result_folder import check_folder, replacing_result
 from exprmap.report._run import Run
 from exprmap.report._shareable import shareable
-
-_ALWAYS_WRITTEN = (
-    "report.html",
-    "findings.json",
-    "result.h5ad",
-    "samples.tsv",
-    "genes.tsv",
-    "exprmap_mqc.json",
-)
-
-
-def check_folder(folder: Path, *, force: bool, inputs: Iterable[str | Path | None] = ()) -> None:
-    """Refuse, before any long work, a folder that cannot be written or would lose something."""
-    result_folder.check_folder(folder, _ALWAYS_WRITTEN, force=force, inputs=inputs)
 
 
 def save(
@@ -98,8 +84,8 @@ def write_folder(
         tell(console_text(content))
     content = content if figures else content.without_figures()
     with (
-        drawing(content.every(Figure), n_processes) as drawn,
-        result_folder.replacing_result(folder, force=force, inputs=inputs) as draft,
+        _drawing(content, n_processes) as drawn,
+        replacing_result(folder, force=force, inputs=inputs) as draft,
     ):
         with stopwatch("tables"):
             _write_results(run, content, draft)
@@ -118,7 +104,7 @@ def write_folder(
 
 def _write_results(run: Run, content: Content, draft: Path) -> None:
     maps = content.every(Map)
-    tables = {"samples": item_table(run, maps, "obs"), "genes": item_table(run, maps, "var")}
+    tables = {"samples": _item_table(run, maps, "obs"), "genes": _item_table(run, maps, "var")}
     tables |= {f"tables/{table.name}": table.frame for table in content.every(Table)}
     for name, frame in tables.items():
         (draft / name).parent.mkdir(exist_ok=True)
@@ -128,10 +114,24 @@ def _write_results(run: Run, content: Content, draft: Path) -> None:
     io.write(_without_values(content.run) if is_large else adata, draft / "result.h5ad")
 
 
+def _item_table(run: Run, maps: Iterable[Map], axis: Axis) -> pd.DataFrame:
+    """Return ``obs`` or ``var``, with the items' names and places on the maps."""
+    items = select(run.adata, axis=axis, layer=run.state.source)
+    table = with_details(run.adata, axis).copy()
+    for basis in (each.basis for each in maps if each.axis == axis):
+        for column, values in zip((f"{basis}_1", f"{basis}_2"), items.coords(basis).T, strict=True):
+            table = table.rename(columns={column: free_name(f"{column}_original", table)})
+            table[column] = values
+    heading = items.noun
+    while heading in table:
+        heading += "_id"
+    return table.rename_axis(heading).reset_index()
+
+
 def _without_values(run: Run) -> AnnData:
     """Keep, of values that were left on disk, only those of the genes in use."""
     adata, items = run.adata, select(run.adata, **run.where).unmasked()
-    slots = {slot: dict(getattr(adata, slot)) for slot in ("uns", "obsm", "varm", "obsp", "varp")}
+    slots = mappings_of(adata)
     genes = items.features if run.state.genes else items.features[:0]
     values = items.blocks().part(columns=slice(len(genes))).load(np.float32)
     slots["obsm"][KEPT_VALUES] = values.astype(np.float32, copy=False)
@@ -140,7 +140,7 @@ def _without_values(run: Run) -> AnnData:
         "source": f"'{file}'" if file else "the original table",
         "layer": items.layer or "X",
         "gene_ids": ids_of(adata, "var")[genes],
-        "left_out": np.array(list(filter(None, adata.layers)), object),
+        "left_out": np.array(list(slots.pop("layers")), object),
     }
     return AnnData(obs=adata.obs, var=adata.var, **slots)
 
@@ -187,7 +187,7 @@ def write(
         adata = analyze(adata, **options)
     run = current(adata)
     content, notes = _shareable_content(run)
-    with drawing(content.every(Figure)) as pictures:
+    with _drawing(content) as pictures:
         page = render_page(content, pictures(), notes)
     with atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -196,8 +196,15 @@ def write(
 
 def _shareable_content(run: Run) -> tuple[Content, list[str]]:
     """Return what may be shared of an analysis, and notes on what was withheld."""
-    shared = shareable(run)
-    for notice in shared.notices():
-        inform(notice)
+    shared, notes = shareable(run)
     inform("Drawing the figures and writing the report.")
-    return Content.of(shared.run), shared.notes()
+    return Content.of(shared), notes
+
+
+def _drawing(content: Content, n_processes: int = 0) -> AbstractContextManager[Callable[[], Any]]:
+    """Begin to draw. Without figures, matplotlib need not be imported."""
+    if not content.every(Figure):
+        return nullcontext(dict)
+    from exprmap.report._render.figures import drawing
+
+    return drawing(content.every(Figure), n_processes)

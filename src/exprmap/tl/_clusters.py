@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import Axis, Items, Mask, Results, Rng, seed_from, select, stored_params, tool
+from exprmap._axis.circularity import flags
 from exprmap._design import StudyDesign
 from exprmap._lookup.annotations import (
     classes_or_numbers,
@@ -16,7 +17,6 @@ from exprmap._lookup.annotations import (
     user_columns,
 )
 from exprmap._provenance import columns_of, keys_made_by, mask_of, traits_of
-from exprmap._provenance.gene_choice import flags
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exprmap._axis import Axis, select, stored_params
+from exprmap._axis.circularity import GeneChoice
 from exprmap._lookup.annotations import gene_named
 from exprmap._lookup.symbols import gene_labels
-from exprmap._provenance.gene_choice import GeneChoice
 from exprmap._utils.messages import counted
 
 if TYPE_CHECKING:

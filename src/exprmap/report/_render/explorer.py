@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from exprmap import get
-from exprmap._axis import Axis, Items, as_labels, select
-from exprmap._axis.columns import column_kind
+from exprmap._axis import Axis, Items, as_labels, column_kind, select
 from exprmap._lookup.symbols import gene_symbols, gene_values
 from exprmap.core.embedding.hulls import hull_corners
 from exprmap.core.groups import members
 from exprmap.core.preprocess.variance import feature_variances
 from exprmap.report._content import Content
 from exprmap.report._parts import Column, Genes, Map, Mark, Markers
-from exprmap.report._render.tables import cells, numbers
 from exprmap.report._run import Run
 
 # At a byte each, these values take 4 MB of the page.
@@ -37,8 +35,8 @@ _MAX_TEXT = 120
 _MAX_GENE_ANNOTATIONS = 3
 
 
-def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
-    """Collect all that the explorer draws. ``annotations`` are the user's columns of ``obs``."""
+def explorer_data(content: Content) -> dict[str, Any]:
+    """Collect all that the explorer draws."""
     run = content.run
     adata, obs = run.adata, run.obs
     markers = _top_markers(content)
@@ -55,7 +53,7 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
     with_values = np.flatnonzero(in_use)[_draw(is_marked[samples][in_use], _MAX_WITH_VALUES)]
     rows: dict[Axis, np.ndarray] = {"obs": samples, "var": genes}
     names, first = adata.obs_names[samples], run.highlighted()
-    own = [Column(name, str(name)) for name in dict.fromkeys([*first, *annotations])]
+    own = [Column(name, str(name)) for name in dict.fromkeys([*first, *run.annotations("obs")])]
     results = content.every(Column)
     return {
         "obs": {
@@ -64,7 +62,7 @@ def explorer_data(content: Content, annotations: list[str]) -> dict[str, Any]:
             "excluded": list(run.options.exclude),
             "notes": {k: ". ".join(notes[n]) for k, n in enumerate(names) if n in notes},
             "columns": [
-                _column(run, each, rows["obs"], is_result=each in results)
+                _column(run, each, samples, is_result=each in results)
                 for each in [*own, *results]
                 if each.axis == "obs" and obs[each.name].notna().any()
             ],
@@ -137,12 +135,12 @@ def _expression(run: Run, samples: np.ndarray, genes: np.ndarray) -> dict[str, A
     reads = None
     if run.state.kind == "counts":
         counts = select(run.adata, layer=run.state.source).keep(samples)
-        reads = numbers(np.nansum(gene_values(counts, genes), axis=0).round())
+        reads = _numbers(np.nansum(gene_values(counts, genes), axis=0).round())
     return {
         "isLog": run.state.is_log,
         "reads": reads,
-        "low": numbers(low, 4),
-        "high": numbers(high, 4),
+        "low": _numbers(low, 4),
+        "high": _numbers(high, 4),
         "codes": base64.b64encode(codes.tobytes()).decode(),
     }
 
@@ -169,10 +167,7 @@ def _gene_annotations(run: Run, genes: np.ndarray) -> list[dict[str, Any]]:
     kept = []
     for name in run.annotations("var"):
         column = run.adata.var[name].iloc[genes]
-        if (
-            re.search("symbol|^(gene|feature)_name$", name, re.IGNORECASE)
-            or column.dtype.kind != "O"
-        ):
+        if column.dtype.kind != "O" or re.search("(?i)symbol|^(gene|feature)_name$", name):
             continue
         text = column.dropna().head(1000).astype(str)
         is_words = text.str.contains(r"[^\W\d_]{4}") & (text.str.len() <= _MAX_TEXT)
@@ -221,3 +216,25 @@ def _map(run: Run, view: Map, rows: np.ndarray) -> dict[str, Any]:
         "outlines": outlines,
         "edges": edges,
     }
+
+
+def _numbers(values: Any, digits: int = 6) -> list[float | None]:
+    """Round fractions to significant digits, with ``None`` for what JSON cannot hold."""
+    values = np.asarray(values, dtype=float)
+    return [
+        (float(f"{value:.{digits}g}") if abs(value) < 10**digits else round(value))
+        if finite
+        else None
+        for value, finite in zip(values.tolist(), np.isfinite(values).tolist(), strict=True)
+    ]
+
+
+def cells(column: pd.Series) -> list[Any]:
+    """Return a column as numbers, flags or text, with ``None`` for missing values."""
+    if column.dtype.kind == "f":
+        return _numbers(column.to_numpy(float, na_value=np.nan))
+    as_cell = {"b": bool, "i": int, "u": int}.get(column.dtype.kind, str)
+    return [
+        None if is_missing else as_cell(value)
+        for value, is_missing in zip(column, column.isna(), strict=True)
+    ]

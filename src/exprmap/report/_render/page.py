@@ -6,19 +6,29 @@ import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from exprmap import __version__
+from exprmap._lookup.symbols import gene_labels
+from exprmap._provenance.record import entry_of
 from exprmap._utils.messages import counted
 from exprmap.report._content import Content
 from exprmap.report._parts import QUESTIONS, Figure, Section, Table
-from exprmap.report._render.explorer import explorer_data
-from exprmap.report._render.figures import Picture
-from exprmap.report._render.tables import link_targets, table_data
+from exprmap.report._render.explorer import cells, explorer_data
+from exprmap.report._render.summaries import STATUS_WORDS
 
-STATUS_WORDS = {"problem": "Problem", "warning": "Check", "ok": "Good", "info": "Note"}
+if TYPE_CHECKING:
+    from exprmap.report._render.figures import Picture
+
+_HEADINGS = {
+    "p value": "p-value",
+    "p adjusted": "Adjusted p-value",
+    "auc": "AUC",
+    "n": "Samples",
+    "log2 fold change": "log2 fold change",
+}
 # Enough for a row for each gene.
 _MAX_ROWS = 70_000
 _SCRIPTS = (
@@ -71,6 +81,35 @@ def _shortened(table: Table) -> Table:
     return replace(table, title=title, frame=table.frame[:_MAX_ROWS])
 
 
+def _table_data(table: Table, targets: dict[str, set[str]]) -> Iterator[dict[str, Any]]:
+    """List a table's columns under their headings. A column without values says nothing."""
+    for name, column in table.frame.rename(columns=str).items():
+        heading, values = table.headings.get(name, _heading(name)), cells(column)
+        if heading and any(value not in (None, "") for value in values):
+            yield {"title": heading, "values": values} | _cell_links(name, values, targets)
+
+
+def _heading(name: str) -> str:
+    if not name[:1].islower():
+        return name
+    words = re.sub(r"^n ", "number of ", name.replace("_", " "))
+    return _HEADINGS.get(words, words[:1].upper() + words[1:])
+
+
+def _cell_links(name: str, values: list[Any], targets: dict[str, set[str]]) -> dict[str, Any]:
+    """Tell whether each cell names a sample or gene, or lists several."""
+    texts = {value for value in values if value}
+    # Samples and genes may be numbered as groups are.
+    if re.search("group|cluster|level|label", name) or not all(isinstance(t, str) for t in texts):
+        return {}
+    for axis, names in targets.items():
+        if texts <= names:
+            return {"links": axis}
+        if all(names.issuperset(text.split(", ")) for text in texts):
+            return {"links": axis, "isList": True}
+    return {}
+
+
 def _chapters(content: Content) -> list[dict[str, Any]]:
     """Group the evidence by question. A cohort leads with its groups."""
     questions = sorted(QUESTIONS, key=lambda q: q != "groups" or content.run.is_experiment)
@@ -91,15 +130,14 @@ def _chapters(content: Content) -> list[dict[str, Any]]:
 
 def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[str] = ()) -> str:
     """Write the page. ``notes`` join the warnings and the steps that were left out."""
-    run = content.run
-    source = run.adata.uns.get("source", {})
-    source = source if isinstance(source, dict) else {}
+    run, adata = content.run, content.run.adata
+    source = entry_of(adata.uns, "source")
     chapters = _chapters(content)
     shown = {section.name: _shown(section) for c in chapters for section in c["sections"]}
-    data = explorer_data(content, run.annotations("obs"))
-    targets = link_targets(run.adata)
+    data = explorer_data(content)
+    targets = {"obs": set(adata.obs_names), "var": {*adata.var_names, *gene_labels(adata)}}
     data["tables"] = {
-        part.name: table_data(part, targets)
+        part.name: list(_table_data(part, targets))
         for parts in shown.values()
         for part in parts
         if isinstance(part, Table)
@@ -124,7 +162,7 @@ def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[
     return templates.get_template("report.html.j2").render(
         version=__version__,
         title=title or "Expression data",
-        size=f"{counted(run.adata.n_obs, 'sample')} and {counted(run.adata.n_vars, 'gene')}",
+        size=f"{counted(adata.n_obs, 'sample')} and {counted(adata.n_vars, 'gene')}",
         overall=content.overall(),
         status_words=STATUS_WORDS,
         verdicts=content.verdicts(),
