@@ -15,7 +15,7 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap.report import _modules, _parts
 from exprmap.report._analysis import current
 from exprmap.report._content import Content
-from exprmap.report._modules._wording import among
+from exprmap.report._modules._common import among
 from exprmap.report._run import Run
 from exprmap.report.options import Options
 from tests.contract.test_contract import assert_same, contents
@@ -23,15 +23,18 @@ from tests.report.conftest import finding, three_tissues
 
 NEW_MODULE = """
 from exprmap import tl
-from exprmap.report._parts import Finding, Module, Section, Table
+from exprmap.report._parts import Finding, Method, Module, Section, Table
 
 MODULE = Module(
     needs=["gene_choice"],
     question="groups",
     steps=lambda run: run.attempt("mds_map", tl.mds_map, **run.where),
-    findings=lambda run: [Finding("new", "problem", "A new verdict.")],
-    sections=lambda run: [Section("new", "A new section", "", [Table("new", "Rows", run.obs)])],
-    methods=lambda run: ["It follows Someone 1900."],
+    parts=lambda run: [
+        Section("new", "A new section", ""),
+        Finding("new", "problem", "A new verdict."),
+        Table("new", "Rows", run.obs),
+        Method("It follows Someone 1900."),
+    ],
     citations={"Someone 1900": "The cited work.", "Nobody 1900": "An uncited work."},
     tests=["the new pattern"],
 )

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
 from exprmap._utils.messages import counted
-from exprmap.core.stats.significance import ALPHA
 from exprmap.report._analysis import current
-from exprmap.report._parts import QUESTIONS, ExplorerPart, Finding, Section, Table, modules
+from exprmap.report._parts import (
+    QUESTIONS,
+    ExplorerPart,
+    Figure,
+    Finding,
+    Method,
+    Module,
+    Question,
+    Section,
+    Table,
+    modules,
+)
 from exprmap.report._run import Run
 
 if TYPE_CHECKING:
@@ -25,35 +35,48 @@ class Content:
     """The parts of a report. Findings come by urgency, and then by question."""
 
     run: Run
-    findings: list[Finding]
-    sections: list[Section]
-    explorer: list[ExplorerPart]
+    findings: list[Finding] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    explorer: list[ExplorerPart] = field(default_factory=list)
+    # The sentences of the methods, by question.
+    sentences: dict[Question, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, run: Run) -> Content:
         """Ask each module."""
-        findings: list[Finding] = []
-        sections: list[Section] = []
+        content = cls(run)
         for module in modules():
-            own = [replace(s, question=s.question or module.question) for s in module.sections(run)]
-            sections += own
-            findings += [
-                replace(
-                    finding,
-                    detail=run.worded(finding.detail),
-                    advice=run.worded(finding.advice),
-                    samples=[str(name) for name in finding.samples],
-                    section=finding.section or (own[0].name if own else None),
-                    question=finding.question or module.question,
-                )
-                for finding in module.findings(run)
-            ]
+            if not module.result or module.result in run:
+                content._add(module)
         order = list(QUESTIONS)
-        findings.sort(
+        content.findings.sort(
             key=lambda f: (-f.urgency, order.index(f.question), not f.leads, f.status != "ok")  # type: ignore[arg-type]
         )
-        explorer = [part for module in modules() for part in module.explorer(run)]
-        return cls(run, findings, _gathered(sections), explorer)
+        return replace(content, sections=_gathered(content.sections))
+
+    def _add(self, module: Module) -> None:
+        """Sort a module's parts by kind. Findings, figures and tables join its latest section."""
+        section = None
+        for part in module.parts(self.run):
+            if isinstance(part, Section):
+                section = part.name
+                self.sections.append(replace(part, question=module.question))
+            elif isinstance(part, Figure | Table):
+                self.sections[-1].parts.append(part)
+            elif isinstance(part, Finding):
+                finding = replace(
+                    part,
+                    detail=self.run.worded(part.detail),
+                    advice=self.run.worded(part.advice),
+                    samples=[str(name) for name in part.samples],
+                    section=part.section or section,
+                    question=part.question or module.question,
+                )
+                self.findings.append(finding)
+            elif isinstance(part, Method):
+                self.sentences.setdefault(module.question, []).append(part.text)
+            else:
+                self.explorer.append(part)
 
     def every(self, kind: type[Part]) -> list[Part]:
         """List the figures, the tables, or the explorer's parts of one kind."""
@@ -95,16 +118,12 @@ class Content:
         versions = dict(run["report"]["versions"])
         ours = versions.pop("exprmap")
         libraries = ", ".join(f"{name} {number}" for name, number in sorted(versions.items()))
-        paragraphs: dict[str, list[str]] = {question: [] for question in QUESTIONS}
-        paragraphs["quality"].append(
+        paragraphs = {question: [*self.sentences.get(question, ())] for question in QUESTIONS}
+        paragraphs["quality"].insert(
+            0,
             f"Expression profiles of {counted(run.adata.n_obs, 'sample')} were analysed with "
-            f"exprmap {ours} ({libraries}), with random seed {run.options.rng}."
+            f"exprmap {ours} ({libraries}), with random seed {run.options.rng}.",
         )
-        for module in modules():
-            paragraphs[module.question] += module.methods(run)
-        if run.options.label and "variance_explained" in run:
-            shared = ", divided among the labels" if len(run.options.label) > 1 else ""
-            paragraphs["design"].append(f"The significance level was {ALPHA}{shared}.")
         paragraphs["groups"].append(
             f"The unplanned tests of {' and of '.join(run.tests)} each had to reach "
             f"p = {run.alpha:.3g}."

@@ -6,7 +6,7 @@ All text is plain, and users' names in it stand in single quotes.
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from importlib import import_module
@@ -37,7 +37,7 @@ class Finding:
     ``status`` is what it means for the reader: ``problem`` (act before going on), ``warning``
     (take a look), ``ok`` (good news) or ``info``. ``headline`` is one short sentence without
     statistics, which go in ``detail``. ``advice`` says what to do next. ``samples`` names all that
-    are concerned. ``section`` holds the evidence; by default the module's first one does.
+    are concerned. ``section`` holds the evidence; by default the one that it follows does.
     A finding that ``leads`` is its question's main answer, and only urgent ones go before it.
     """
 
@@ -86,13 +86,16 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
-    """Evidence under a question: a few sentences on how to read it, then figures and tables."""
+    """Evidence under a question: a few sentences on how to read it, then figures and tables.
+
+    Its ``parts`` are those that the module yields after it, and its ``question`` is the module's.
+    """
 
     name: str
     title: str
     text: str
-    parts: Sequence[Figure | Table] = ()
     _: KW_ONLY
+    parts: list[Figure | Table] = field(default_factory=list)
     folded: bool = False
     # A map of the explorer to which the section leads, and a column to colour it by.
     map: str | None = None
@@ -155,11 +158,16 @@ class Genes:
     names: Sequence[str]
 
 
+@dataclass(frozen=True)
+class Method:
+    """A sentence for the methods, with the values that a step really used."""
+
+    text: str
+
+
 ExplorerPart: TypeAlias = Map | Column | Mark | Markers | Genes
-
-
-def _nothing(run: Run) -> tuple[()]:
-    return ()
+Part: TypeAlias = Finding | Section | Figure | Table | Method | ExplorerPart
+Parts: TypeAlias = Iterator[Part]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,19 +175,17 @@ class Module:
     """One analysis in the report: the ``MODULE`` of a file in ``_modules``.
 
     ``steps`` runs once, after those of the modules that it ``needs``, which are named by file.
-    The other functions read what it stored, maybe
-    from a saved file, and must allow for steps that were left out. ``tests`` names each unplanned
-    search that can announce a pattern; all share one level. ``citations`` maps the words by which
-    ``methods`` cites a work to its reference.
+    ``parts`` reads what it stored, maybe from a saved file, and must allow for steps that were left
+    out. If ``result`` names a step, it is called only where that one was done. ``tests`` names each
+    unplanned search that can announce a pattern; all share one level. ``citations`` maps the words
+    by which a ``Method`` cites a work to its reference.
     """
 
     needs: Sequence[str] = ()
     question: Question
-    steps: Callable[[Run], object] = _nothing
-    findings: Callable[[Run], Iterable[Finding]] = _nothing
-    sections: Callable[[Run], Iterable[Section]] = _nothing
-    explorer: Callable[[Run], Iterable[ExplorerPart]] = _nothing
-    methods: Callable[[Run], Iterable[str]] = _nothing
+    steps: Callable[[Run], object] = lambda run: None
+    parts: Callable[[Run], Iterable[Part]]
+    result: str = ""
     citations: Mapping[str, str] = field(default_factory=dict)
     tests: Sequence[str] = ()
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from exprmap import get, pl, pp, tl
+from exprmap import pl, pp, tl
 from exprmap._axis import select
 from exprmap._design import Sheet
 from exprmap.core.embedding.pca import principal_components
@@ -17,8 +16,8 @@ from exprmap.core.neighbors.k_nearest import neighborhoods
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.replicates import combine
-from exprmap.report._modules._wording import named
-from exprmap.report._parts import Figure, Finding, Module, Section, Status, Table
+from exprmap.report._modules._common import VARIANCE, named, paragraph, variances
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 # A label loses about the share of its effect that the batch predicts. Below this it needs no
@@ -28,6 +27,11 @@ _AFTER = "variance_after_correction"
 _MAX_COMPARED, _N_COMPONENTS, _N_NEIGHBORS = 3000, 20, 10
 # The batch is said to remain if neighbours are this far from chance towards all being its own.
 _REMAINS = 0.25
+# Each method's name, its source, and what it does to a gene.
+_METHODS = {
+    "combat": ("ComBat", "Johnson et al. 2007", "shifted and scaled"),
+    "linear": ("a linear model for each gene", "Ritchie et al. 2015", "shifted"),
+}
 
 
 def _steps(run: Run) -> None:
@@ -85,20 +89,6 @@ def _own_neighbors(run: Run) -> list[float]:
     return [float(np.mean(batches[neighbors] == batches[own])), float(chance.mean())]
 
 
-def _shares(run: Run) -> pd.DataFrame:
-    before, after = (
-        get.variance_explained(run.adata, key).set_index("annotation")
-        for key in ("variance_explained", _AFTER)
-    )
-    return pd.DataFrame(
-        {
-            "before": before.get("share_alone", before["share"]),
-            "after": after.get("share_alone", after["share"]),
-        },
-        index=before.index,
-    )
-
-
 def removed(run: Run) -> list[str]:
     """Name the batch, and the annotations whose effect went with its own."""
     if (batch := run.options.batch) is None:
@@ -108,56 +98,38 @@ def removed(run: Run) -> list[str]:
     return [batch, *(name for name in others if within[name].nunique().max() <= 1)]
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    batch = run.options.batch
-    if reason := run.skipped.get("remove_batch"):
-        advice = "Check that column in the sheet. Until then, all results are uncorrected."
-        yield Finding("batch", "problem", f"'{batch}' could not be removed.", reason, advice=advice)
-    elif _AFTER in run and "variance_explained" in run:
-        detail = [
-            f"Its means held {row.before:.0%} of the variance before, and {row.after:.0%} after."
-            for row in _shares(run).itertuples()
-            if row.Index == batch
-        ]
-        headline, advice, remains = f"The effect of '{batch}' was removed", "", False
-        if run.state.batch_neighbors:
-            own, chance = run.state.batch_neighbors
-            detail.append(
-                f"After correction by {_method(run)}, {own:.0%} of a sample's nearest neighbours "
-                f"are of its own '{batch}', where full mixing would give {chance:.0%}."
-            )
-            n_own, n = round(own * run.n_samples), run.n_samples
-            remains = (
-                own - chance > _REMAINS * (1 - chance) and bdtrc(n_own - 1, n, chance) <= run.alpha
-            )
-        if remains:
-            headline = f"The effect of '{batch}' was only partly removed"
-            advice = "Check that the clusters do not follow it."
-            advice += (
-                "" if _by_combat(run) else " Setting `batch_method` to combat may remove more."
-            )
-        if run.state.label_kept:
-            kept = _kept(run)
-            headline += f", protecting {kept}"
-            detail.append(
-                f"The batches are unbalanced, so the correction had to use {kept}, and the maps "
-                "and clusters are no evidence for it."
-            )
-            advice = f"Go by the label's own test, on uncorrected values within batches. {advice}"
-        status: Status = "warning" if remains or run.state.label_kept else "info"
-        yield Finding("batch", status, f"{headline}.", " ".join(detail), advice=advice.strip())
-
-
-def _kept(run: Run) -> str:
-    return named(np.atleast_1d(run["remove_batch"]["params"]["keep"]))
-
-
-def _by_combat(run: Run) -> bool:
-    return run["remove_batch"]["params"]["method"] == "combat"
-
-
-def _method(run: Run) -> str:
-    return "ComBat" if _by_combat(run) else "a linear model for each gene"
+def _verdict(run: Run, shares: pd.DataFrame, method: str, kept: str) -> Finding:
+    batch, detail, advice, remains = run.options.batch, [], [], False
+    if batch in shares.index:
+        before, after = shares.loc[batch]
+        detail.append(f"Its means held {before:.0%} of the variance before, and {after:.0%} after.")
+    if run.state.batch_neighbors:
+        own, chance = run.state.batch_neighbors
+        detail.append(
+            f"After correction by {method}, {own:.0%} of a sample's nearest neighbours "
+            f"are of its own '{batch}', where full mixing would give {chance:.0%}."
+        )
+        p_value = bdtrc(round(own * run.n_samples) - 1, run.n_samples, chance)
+        remains = own - chance > _REMAINS * (1 - chance) and p_value <= run.alpha
+    headline = f"The effect of '{batch}' was {'only partly ' if remains else ''}removed"
+    if kept:
+        headline += f", protecting {kept}"
+        detail.append(
+            f"The batches are unbalanced, so the correction had to use {kept}, and the maps "
+            "and clusters are no evidence for it."
+        )
+        advice.append("Go by the label's own test, on uncorrected values within batches.")
+    if remains:
+        advice.append("Check that the clusters do not follow it.")
+    if remains and method != "ComBat":
+        advice.append("Setting `batch_method` to combat may remove more.")
+    return Finding(
+        "batch",
+        "warning" if remains or kept else "info",
+        f"{headline}.",
+        paragraph(*detail),
+        advice=paragraph(*advice),
+    )
 
 
 def _draw(run: Run) -> Any:
@@ -169,41 +141,47 @@ def _draw(run: Run) -> Any:
     return figure
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    parts: list[Figure | Table] = []
+def _parts(run: Run) -> Parts:
+    batch = run.options.batch
+    if reason := run.skipped.get("remove_batch"):
+        advice = "Check that column in the sheet. Until then, all results are uncorrected."
+        yield Finding("batch", "problem", f"'{batch}' could not be removed.", reason, advice=advice)
+    if "remove_batch" not in run:
+        return
+    used = run["remove_batch"]["params"]
+    method, source, change = _METHODS["combat" if used["method"] == "combat" else "linear"]
+    kept = named(np.atleast_1d(used["keep"])) if run.state.label_kept else ""
+    keeping = f", keeping that of {kept}" if kept else ""
+    yield Method(f"The effect of '{batch}' was removed by {method} ({source}){keeping}.")
+    yield Section(
+        "batch",
+        "Batch correction",
+        f"Each gene was {change} so that the levels of '{batch}' agree. The maps and clusters use "
+        "these values. For differential expression, use the original ones, with the batch in the "
+        "model.",
+    )
     if "pca_before" in run and "pca_map" in run:
         caption = "After the correction the batches should mix, and the labels stay apart."
-        parts.append(Figure("batch", "PCA before and after", lambda: _draw(run), caption))
-    if _AFTER in run and "variance_explained" in run:
-        table, caption = (
-            _shares(run).round(4).reset_index(),
+        yield Figure("batch", "PCA before and after", lambda: _draw(run), caption)
+    if _AFTER in run and VARIANCE in run:
+        tables = {"before": variances(run), "after": variances(run, _AFTER)}
+        columns = {when: each.get("share_alone", each["share"]) for when, each in tables.items()}
+        shares = pd.DataFrame(columns, tables["before"].index)
+        yield Table(
+            "batch",
+            "Share of the variance, before and after",
+            shares.round(4).reset_index(),
             "Both are measured on the same genes. Equal means leave the batch no share, "
             "even where its samples still lie together.",
         )
-        parts.append(Table("batch", "Share of the variance, before and after", table, caption))
-    if parts:
-        text = (
-            f"Each gene was {'shifted and scaled' if _by_combat(run) else 'shifted'} so that the "
-            f"levels of '{run.options.batch}' agree. The maps and clusters use these values. For "
-            "differential expression, use the original ones, with the batch in the model."
-        )
-        yield Section("batch", "Batch correction", text, parts)
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if "remove_batch" in run:
-        kept = f", keeping that of {_kept(run)}" if run.state.label_kept else ""
-        source = "Johnson et al. 2007" if _by_combat(run) else "Ritchie et al. 2015"
-        yield f"The effect of '{run.options.batch}' was removed by {_method(run)} ({source}){kept}."
+        yield _verdict(run, shares, method, kept)
 
 
 MODULE = Module(
-    needs=["values", "studies"],
+    needs=["values"],
     question="design",
     steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    methods=_methods,
+    parts=_parts,
     citations={
         "Johnson et al. 2007": "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in "
         "microarray expression data using empirical Bayes methods. Biostatistics 8, 118-127.",

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
@@ -13,19 +10,18 @@ from exprmap import get, pl, tl
 from exprmap._axis import column_kind
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
-from exprmap.report._modules._marked import are_same, marker_keys
-from exprmap.report._modules._wording import named, p_text, why_weak
-from exprmap.report._modules.covariates import measures
-from exprmap.report._parts import (
-    Column,
-    ExplorerPart,
-    Figure,
-    Finding,
-    Module,
-    Section,
-    Status,
-    Table,
+from exprmap.report._modules._common import (
+    VARIANCE,
+    are_same,
+    joined,
+    marker_keys,
+    named,
+    p_text,
+    paragraph,
+    variances,
 )
+from exprmap.report._modules.unrecorded import measures
+from exprmap.report._parts import Column, Figure, Finding, Method, Module, Parts, Section, Table
 from exprmap.report._run import FEW_SAMPLES, Run
 
 _KEY = "consensus"
@@ -49,42 +45,39 @@ def _steps(run: Run) -> None:
         run.state.clusters = _KEY
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    if _KEY not in run:
-        yield Finding("clusters", "info", "Clusters were not looked for.", run.skipped[_KEY])
-        return
-    result = run[_KEY]
-    clusters = counted(result["n_clusters"], "cluster")
-    if np.isnan(result["p_value"]):
-        headline = f"The samples fall into {clusters}, which could not be tested."
-        reason = result["p_value_note"]
+def _doubtful_clusters(run: Run, clusters: str) -> tuple[str, str]:
+    """Give the headline and the detail on clusters that are not known to beat chance."""
+    p_value = run[_KEY]["p_value"]
+    if np.isnan(p_value):
+        reason = run[_KEY]["p_value_note"]
         if run.state.label_kept:
             reason = "The batch correction used the label, which would form clusters even in noise."
-        yield Finding("clusters", "info", headline, reason)
-        return
-    p_value = p_text(result["p_value"], _N_NULL)
-    if run.state.clusters:
-        yield _real_clusters(run, clusters, p_value)
-        return
-    is_weak = bool(result["p_value"] <= ALPHA)
-    detail = f"Structureless data may split as well as these do into {clusters} ({p_value})."
-    if is_weak:
-        detail += f" {why_weak(run)}"
-    headline = "The samples form no clusters beyond chance."
+        return f"The samples fall into {clusters}, which could not be tested.", reason
+    detail = (
+        f"Structureless data may split as well as these do into {clusters} "
+        f"({p_text(p_value, _N_NULL)})."
+    )
+    if p_value <= ALPHA:
+        detail += f" As this search was not planned, it must reach p = {run.alpha:.3g} to count."
     if same := [name for name in run.state.labels if are_same(run, _KEY, name)]:
-        headline = f"The samples split best into the groups of '{same[0]}'."
-        detail = f"Without the label, that split would not be sure. {detail}"
-    elif is_weak:
-        headline = "The samples form no sure clusters: the evidence is weak."
-        detail = _members(run) + detail if run.is_small else detail
-    elif run.is_small:
-        headline = f"By expression alone, these {run.n_samples} samples form no sure clusters."
-        detail += " So few samples often do not, even where a label has an effect."
-    yield Finding("clusters", "info", headline, detail)
+        return (
+            f"The samples split best into the groups of '{same[0]}'.",
+            f"Without the label, that split would not be sure. {detail}",
+        )
+    if p_value <= ALPHA:
+        return "The samples form no sure clusters: the evidence is weak.", paragraph(
+            _members(run), detail
+        )
+    if run.is_small:
+        return (
+            f"By expression alone, these {run.n_samples} samples form no sure clusters.",
+            f"{detail} So few samples often do not, even where a label has an effect.",
+        )
+    return "The samples form no clusters beyond chance.", detail
 
 
-def _real_clusters(run: Run, clusters: str, p_value: str) -> Finding:
-    (followed, how), gaps, marks = _followed(run), _gaps(run), _marks(run)
+def _real_clusters(run: Run, clusters: str, gaps: pd.DataFrame, marks: dict[str, str]) -> Finding:
+    followed, how = _followed(run)
     is_planned = not {*run.options.label, run.options.time}.isdisjoint(followed)
     # Results of releases up to 0.2.0 do not tell.
     separated, n_groups = run[_KEY].get("separated", True), gaps["group"].nunique()
@@ -107,33 +100,28 @@ def _real_clusters(run: Run, clusters: str, p_value: str) -> Finding:
     # Among many separate groups, a small one is no news.
     if notes and len(small) <= _MAX_LISTED and not is_explained:
         headline += f"; {notes.pop(0)}"
-    detail = [
-        _members(run) if run.is_small else "",
-        f"They are clearer than those of structureless data ({p_value}).",
+    detail = paragraph(
+        _members(run),
+        "They are clearer than those of structureless data "
+        f"({p_text(run[_KEY]['p_value'], _N_NULL)}).",
         _gaps_text(gaps),
         *(f"{note[0].upper()}{note[1:]}." for note in notes[:_MAX_LISTED]),
         _levels(run),
-    ]
+    )
     # Clusters that follow something other than a label may be a batch effect.
-    is_good = is_planned or (separated and not (run.label or followed))
-    status: Status = "ok" if is_good and not _has_batch(run, followed) else "info"
-    text = " ".join(part.strip() for part in detail if part)
-    return Finding("clusters", status, f"{headline}.", text, advice=advice)
-
-
-def _gaps(run: Run) -> pd.DataFrame:
-    """Return the size and the separate group of each cluster that is large enough to tell."""
-    gaps = pd.DataFrame(run[_KEY].get("gaps"), columns=["cluster", "size", "group"])
-    return gaps[gaps["group"] > 0].astype({"cluster": str}).set_index("cluster")
+    roles = variances(run)["role"] if VARIANCE in run else {}
+    has_batch = any(roles.get(name) == "technical" for name in {*followed} - {*run.options.label})
+    is_good = (is_planned or (separated and not (run.label or followed))) and not has_batch
+    return Finding("clusters", "ok" if is_good else "info", f"{headline}.", detail, advice=advice)
 
 
 def _gaps_text(gaps: pd.DataFrame) -> str:
-    blends = [names for names in gaps.groupby("group").groups.values() if len(names) > 1]
+    blends = [list(names) for names in gaps.groupby("group").groups.values() if len(names) > 1]
     if not blends:
         return "Each has a gap to all others." if len(gaps) > 1 else ""
     if len(blends[0]) == len(gaps):
         return "There is no gap between them, so other cuts would serve as well."
-    lists = "; ".join(f"{', '.join(names[:-1])} and {names[-1]}" for names in blends)
+    lists = "; ".join(map(joined, blends))
     return f"Gaps part them into {gaps['group'].nunique()} groups. These run together: {lists}."
 
 
@@ -152,7 +140,7 @@ def _marks(run: Run) -> dict[str, str]:
     marks: dict[str, str] = {}
     for table in tables:
         # The Mann-Whitney test of each cluster against the rest, from one ranking.
-        ranks = table.reindex(run.obs.index).rank().groupby(run.obs[_KEY], observed=True)
+        ranks = table.reindex(obs.index).rank().groupby(obs[_KEY], observed=True)
         inside = ranks.count()
         n = inside.sum()
         excess = (ranks.mean() - (n + 1) / 2) / (n - inside)
@@ -166,15 +154,9 @@ def _marks(run: Run) -> dict[str, str]:
 
 
 def _members(run: Run) -> str:
-    members = run.obs.groupby(_KEY, observed=True).groups.items()
-    return "".join(f"Cluster {k} is {named(names, FEW_SAMPLES)}. " for k, names in members)
-
-
-def _has_batch(run: Run, names: list[str]) -> bool:
-    if "variance_explained" not in run:
-        return False
-    table = get.variance_explained(run.adata, "variance_explained").query("role == 'technical'")
-    return bool(table["annotation"].isin({*names} - {*run.options.label}).any())
+    """Name the samples of each cluster, if they are few."""
+    members = run.obs.groupby(_KEY, observed=True).groups.items() if run.is_small else ()
+    return " ".join(f"Cluster {k} is {named(names, FEW_SAMPLES)}." for k, names in members)
 
 
 def _followed(run: Run) -> tuple[list[str], str]:
@@ -198,18 +180,23 @@ def _followed(run: Run) -> tuple[list[str], str]:
     return partly.tolist()[:1], _SOMEWHAT
 
 
-def _summary(run: Run) -> pd.DataFrame:
+def _summary(
+    run: Run, tree: pd.DataFrame, gaps: pd.DataFrame, marks: dict[str, str]
+) -> pd.DataFrame:
     """Say what each cluster holds."""
-    tree = get.consensus_tree(run.adata, _KEY).astype({"cluster": str})
-    stability = tree[tree["n_clusters"] == run[_KEY]["n_clusters"]].set_index("cluster")
-    markers = next((key for key, name in marker_keys(run).items() if name == _KEY), None)
+    chosen = tree[tree["n_clusters"] == run[_KEY]["n_clusters"]]
+    stability = chosen.astype({"cluster": str}).set_index("cluster")["stability"]
     columns = [name for name in run.highlighted() if column_kind(run.obs[name]) == "classes"]
-    rows, marks, gaps = [], _marks(run), _gaps(run)
+    rows, markers = [], marker_keys(run).get(_KEY)
     groups = gaps["group"].astype(str) if gaps["group"].nunique() > 1 else {}
     for cluster, members in run.obs.groupby(_KEY, observed=True):
-        row = {"cluster": str(cluster), "size": len(members)}
-        row["stability"] = stability["stability"].get(str(cluster))
-        row["separate_group"], row["stands_out_by"] = groups.get(cluster), marks.get(cluster)
+        row = {
+            "cluster": str(cluster),
+            "size": len(members),
+            "stability": stability.get(str(cluster)),
+            "separate_group": groups.get(cluster),
+            "stands_out_by": marks.get(cluster),
+        }
         for name in columns[:_MAX_BARS]:
             counts = members[name].value_counts().loc[lambda n: n > 0]
             common = [f"{level} ({n:,})" for level, n in counts.head(_MAX_LISTED).items()]
@@ -234,100 +221,104 @@ def _levels(run: Run) -> str:
     return f"They also {', and '.join(ways)}." if ways else ""
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    if _KEY not in run:
-        return
-    adata, is_real = run.adata, bool(run.state.clusters)
-    members = get.consensus(adata, _KEY)
-    text = (
-        "Several methods each grouped the samples many times, on different genes and subsamples. "
-        f"The {counted(run[_KEY]['n_clusters'], 'cluster')} here are those that agree best with "
-        "all those votes, cut further wherever one has a gap of its own. "
-    )
-    text += _levels(run) if is_real else "Any data can be cut up, and these may be chance."
-    parts: list[Figure | Table] = []
-    if not run.is_experiment:
-        # The paper's workflow has a landscape of its own clusters.
-        if run.options.workflow != "taskesen2016":
-            draw = partial(pl.landscape, adata, run.label, _KEY)
-            caption = "Each point is a sample on the t-SNE map, and each shaded area is a cluster."
-            parts.append(Figure("landscape", "The landscape", draw, caption))
-        bars = run.state.labels[:_MAX_BARS]
-        caption = (
-            "Dark cells are pairs of samples that most votes put together, so sound clusters are "
-            "dark blocks. The curve shows how well each number of clusters agrees with the votes."
+def _figures(run: Run) -> Parts:
+    # The paper's workflow has a landscape of its own clusters.
+    if run.options.workflow != "taskesen2016":
+        yield Figure(
+            "landscape",
+            "The landscape",
+            lambda: pl.landscape(run.adata, run.label, _KEY),
+            "Each point is a sample on the t-SNE map, and each shaded area is a cluster.",
         )
-        draw = partial(pl.consensus, adata, bars, key=_KEY)
-        parts.append(Figure("consensus", "The votes on each pair of samples", draw, caption))
-    torn = members[members["confidence"] < _SURE].sort_values("confidence")
-    parts += [
-        Table(
-            "cluster_summary",
-            "What each cluster holds",
-            _summary(run),
-            "Stability, from 0 to 1, is how well a cluster comes back from vote to vote. "
-            "Clusters without a gap between them are in one separate group.",
-            {"size": "Samples", "members": "Members" if run.is_small else None},
-        ),
-        Table(
-            "between_clusters",
-            "Samples between two clusters",
-            torn[["name", "cluster", "confidence"]].rename(columns={"name": "sample"}),
-            "Confidence is the share of votes for the cluster against its closest rival.",
-            on_page=is_real,
-        ),
-        Table("clusters", "Clusters", members.rename(columns={"name": "sample"}), on_page=False),
-        Table("cluster_tree", "Tree", get.consensus_tree(adata, _KEY), on_page=False),
-        Table("cluster_levels", "Levels", get.consensus_levels(adata, _KEY), on_page=False),
-    ]
-    basis = "pca_map" if run.is_experiment and "pca_map" in run else "tsne"
-    yield Section(
-        "clusters", "Clusters", text.strip(), parts, folded=not is_real, map=basis, color=_KEY
+    yield Figure(
+        "consensus",
+        "The votes on each pair of samples",
+        lambda: pl.consensus(run.adata, run.state.labels[:_MAX_BARS], key=_KEY),
+        "Dark cells are pairs of samples that most votes put together, so sound clusters are "
+        "dark blocks. The curve shows how well each number of clusters agrees with the votes.",
     )
 
 
-def _explorer(run: Run) -> Iterator[ExplorerPart]:
-    if _KEY in run:
-        yield Column(_KEY, "Cluster" if run.state.clusters else "Cluster (may be chance)")
-    if run.state.clusters and not run.is_small:
-        yield Column(f"{_KEY}_confidence", "Confidence in the cluster")
-
-
-def _methods(run: Run) -> Iterator[str]:
+def _parts(run: Run) -> Parts:
     if _KEY not in run:
+        yield Finding("clusters", "info", "Clusters were not looked for.", run.skipped[_KEY])
         return
+    clusters, is_real = counted(run[_KEY]["n_clusters"], "cluster"), bool(run.state.clusters)
+    text = paragraph(
+        "Several methods each grouped the samples many times, on different genes and subsamples. "
+        f"The {clusters} here are those that agree best with all those votes, cut further wherever "
+        "one has a gap of its own.",
+        _levels(run) if is_real else "Any data can be cut up, and these may be chance.",
+    )
+    basis = "pca_map" if run.is_experiment and "pca_map" in run else "tsne"
+    yield Section("clusters", "Clusters", text, folded=not is_real, map=basis, color=_KEY)
+
+    # The size and the separate group of each cluster that is large enough to tell.
+    gaps = pd.DataFrame(run[_KEY].get("gaps"), columns=["cluster", "size", "group"])
+    gaps = gaps[gaps["group"] > 0].astype({"cluster": str}).set_index("cluster")
+    marks, tree = _marks(run), get.consensus_tree(run.adata, _KEY)
+    if is_real:
+        yield _real_clusters(run, clusters, gaps, marks)
+    else:
+        yield Finding("clusters", "info", *_doubtful_clusters(run, clusters))
+    if not run.is_experiment:
+        yield from _figures(run)
+    yield Table(
+        "cluster_summary",
+        "What each cluster holds",
+        _summary(run, tree, gaps, marks),
+        "Stability, from 0 to 1, is how well a cluster comes back from vote to vote. "
+        "Clusters without a gap between them are in one separate group.",
+        {"size": "Samples", "members": "Members" if run.is_small else None},
+    )
+    members = get.consensus(run.adata, _KEY).rename(columns={"name": "sample"})
+    torn = members[members["confidence"] < _SURE].sort_values("confidence")
+    yield Table(
+        "between_clusters",
+        "Samples between two clusters",
+        torn[["sample", "cluster", "confidence"]],
+        "Confidence is the share of votes for the cluster against its closest rival.",
+        on_page=is_real,
+    )
+    yield Table("clusters", "Clusters", members, on_page=False)
+    yield Table("cluster_tree", "Tree", tree, on_page=False)
+    yield Table("cluster_levels", "Levels", get.consensus_levels(run.adata, _KEY), on_page=False)
+    yield Column(_KEY, "Cluster" if is_real else "Cluster (may be chance)")
+    if is_real and not run.is_small:
+        yield Column(f"{_KEY}_confidence", "Confidence in the cluster")
+    yield from _methods(run)
+
+
+def _methods(run: Run) -> Parts:
     result = run[_KEY]
     n_points, n_tested = len(result["matrix"]), result["n_tested"]
     is_pooled = n_points < run.n_samples
     pooled = f", pooled into {n_points} groups of close neighbours," if is_pooled else ""
-    yield (
+    yield Method(
         f"Samples{pooled} were clustered by a consensus (Monti et al. 2003) of spectral, Louvain "
         "(Blondel et al. 2008) and Ward clusterings over subsamples, sets of genes and numbers of "
         "principal components, at the level of its tree that agreed best with them."
     )
     if "gaps" in result:
-        yield (
+        yield Method(
             "Clusters were cut further, and called separate, where the links between nearest "
             "neighbours across a border were at most a quarter of those across a cluster's middle."
         )
     if unit := result["params"].get("unit"):
-        yield f"Samples of one '{unit}' that were each other's closest counted once."
+        yield Method(f"Samples of one '{unit}' that were each other's closest counted once.")
     if n_tested:
         subset = f", on {n_tested} of the samples" if n_tested < run.n_samples else ""
-        yield (
+        yield Method(
             f"The variance left within Ward's clusters was tested against {_N_NULL} Gaussian data "
             f"sets of the same covariance{subset}."
         )
 
 
 MODULE = Module(
-    needs=["maps", "effects", "hidden_factors"],
+    needs=["maps", "unrecorded"],
     question="groups",
     steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    explorer=_explorer,
-    methods=_methods,
+    parts=_parts,
     citations={
         "Monti et al. 2003": "Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus clustering: "
         "a resampling-based method for class discovery and visualization of gene expression "

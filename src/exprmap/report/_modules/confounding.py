@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, get_args
 
 import pandas as pd
 
-from exprmap.report._modules._wording import named
-from exprmap.report._parts import Finding, Module, Section, Status, Table
+from exprmap.report._modules._common import VARIANCE, named, variances
+from exprmap.report._parts import Finding, Module, Parts, Section, Status, Table
 from exprmap.report._run import Run
 
-_KEY = "variance_explained"
 # A batch that predicts this share of a label is a problem even where a model can part them.
 _STRONG = 0.25
 # Beyond this, the label's test rests on the few samples that break the pattern.
 _MOST = 0.5
 # With this many batches of its own, a class has replicates at the level of the batch.
 _ENOUGH_BATCHES = 3
+_HEADINGS = {
+    "annotation": "Label",
+    "column": "Confounder",
+    "relation": "Which is",
+    "strength": "Share predicted",
+    "levels": "Levels that never meet",
+}
 
 
 def _confounders(run: Run) -> pd.DataFrame:
     """Return what is confounded with the labels, worst first, with a ``status`` for each."""
-    table = run[_KEY]["table"].set_index("annotation")
-    confounders = run[_KEY]["confounding"]
+    table, confounders = variances(run), run[VARIANCE]["confounding"]
     if run.options.label:
         confounders = confounders[confounders["annotation"].isin(run.options.label)]
     else:
@@ -65,7 +69,7 @@ def _is_allowed_for(row: Any, table: pd.DataFrame) -> bool:
 
 def rivals_of(run: Run, label: str) -> list[str]:
     """Name the confounders that the label's test ignores, or that leave it little to go by."""
-    table = run[_KEY]["table"].set_index("annotation")
+    table = variances(run)
     return [
         row.column
         for row in _confounders(run).itertuples()
@@ -127,53 +131,33 @@ def _advice(run: Run, row: Any) -> str:
     )
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    if _KEY not in run:
-        return
-    confounders = _confounders(run)
-    table = run[_KEY]["table"]
-    batches = table.loc[table["role"] == "technical", "annotation"]
-    batches = batches[~batches.isin(run.options.label)]
-    tested = [label for label in run.options.label if label in set(table["annotation"])]
-    if len(batches) and tested and (confounders["status"] == "info").all():
+def _parts(run: Run) -> Parts:
+    table, confounders = variances(run), _confounders(run)
+    is_harmless = bool((confounders["status"] == "info").all())
+    if len(confounders):
+        text = (
+            "Two annotations are confounded if one predicts the other. Where levels of a label "
+            "never share a batch, the data cannot say which of the two made them differ."
+        )
+        yield Section("confounding", "Confounding", text, folded=is_harmless)
+        frame = confounders[["annotation", "column", "relation", "strength", "separable", "levels"]]
+        yield Table("confounding", "Confounded annotations", frame, headings=_HEADINGS)
+
+    batches = table.index[(table["role"] == "technical") & ~table.index.isin(run.options.label)]
+    tested = [label for label in run.options.label if label in table.index]
+    if len(batches) and tested and is_harmless:
         headline = f"The design keeps {named(tested)} apart from {named(batches, 3)}."
         detail = "The groups share enough batches for the two effects to be told apart."
         detail += "".join(f" {_headline(row)}" for row in confounders[:1].itertuples())
         yield Finding("confounding", "ok", headline, detail, section="variance")
     elif len(confounders):
-        worst, *others = confounders[
-            confounders["status"] == confounders["status"].iloc[0]
-        ].itertuples()
+        status = confounders["status"].iloc[0]
+        worst, *others = confounders[confounders["status"] == status].itertuples()
         pairs = dict.fromkeys(
             row.column for row in others if row.column not in (worst.column, worst.annotation)
         )
-        also = f" The table has more on {named(pairs, 3)}." if pairs else ""
-        yield Finding(
-            "confounding",
-            worst.status,
-            _headline(worst),
-            _detail(worst) + also,
-            advice=_advice(run, worst),
-        )
+        detail = _detail(worst) + (f" The table has more on {named(pairs, 3)}." if pairs else "")
+        yield Finding("confounding", status, _headline(worst), detail, advice=_advice(run, worst))
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    if _KEY in run and len(confounders := _confounders(run)):
-        text = (
-            "Two annotations are confounded if one predicts the other. Where levels of a label "
-            "never share a batch, the data cannot say which of the two made them differ."
-        )
-        frame = confounders[["annotation", "column", "relation", "strength", "separable", "levels"]]
-        headings = {
-            "annotation": "Label",
-            "column": "Confounder",
-            "relation": "Which is",
-            "strength": "Share predicted",
-            "levels": "Levels that never meet",
-        }
-        table = Table("confounding", "Confounded annotations", frame, headings=headings)
-        folded = bool((confounders["status"] == "info").all())
-        yield Section("confounding", "Confounding", text, [table], folded=folded)
-
-
-MODULE = Module(needs=["effects"], question="design", findings=_findings, sections=_sections)
+MODULE = Module(needs=["effects"], question="design", parts=_parts, result=VARIANCE)

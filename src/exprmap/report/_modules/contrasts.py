@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from functools import partial
 from math import prod
 from typing import Any
@@ -14,10 +13,16 @@ from exprmap import get, pl, tl
 from exprmap._axis import column_kind
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
-from exprmap.report._modules._marked import CONTRASTS, compared, is_result, leading_contrasts, shows
-from exprmap.report._modules._wording import named
+from exprmap.report._modules._common import (
+    CONTRASTS,
+    compared,
+    is_result,
+    leading_contrasts,
+    named,
+    shows,
+)
 from exprmap.report._modules.confounding import rivals_of
-from exprmap.report._parts import Figure, Finding, Genes, Module, Section, Table
+from exprmap.report._parts import Figure, Finding, Genes, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 # Beyond these numbers of levels, and of their combinations, markers say more than pairs do.
@@ -102,13 +107,6 @@ def _finding(run: Run, row: Any, *, leads: bool) -> Finding:
     return finding(headline, " ".join(sentences), advice=advice)
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    for number, row in enumerate(leading_contrasts(run)):
-        yield _finding(run, row, leads=not number)
-    if CONTRASTS in run.skipped and (run.options.contrast or run.options.within):
-        yield Finding("contrast", "info", "No contrast could be tested.", run.skipped[CONTRASTS])
-
-
 def _hand_over(row: Any) -> dict[str, str]:
     """Write the calls that test a contrast in DESeq2 and PyDESeq2."""
     # A JSON string is also one in R and Python.
@@ -145,104 +143,95 @@ def _hand_over(row: Any) -> dict[str, str]:
     }
 
 
-def _on_page(run: Run) -> pd.DataFrame:
-    """Return the leading genes of the leading contrasts."""
-    table = get.contrasts(run.adata, CONTRASTS, n_top=_N_ON_PAGE)
-    return table[table["contrast"].isin([row.contrast for row in leading_contrasts(run)])]
+def _detection(run: Run, table: pd.DataFrame, headings: dict[str, str | None]) -> Parts:
+    yield Section(
+        "detection",
+        "Present or absent",
+        "Low values go missing here, so what one group lacks altogether has no fold change. "
+        "These are found in every replicate on one side and none on the other, or pass "
+        "Fisher's test of detection. With three replicates, that test cannot go below p = 0.1.",
+    )
+    yield Figure(
+        "missing",
+        "Missing values",
+        partial(pl.missing, run.adata, run.label, layer=run[CONTRASTS]["params"]["layer"]),
+        "On the right, each point is a twentieth of the genes.",
+    )
+    one_sided = table[table["all_or_none"] | (table["p_adjusted"] <= ALPHA)]
+    listed = one_sided.groupby("contrast").head(_N_ONE_SIDED)
+    yield Table("present_or_absent", "Found on one side", listed, headings=headings)
+    yield Table("detection", "Tests of detection", table, on_page=False)
+    yield Method("Detection was compared by Fisher's exact test.")
 
 
-def _sections(run: Run) -> Iterator[Section]:
+def _parts(run: Run) -> Parts:
+    if CONTRASTS in run.skipped and (run.options.contrast or run.options.within):
+        yield Finding("contrast", "info", "No contrast could be tested.", run.skipped[CONTRASTS])
     if CONTRASTS not in run:
         return
     table, summary, detection = (
         get.contrasts(run.adata, CONTRASTS, part=part) for part in ("genes", "summary", "detection")
     )
-    headings = _HEADINGS | ({"symbol": None} if table["gene"].equals(table["symbol"]) else {})
-    parts: list[Figure | Table] = [
-        Figure(
-            f"volcano_{number + 1}",
-            f"The genes for {compared(row)}",
-            partial(pl.volcano, run.adata, CONTRASTS, contrast=row.contrast),
-            "Each point is a gene: to the right if it goes up, and higher if more certain.",
-        )
-        for number, row in enumerate(leading_contrasts(run)[:_N_DRAWN])
-        if row.n_up + row.n_down and is_result(run, row)
-    ]
-    counts = summary[["contrast", "n_tested", "n_up", "n_down", "compared"]]
-    caption = (
-        "The genes whose change is largest, allowing for its uncertainty. A name leads to the "
-        "gene's plot by group. Every tested gene is in tables/contrasts.tsv."
-    )
-    parts += [
-        Table("contrast_summary", "All contrasts", counts, headings=headings),
-        Table("contrast_leaders", "The leading genes", _on_page(run), caption, headings),
-        Table(CONTRASTS, "All tested genes", table, on_page=False),
-    ]
-    text = (
+    yield Section(
+        CONTRASTS,
+        "Contrasts",
         "A contrast 'A vs B' is up where A has more. A log2 fold change of 1 is a doubling. In an "
-        "interaction, 'A vs B, C vs D', it is the change in C minus that in D."
+        "interaction, 'A vs B, C vs D', it is the change in C minus that in D.",
     )
-    yield Section(CONTRASTS, "Contrasts", text, parts)
+    leading = leading_contrasts(run)
+    for number, row in enumerate(leading):
+        yield _finding(run, row, leads=not number)
+        if number < _N_DRAWN and row.n_up + row.n_down and is_result(run, row):
+            yield Figure(
+                f"volcano_{number + 1}",
+                f"The genes for {compared(row)}",
+                partial(pl.volcano, run.adata, CONTRASTS, contrast=row.contrast),
+                "Each point is a gene: to the right if it goes up, and higher if more certain.",
+            )
+    headings = _HEADINGS | ({"symbol": None} if table["gene"].equals(table["symbol"]) else {})
+    counts = summary[["contrast", "n_tested", "n_up", "n_down", "compared"]]
+    yield Table("contrast_summary", "All contrasts", counts, headings=headings)
+    best = get.contrasts(run.adata, CONTRASTS, n_top=_N_ON_PAGE)
+    best = best[best["contrast"].isin([row.contrast for row in leading])]
+    yield Table(
+        "contrast_leaders",
+        "The leading genes",
+        best,
+        "The genes whose change is largest, allowing for its uncertainty. A name leads to the "
+        "gene's plot by group. Every tested gene is in tables/contrasts.tsv.",
+        headings,
+    )
+    yield Genes(best["gene"].tolist())
+    yield Table(CONTRASTS, "All tested genes", table, on_page=False)
 
-    if len(detection):
-        listed = detection[detection["all_or_none"] | (detection["p_adjusted"] <= ALPHA)]
-        listed = listed.groupby("contrast").head(_N_ONE_SIDED)
-        draw = partial(pl.missing, run.adata, run.label, layer=run[CONTRASTS]["params"]["layer"])
-        parts = [
-            Figure(
-                "missing",
-                "Missing values",
-                draw,
-                "On the right, each point is a twentieth of the genes.",
-            ),
-            Table("present_or_absent", "Found on one side", listed, headings=headings),
-            Table("detection", "Tests of detection", detection, on_page=False),
-        ]
-        text = (
-            "Low values go missing here, so what one group lacks altogether has no fold change. "
-            "These are found in every replicate on one side and none on the other, or pass "
-            "Fisher's test of detection. With three replicates, that test cannot go below p = 0.1."
-        )
-        yield Section("detection", "Present or absent", text, parts)
-
-    if len(counted_rows := summary[(summary["method"] == "voom") & (summary["formula"] != "")]):
-        calls = pd.DataFrame(map(_hand_over, counted_rows.itertuples()))
-        text = (
-            "These calls test the same contrasts with a model of the counts. Give them the raw "
-            "counts of the samples that were analysed here, and numbered groups as text or factors."
-        )
-        parts = [Table("hand_over", "Calls for each contrast", calls)]
-        yield Section("hand_over", "The same in DESeq2 and PyDESeq2", text, parts, folded=True)
-
-
-def _explorer(run: Run) -> Iterator[Genes]:
-    if CONTRASTS in run:
-        yield Genes(_on_page(run)["gene"].tolist())
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if CONTRASTS not in run:
-        return
+    by_voom = summary[summary["method"] == "voom"]
     genes, how = "Each gene was", "an intensity trend"
-    if "voom" in set(run[CONTRASTS]["summary"]["method"]):
+    if len(by_voom):
         genes = "Genes with enough reads, by the rule of edgeR's filterByExpr, were"
         how = "voom's precision weights (Law et al. 2014)"
-    yield (
+    yield Method(
         f"{genes} tested for each contrast by a moderated t (Smyth 2004) with {how}, and p-values "
         "were adjusted within each contrast by Benjamini and Hochberg's method."
     )
-    if len(run[CONTRASTS]["detection"]):
-        yield "Detection was compared by Fisher's exact test."
+    if len(detection):
+        yield from _detection(run, detection, headings)
+    if calls := [_hand_over(row) for row in by_voom.itertuples() if row.formula]:
+        yield Section(
+            "hand_over",
+            "The same in DESeq2 and PyDESeq2",
+            "These calls test the same contrasts with a model of the counts. Give them the raw "
+            "counts of the samples that were analysed here, and numbered groups as text or "
+            "factors.",
+            folded=True,
+        )
+        yield Table("hand_over", "Calls for each contrast", pd.DataFrame(calls))
 
 
 MODULE = Module(
     needs=["effects"],
     question="genes",
     steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    explorer=_explorer,
-    methods=_methods,
+    parts=_parts,
     citations={
         "Law et al. 2014": "Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock "
         "linear model analysis tools for RNA-seq read counts. Genome Biology 15, R29."

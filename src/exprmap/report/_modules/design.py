@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
+
+import pandas as pd
 
 from exprmap import get, pl, tl
 from exprmap._axis import column_kind, select, stored_params
 from exprmap._utils.messages import counted
-from exprmap.report._modules._wording import named
-from exprmap.report._parts import Figure, Finding, Module, Section, Table
+from exprmap.report._modules._common import named, paragraph, with_role
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 _KEY = "design"
@@ -50,40 +51,56 @@ def _steps(run: Run) -> None:
     run.state.block = next(iter(with_role(run, "block", "factor")), None)
 
 
-def with_role(run: Run, *roles: str) -> list[str]:
-    """Name the columns that have one of these roles in the design."""
-    if _KEY not in run:
-        return []
-    table = run[_KEY]["table"]
-    return table.loc[table["role"].isin(roles), "column"].tolist()
-
-
-def _design_finding(run: Run) -> Finding:
-    labels, unit = run.options.label, run[_KEY]["unit"]
-    headline = f"{named(labels)} {'are' if labels[1:] else 'is'} compared"
-    if allowed_for := with_role(run, *_IN_MODEL):
-        headline += f" allowing for {named(allowed_for)}"
-    elif not unit:
-        headline += " between independent samples"
-    if unit:
-        headline += f"{', and' if allowed_for else ''} counting each '{unit}' once"
-    table = get.design(run.adata)
-    explained = table[table["role"].isin([*_IN_MODEL, "unit", "alias"])]
-    sentences = [f"The model is {run[_KEY]['formula']}."]
-    if not run.options.design:
-        sentences += [
-            f"'{row.column}': {row.reason[0].lower()}{row.reason[1:]}"
-            for row in explained[:4].itertuples()
-        ]
-    if repeats := run[_KEY]["repeats"]:
+def _verdict(run: Run, table: pd.DataFrame) -> Finding:
+    labels, unit, repeats = run.options.label, run[_KEY]["unit"], run[_KEY]["repeats"]
+    explained = table[table["role"].isin([*_IN_MODEL, "unit", "alias"])][:4].itertuples()
+    reasons = [f"'{row.column}': {row.reason[0].lower()}{row.reason[1:]}" for row in explained]
+    detail = paragraph(
+        f"The model is {run[_KEY]['formula']}.", *([] if run.options.design else reasons)
+    )
+    if repeats:
         headline = f"The stated design counts the samples of one '{repeats}' as replicates."
         advice = f"Unless they are independent, name '{repeats}' as `unit`."
-        return Finding("design", "warning", headline, " ".join(sentences), advice=advice)
-    advice = "" if run.options.design else _HOW_TO_CHANGE
-    return Finding("design", "info", f"{headline}.", " ".join(sentences), advice=advice)
+        return Finding(_KEY, "warning", headline, detail, advice=advice)
+    clauses = []
+    if allowed_for := with_role(run, *_IN_MODEL):
+        clauses.append(f"allowing for {named(allowed_for)}")
+    if unit:
+        clauses.append(f"counting each '{unit}' once")
+    how = ", and ".join(clauses) or "between independent samples"
+    headline = f"{named(labels)} {'are' if labels[1:] else 'is'} compared {how}."
+    return Finding(
+        _KEY, "info", headline, detail, advice="" if run.options.design else _HOW_TO_CHANGE
+    )
 
 
-def _findings(run: Run) -> Iterator[Finding]:
+def _sheet(run: Run) -> Parts:
+    table, unit = get.design(run.adata), run[_KEY]["unit"]
+    text = (
+        "Every test on this page uses one design. Labels are compared within the levels of a "
+        "block or factor, and the samples of a unit count as one replicate. An alias says the same "
+        f"as another column. {run.worded(_HOW_TO_CHANGE)}"
+    )
+    yield Section(_KEY, "How the sheet was read", text, folded=not run.options.label)
+    has_classes = ((table["role"] == "label") & (table["kind"] == "classes")).any()
+    if has_classes and (unit or len(run[_KEY]["terms"]) > 1):
+        yield Figure(
+            _KEY,
+            "Samples in the design",
+            lambda: pl.design(run.adata),
+            "A label can be told from a block only through the levels that hold several classes.",
+        )
+    yield Table(_KEY, "The role of each column", table[["column", "role", "reason"]])
+    if run.options.label:
+        yield _verdict(run, table)
+        source = "as stated" if run.options.design else "as inferred from the sample sheet"
+        units = f", with '{unit}' as the unit of replication" if unit else ""
+        yield Method(f"The design was {run[_KEY]['formula']}, {source}{units}.")
+
+
+def _parts(run: Run) -> Parts:
+    if _KEY in run:
+        yield from _sheet(run)
     if not run.options.label:
         columns = [
             name
@@ -95,8 +112,6 @@ def _findings(run: Run) -> Iterator[Finding]:
             advice = f"Name the column with your groups as `label`. The sheet has {named(columns)}."
         headline = "No label was given, so none was tested."
         yield Finding("label", "info", headline, advice=advice, leads=True)
-    elif _KEY in run:
-        yield _design_finding(run)
     for label in run.options.label:
         if names := run.obs.index[select(run.adata, **run.where).labels(label).isna()].tolist():
             yield Finding(
@@ -113,39 +128,4 @@ def _findings(run: Run) -> Iterator[Finding]:
         yield Finding("mislabelled", "info", headline, question="labels", leads=True)
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    if _KEY not in run:
-        return
-    text = (
-        "Every test on this page uses one design. Labels are compared within the levels of a "
-        "block or factor, and the samples of a unit count as one replicate. An alias says the same "
-        f"as another column. {run.worded(_HOW_TO_CHANGE)}"
-    )
-    table = Table(
-        _KEY, "The role of each column", get.design(run.adata)[["column", "role", "reason"]]
-    )
-    caption = "A label can be told from a block only through the levels that hold several classes."
-    figure = Figure(_KEY, "Samples in the design", lambda: pl.design(run.adata), caption)
-    has_classes = (get.design(run.adata).query("role == 'label'")["kind"] == "classes").any()
-    parts: list[Figure | Table] = (
-        [figure, table]
-        if has_classes and (run[_KEY]["unit"] or run[_KEY]["terms"].shape[0] > 1)
-        else [table]
-    )
-    yield Section(_KEY, "How the sheet was read", text, parts, folded=not run.options.label)
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if _KEY in run and run.options.label:
-        source = "as stated" if run.options.design else "as inferred from the sample sheet"
-        unit = f", with '{unit}' as the unit of replication" if (unit := run[_KEY]["unit"]) else ""
-        yield f"The design was {run[_KEY]['formula']}, {source}{unit}."
-
-
-MODULE = Module(
-    question="design",
-    steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    methods=_methods,
-)
+MODULE = Module(question="design", steps=_steps, parts=_parts)

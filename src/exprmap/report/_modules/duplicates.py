@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from exprmap import get, tl
 from exprmap._utils.messages import counted, distance_name
-from exprmap.report._modules._wording import MAX_NAMED, named
-from exprmap.report._parts import ExplorerPart, Finding, Mark, Module, Section, Table
+from exprmap.report._modules._common import first_cases, named, who
+from exprmap.report._parts import Finding, Mark, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 _MIN_TO_TELL_COPIES = 200
@@ -30,23 +28,16 @@ def _steps(run: Run) -> None:
 
 
 def _pairs(table: pd.DataFrame) -> str:
-    pairs = [
-        f"'{row.name}' {_VERBS[row.relation]} '{row.duplicate_of}'"
-        for row in table[:MAX_NAMED].itertuples()
-    ]
-    if len(table) > MAX_NAMED:
-        pairs.append("the table has the rest")
-    return f"{'; '.join(pairs)}."
+    return first_cases(
+        f"'{row.name}' {_VERBS[row.relation]} '{row.duplicate_of}'." for row in table.itertuples()
+    )
 
 
 def _names(table: pd.DataFrame) -> list[str]:
     return [*dict.fromkeys([*table["name"], *table["duplicate_of"]])]
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    if "duplicates" not in run:
-        return
-    table = get.duplicates(run.adata, "duplicates")
+def _findings(run: Run, table: pd.DataFrame) -> Parts:
     is_lane = table["relation"] == "technical replicate"
     if run.label is None and len(_names(table)) > run.n_samples / 2:
         # Without a label, libraries that nearly all come twice were split on purpose.
@@ -66,11 +57,10 @@ def _findings(run: Run) -> Iterator[Finding]:
             samples=_names(unreplicated),
         )
     if len(faults):
-        who = f"'{faults['name'].iloc[0]}'" if len(faults) == 1 else counted(len(faults), "sample")
         yield Finding(
             "duplicates",
             "problem",
-            f"{who} may be duplicated.",
+            f"{who(faults['name'], 1)} may be duplicated.",
             f"{_pairs(faults)} Repeats make groups look better than they are.",
             advice="Check where each came from, and keep one of each pair.",
             samples=_names(faults),
@@ -88,47 +78,33 @@ def _findings(run: Run) -> Iterator[Finding]:
         yield Finding("duplicates", "ok", "No sample is a duplicate of another.")
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    if "duplicates" in run:
-        text = (
-            "Two samples are copies if they lie far closer together than neighbours usually do. "
-            "Counts with a dispersion of about 1 differ by counting noise alone: one library."
+def _parts(run: Run) -> Parts:
+    table, used = get.duplicates(run.adata, "duplicates"), run["duplicates"]["params"]
+    text = (
+        "Two samples are copies if they lie far closer together than neighbours usually do. "
+        "Counts with a dispersion of about 1 differ by counting noise alone: one library."
+    )
+    if table.empty:
+        text += " No two samples here are that close."
+    yield Section("duplicates", "Duplicates", text, folded=table.empty)
+    yield Table("duplicates", "Duplicates", table, headings={"name": "Sample", "set": None})
+    yield from _findings(run, table)
+    for row in table[table["relation"] != "technical replicate"].itertuples():
+        yield Mark(row.name, f"{_VERBS[row.relation].capitalize()} '{row.duplicate_of}'")
+    if used["metric"] == "identical":
+        yield Method("Samples with identical values were called duplicates.")
+        return
+    genes = "" if used["mask_var"] else ", on all genes,"
+    yield Method(
+        f"Samples within {used['tolerance']:.0%} of the usual {distance_name(used['metric'])} "
+        f"between neighbours{genes} were called duplicates."
+    )
+    if used["on_counts"]:
+        yield Method(
+            "Samples whose counts differed by Poisson noise alone were taken as one library."
         )
-        pairs = get.duplicates(run.adata, "duplicates")
-        if pairs.empty:
-            text += " No two samples here are that close."
-        table = Table("duplicates", "Duplicates", pairs, headings={"name": "Sample", "set": None})
-        yield Section("duplicates", "Duplicates", text, [table], folded=pairs.empty)
-
-
-def _explorer(run: Run) -> Iterator[ExplorerPart]:
-    if "duplicates" in run:
-        for row in get.duplicates(run.adata, "duplicates").itertuples():
-            if row.relation != "technical replicate":
-                yield Mark(row.name, f"{_VERBS[row.relation].capitalize()} '{row.duplicate_of}'")
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if "duplicates" in run:
-        used = run["duplicates"]["params"]
-        if used["metric"] == "identical":
-            yield "Samples with identical values were called duplicates."
-            return
-        genes = "" if used["mask_var"] else ", on all genes,"
-        yield (
-            f"Samples within {used['tolerance']:.0%} of the usual {distance_name(used['metric'])} "
-            f"between neighbours{genes} were called duplicates."
-        )
-        if used["on_counts"]:
-            yield "Samples whose counts differed by Poisson noise alone were taken as one library."
 
 
 MODULE = Module(
-    needs=["gene_choice"],
-    question="labels",
-    steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    explorer=_explorer,
-    methods=_methods,
+    needs=["gene_choice"], question="labels", steps=_steps, parts=_parts, result="duplicates"
 )

@@ -1,26 +1,33 @@
-"""Whether each label shows in the values, and what else does."""
+"""Whether each label shows in the values, whether that hangs on a sample, and what else does."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from exprmap import pl, tl
 from exprmap._axis import column_kind
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._modules import batch
-from exprmap.report._modules._marked import n_differential, shows
-from exprmap.report._modules._wording import named, p_text, percent
+from exprmap.report._modules._common import (
+    VARIANCE,
+    n_differential,
+    named,
+    p_text,
+    percent,
+    shows,
+    variances,
+    with_role,
+)
 from exprmap.report._modules.confounding import rivals_of
-from exprmap.report._modules.design import with_role
-from exprmap.report._parts import Figure, Finding, Module, Section, Table
+from exprmap.report._modules.quality import doubtful
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
-_KEY = "variance_explained"
+_WITHOUT = "variance_without_doubtful"
 _HEADINGS = dict.fromkeys(("kind", "role", "n_classes", "n_units", "compared", "note")) | {
     "n": "Samples",
     "share": "Share in the design",
@@ -28,10 +35,6 @@ _HEADINGS = dict.fromkeys(("kind", "role", "n_classes", "n_units", "compared", "
     "share_alone": "Alone",
     "share_given_others": "Given its confounders",
 }
-_HOW_TO_READ = (
-    "The black line is the share that chance would give. On the right, a dark cell means "
-    "that the component follows the annotation: R² runs from 0 to 1."
-)
 _OTHER_LABEL = "Name a `label` that is a quantity, or has two or more classes with replicates."
 _REASONS = {
     "censored time": "It is a censored time, by which groups are compared as survival.",
@@ -49,22 +52,24 @@ def _steps(run: Run) -> None:
     if not run.options.label and kinds <= {"identifier"}:
         return
     what = "the variance that annotations explain"
-    if run.attempt(_KEY, tl.variance_explained, what=what, **run.where_unfitted):
-        table = _table(run)
+    if run.attempt(VARIANCE, tl.variance_explained, what=what, **run.where_unfitted):
+        table = variances(run)
         run.state.effects = table.index[_is_significant(run, table)].tolist()
     batch.compare(run, run.where_unfitted)
 
+    labels = [label for label in run.options.label if shows(run, label) is not None]
+    if labels and "qc" in run and run.is_experiment and (samples := doubtful(run)):
+        where = run.where_unfitted | {"mask_obs": run.without(samples)}
+        what = f"the test without {named(samples)}"
+        run.attempt(_WITHOUT, tl.variance_explained, labels, key_added=_WITHOUT, what=what, **where)
 
-def _table(run: Run) -> Any:
-    return run[_KEY]["table"].set_index("annotation", drop=False)
 
-
-def _is_significant(run: Run, table: Any) -> Any:
+def _is_significant(run: Run, table: pd.DataFrame) -> pd.Series:
     return (table["p_adjusted"] <= run.alpha) & (table["kind"] != "interaction")
 
 
 def _evidence(run: Run, row: Any, subject: str = "") -> str:
-    p_value = p_text(row.p_value, run[_KEY]["params"]["n_permutations"])
+    p_value = p_text(row.p_value, run[VARIANCE]["params"]["n_permutations"])
     within = f" within '{run.options.batch}'" if run.options.batch in row.blocks.split(", ") else ""
     text = (
         f"{subject or named([row.annotation])} explains {percent(row.share)} of the "
@@ -76,24 +81,25 @@ def _evidence(run: Run, row: Any, subject: str = "") -> str:
     return text
 
 
-def _untested(run: Run, label: str) -> Finding | None:
-    """Say why a label has no p-value, if it has none."""
-    reason, advice = run.skipped.get(_KEY, ""), _OTHER_LABEL
-    if _KEY in run and label not in (table := _table(run)).index:
-        reasons = dict(run[_KEY]["skipped"].to_numpy())
-        reason = _REASONS.get(reasons.get(label, ""), "It was itself computed from the values.")
-    elif _KEY in run:
-        if not np.isnan(table.loc[label, "p_value"]):
-            return None
-        reason = table.loc[label, "note"].replace("Inflated by", "Its effect is inflated by")
+def _untested(run: Run, label: str) -> Finding:
+    """Say why a label has no p-value."""
+    reason, advice = run.skipped.get(VARIANCE, ""), _OTHER_LABEL
+    if VARIANCE in run and label in variances(run).index:
+        note = variances(run).loc[label, "note"]
+        reason = note.replace("Inflated by", "Its effect is inflated by")
         advice = advice if "replicates" in reason else "Analyse the full, uncorrected table."
+    elif VARIANCE in run:
+        reasons = dict(run[VARIANCE]["skipped"].to_numpy())
+        reason = _REASONS.get(reasons.get(label, ""), "It was itself computed from the values.")
     headline = f"'{label}' could not be tested."
     return Finding(f"label:{label}", "warning", headline, reason, advice=advice)
 
 
 def _label_finding(run: Run, label: str) -> Finding:
-    name, table = f"label:{label}", _table(run)
-    row = next(table.loc[[label]].itertuples())
+    if shows(run, label) is None:
+        return _untested(run, label)
+    name, table = f"label:{label}", variances(run)
+    row = table.loc[label]
     detail, rivals, n_genes = _evidence(run, row), rivals_of(run, label), n_differential(run, label)
     # The labels are the planned tests, and give up nothing to the report's searches.
     level = ALPHA / len(run.options.label)
@@ -129,12 +135,11 @@ def _label_finding(run: Run, label: str) -> Finding:
     return Finding(name, "ok", f"{headline}{within}.", detail)
 
 
-def _interaction_findings(run: Run) -> Iterator[Finding]:
-    table = _table(run)
+def _interaction_findings(run: Run, table: pd.DataFrame) -> Parts:
     tested = table[(table["kind"] == "interaction") & table["p_value"].notna()]
     terms = run["design"]["terms"].groupby("term")["column"].agg(list) if len(tested) else ()
     for first, *others in (term for term in terms if ":".join(term) in tested.index):
-        row = next(tested.loc[[":".join([first, *others])]].itertuples())
+        row = tested.loc[":".join([first, *others])]
         name, detail = f"interaction:{row.annotation}", _evidence(run, row, "Their interaction")
         if shows(run, first, *others):
             headline = f"The effect of {named(others)} depends on '{first}'."
@@ -145,16 +150,16 @@ def _interaction_findings(run: Run) -> Iterator[Finding]:
             yield Finding(name, "info", headline, detail)
 
 
-def _other_findings(run: Run) -> Iterator[Finding]:
+def _other_findings(run: Run, table: pd.DataFrame) -> Parts:
     """Name the batches that leave a mark, and the other annotations that matter."""
-    table, labels = _table(run), list(run.options.label)
+    labels = list(run.options.label)
     table = table.assign(excess=table["share"] - table["share_by_chance"])
     own, in_model = table[table.index.isin(labels)], with_role(run, "block", "factor")
     is_planned = table.index.isin(in_model) | (table["role"] == "technical")
     is_large = (table["p_value"] <= ALPHA) | (table["excess"] >= _LARGE_SHARE)
     others = table[_is_significant(run, table) | (is_planned & is_large)]
     # What only repeats a label shows whenever the label does, and has a finding of its own.
-    confounders = run[_KEY]["confounding"]
+    confounders = run[VARIANCE]["confounding"]
     fixed = confounders.query("annotation in @labels and relation != 'crossed'")["column"]
     others = others.drop(
         [*labels, *fixed, *with_role(run, "alias"), *batch.removed(run)], errors="ignore"
@@ -163,7 +168,7 @@ def _other_findings(run: Run) -> Iterator[Finding]:
     if len(batches):
         yield _batch_finding(run, batches, own["excess"].max() if len(own) else 0)
     if len(others):
-        first = next(others.itertuples())
+        first = others.iloc[0]
         also = "also " if set(labels) & set(run.state.effects) else ""
         headline, advice = f"Expression {also}differs by {named(others.index, 3)}", ""
         if first.excess > max(2 * own["excess"].max(), _LARGE_SHARE) and first.p_value <= ALPHA:
@@ -176,9 +181,9 @@ def _other_findings(run: Run) -> Iterator[Finding]:
         yield Finding("annotations", "info", f"{headline}.", _evidence(run, first), advice=advice)
 
 
-def _batch_finding(run: Run, batches: Any, of_labels: float) -> Finding:
+def _batch_finding(run: Run, batches: pd.DataFrame, of_labels: float) -> Finding:
     """Warn of a batch that outweighs the labels or that the tests leave out, and note any other."""
-    first = next(batches.itertuples())
+    first = batches.iloc[0]
     is_modelled = first.annotation in with_role(run, "block", "unit")
     is_sure = first.p_adjusted <= run.alpha
     # Alone, it would also hold all that a removed batch explains.
@@ -199,17 +204,30 @@ def _batch_finding(run: Run, batches: Any, of_labels: float) -> Finding:
     )
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    for label in run.options.label:
-        yield replace(_untested(run, label) or _label_finding(run, label), leads=True)
-    if _KEY in run:
-        yield from _interaction_findings(run)
-        yield from _other_findings(run)
+def _influence_findings(run: Run, table: pd.DataFrame) -> Parts:
+    """Name the labels whose verdict changes without the samples of doubtful quality."""
+    samples, without = doubtful(run), variances(run, _WITHOUT).dropna(subset="p_value")
+    for label in without.index.intersection(list(run.options.label)):
+        before, after = table.loc[label], without.loc[label]
+        shows_without = after.p_value <= ALPHA / len(run.options.label)
+        if shows_without != shows(run, label):
+            verdict = "does show an effect" if shows_without else "no longer shows an effect"
+            yield Finding(
+                f"influence:{label}",
+                "warning" if run.obs.loc[samples, "qc_flag"].all() else "info",
+                f"Without {named(samples)}, '{label}' {verdict}.",
+                f"It then explains {percent(after.share)} of the variance "
+                f"(p = {after.p_value:.2g}), against {percent(before.share)} with all samples "
+                f"(p = {before.p_value:.2g}).",
+                advice="Leave a sample out, with `exclude`, only for a reason other than this "
+                "result, and report that you did.",
+                samples=samples,
+                section="quality",
+            )
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    if _KEY not in run:
-        return
+def _variance(run: Run) -> Parts:
+    result, table, title = run[VARIANCE], variances(run), "What the annotations explain"
     text = (
         "Each annotation's share of the differences between the samples, beyond what the rest of "
         "the design explains. A share that vanishes given its confounders could as well be theirs. "
@@ -217,38 +235,49 @@ def _sections(run: Run) -> Iterator[Section]:
     )
     if "remove_batch" in run:
         text += " These are the values before batch correction."
+    yield Section("variance", title, text)
+    yield Figure(
+        VARIANCE,
+        title,
+        lambda: pl.variance_explained(run.adata, VARIANCE),
+        "The black line is the share that chance would give. On the right, a dark cell means "
+        "that the component follows the annotation: R² runs from 0 to 1.",
+    )
     caption = "The unit is what counts as one replicate, and the blocks are what was allowed for."
-    components = run[_KEY]["components"]
-    title = "What the annotations explain"
-    parts: list[Figure | Table] = [
-        Figure(_KEY, title, lambda: pl.variance_explained(run.adata, _KEY), _HOW_TO_READ),
-        Table(_KEY, "Variance explained", run[_KEY]["table"], caption, _HEADINGS),
-        Table("components", "Annotations and principal components", components, on_page=False),
-    ]
-    yield Section("variance", title, text, parts)
+    yield Table(VARIANCE, "Variance explained", result["table"], caption, _HEADINGS)
+    yield Table(
+        "components", "Annotations and principal components", result["components"], on_page=False
+    )
+    yield from _interaction_findings(run, table)
+    yield from _other_findings(run, table)
+    if _WITHOUT in run:
+        yield from _influence_findings(run, table)
 
-
-def _methods(run: Run) -> Iterator[str]:
-    if _KEY not in run:
-        return
-    table, used = _table(run), run[_KEY]["params"]
-    genes = "" if used["mask_var"] else " in all genes"
+    genes = "" if result["params"]["mask_var"] else " in all genes"
     values = ", before batch correction," if "remove_batch" in run else ""
     is_rotated = "rotation" in set(table["test"])
     rotations = ", or rotations (Langsrud 2005) where replicates were few" if is_rotated else ""
-    yield (
+    yield Method(
         f"Each annotation's share of the variance{genes}{values} was tested in up to "
-        f"{used['n_permutations']} permutations{rotations}."
+        f"{result['params']['n_permutations']} permutations{rotations}."
     )
+    if run.options.label:
+        shared = ", divided among the labels" if len(run.options.label) > 1 else ""
+        yield Method(f"The significance level was {ALPHA}{shared}.")
+
+
+def _parts(run: Run) -> Parts:
+    if VARIANCE in run:
+        yield from _variance(run)
+    for label in run.options.label:
+        yield replace(_label_finding(run, label), leads=True)
 
 
 MODULE = Module(
     needs=["duplicates"],
     question="design",
     steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    methods=_methods,
+    parts=_parts,
     citations={
         "Langsrud 2005": "Langsrud Ø (2005). Rotation tests. Statistics and Computing 15, 53-60."
     },

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from exprmap import get, pp
 from exprmap._utils.messages import counted, inform
-from exprmap.report._parts import Finding, Module
+from exprmap.report._parts import Finding, Method, Module, Parts
 from exprmap.report._run import Run
 from exprmap.report.options import MIN_GENES
 
@@ -101,7 +99,10 @@ _SELECTIONS = {
 }
 
 
-def _findings(run: Run) -> Iterator[Finding]:
+def _parts(run: Run) -> Parts:
+    if run.options.center:
+        yield Method("Each gene was centred.")
+    yield Method(run.state.selection)
     caveat = get.map_caveat(run.adata)
     # The finding on the batch explains values that were fitted to the label.
     if caveat and not run.state.label_kept:
@@ -118,12 +119,4 @@ def _findings(run: Run) -> Iterator[Finding]:
         )
 
 
-def _methods(run: Run) -> Iterator[str]:
-    if run.options.center:
-        yield "Each gene was centred."
-    yield run.state.selection
-
-
-MODULE = Module(
-    needs=["batch"], question="quality", steps=_steps, findings=_findings, methods=_methods
-)
+MODULE = Module(needs=["batch"], question="quality", steps=_steps, parts=_parts)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 
 import pandas as pd
 
 from exprmap import get, tl
 from exprmap._axis import stored_params
 from exprmap._lookup.gene_tables import COLLECTIONS, ORTHOLOGUE_RELEASE, SET_RELEASE
-from exprmap.report._modules._marked import (
+from exprmap.report._modules._common import (
     CONTRASTS,
     METACLUSTERS,
     compared,
@@ -17,11 +19,11 @@ from exprmap.report._modules._marked import (
     is_result,
     leading_contrasts,
     marker_keys,
+    named,
     shows,
     whose,
 )
-from exprmap.report._modules._wording import named
-from exprmap.report._parts import Finding, Module, Section, Table
+from exprmap.report._parts import Finding, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 _MAX_OF_GROUP = 20
@@ -53,20 +55,14 @@ def _sets(run: Run) -> str | None:
 def _subjects(run: Run) -> dict[str, str]:
     """Map each list of genes that sets can name to its description."""
     found = {
-        key: f"the markers of {whose(run, name)}"
-        for key, name in marker_keys(run).items()
+        key: f"the markers of the {whose(run, name)}"
+        for name, key in marker_keys(run).items()
         if run.options.gene_sets or not contrasts_of(run, name)
     }
     if run.state.gene_clusters:
         found[run.state.gene_clusters] = "the gene clusters"
     others = {METACLUSTERS: "the SOM's metaclusters", "gene_som": "the SOM's cells"}
     return found | {key: words for key, words in others.items() if key in run}
-
-
-def _done(run: Run) -> dict[str, str]:
-    return {
-        f"{name}_sets": words for name, words in _subjects(run).items() if f"{name}_sets" in run
-    }
 
 
 def _steps(run: Run) -> None:
@@ -76,11 +72,11 @@ def _steps(run: Run) -> None:
         run.attempt(key, tl.enrichment, name, what=what, gene_sets=sets, key_added=key)
 
 
-def _best(run: Run, key: str, n_top: int) -> pd.DataFrame:
+def _best(run: Run, key: str) -> pd.DataFrame:
     """Return each group's leading sets, best first."""
     table = get.enrichment(run.adata, key, significant=True).sort_values("p_value", kind="stable")
     columns = ["group", "label", "overlap", "group_size", "label_size", "fold", "genes"]
-    return table.groupby("group", observed=True).head(n_top)[columns]
+    return table.groupby("group", observed=True).head(_MAX_OF_GROUP)[columns]
 
 
 def _processes(run: Run) -> pd.DataFrame:
@@ -93,23 +89,15 @@ def _processes(run: Run) -> pd.DataFrame:
         .rename("similar")
     )
     table = table[table["folded_into"] == ""].join(similar, on=["group", "label"])
-    columns = [
-        "group",
-        "label",
-        "direction",
-        "overlap",
-        "label_size",
-        "p_adjusted",
-        "genes",
-        "similar",
+    return table[
+        ["group", "label", "direction", "overlap", "label_size", "p_adjusted", "genes", "similar"]
     ]
-    return table[columns]
 
 
-def _moving(run: Run) -> Iterator[str]:
+def _moving(run: Run, processes: pd.DataFrame) -> Iterator[str]:
     """Name the leading sets of each contrast that is a result, with their direction."""
     # Where no gene changes, a set's small shift is more likely to be correlation than an effect.
-    table = _processes(run).query("overlap >= @_MIN_CHANGED")
+    table = processes[processes["overlap"] >= _MIN_CHANGED]
     for row in leading_contrasts(run):
         best = table[table["group"] == row.contrast][:_MAX_NAMED]
         if len(best) and is_result(run, row):
@@ -118,90 +106,92 @@ def _moving(run: Run) -> Iterator[str]:
             yield f"For {compared(row)}, the leading processes are {names}."
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    if _PROCESSES in run and (sentences := list(_moving(run))):
-        detail = " ".join(sentences[1:]) or _HOW_TESTED
-        yield Finding("gene_sets", "info", sentences[0], detail, section=_PROCESSES)
-        return
-    done, markers = _done(run), marker_keys(run)
-    for key, words in done.items():
-        if shows(run, markers.get(key.removesuffix("_sets"), "")) is False:
-            continue
-        if len(best := _best(run, key, 1)[:_MAX_NAMED]):
-            noun = "" if words.endswith("'") else "cell " if words.endswith("cells") else "cluster "
-            names = "; ".join(f"'{row.label}' in {noun}'{row.group}'" for row in best.itertuples())
+def _findings(run: Run, moving: list[str], best: dict[str, pd.DataFrame]) -> Iterator[Finding]:
+    """Yield what can be said of gene sets, the most telling first."""
+    finding = partial(Finding, "gene_sets")
+    if moving:
+        yield finding("info", moving[0], " ".join(moving[1:]) or _HOW_TESTED, section=_PROCESSES)
+    for name, table in best.items():
+        if len(table) and shows(run, run[name]["params"].get("groupby") or "") is not False:
+            words = _subjects(run)[name]
+            noun = "" if words.endswith("'") else "cell " if name == "gene_som" else "cluster "
+            rows = table.drop_duplicates("group")[:_MAX_NAMED].itertuples()
+            names = "; ".join(f"'{row.label}' in {noun}'{row.group}'" for row in rows)
             headline = f"Among {words}, the leading gene sets are {names}."
-            yield Finding("gene_sets", "info", headline, _CAVEAT, section=key)
-            return
-    if not run.options.gene_sets:
-        return
-    if done or _PROCESSES in run:
-        yield Finding("gene_sets", "info", "None of the gene sets is enriched.")
-    elif reasons := [why for name, why in run.skipped.items() if name.endswith("_sets")]:
+            yield finding("info", headline, _CAVEAT, section=f"{name}_sets")
+    reasons = [why for name, why in run.skipped.items() if name.endswith("_sets")]
+    if run.options.gene_sets and (best or _PROCESSES in run):
+        yield finding("info", "None of the gene sets is enriched.")
+    elif run.options.gene_sets and reasons:
         advice = "Check that the sets name genes as the table does."
-        yield Finding(
-            "gene_sets", "warning", "No gene set could be tested.", reasons[0], advice=advice
-        )
+        yield finding("warning", "No gene set could be tested.", reasons[0], advice=advice)
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    is_first = _PROCESSES not in run
-    if not is_first:
-        table = _processes(run).groupby("group").head(_MAX_OF_GROUP)
-        headings = _HEADINGS | {
-            "group": "Contrast",
-            "overlap": "Genes changed",
-            "genes": "Leading genes",
-        }
-        tests = get.enrichment(run.adata, _PROCESSES).drop(columns=["share", "misplaced"])
-        parts = [
-            Table("processes", "Leading processes", table, headings=headings),
-            Table(_PROCESSES, "All tests of gene sets", tests, on_page=False),
-        ]
-        text = _HOW_TESTED if len(table) else "No set stands out here."
-        yield Section(_PROCESSES, "Processes", text, parts, folded=table.empty)
-    for key, words in _done(run).items():
-        table = _best(run, key, _MAX_OF_GROUP).sort_values("group", kind="stable")
+def _of_contrasts(run: Run, processes: pd.DataFrame) -> Parts:
+    table = processes.groupby("group").head(_MAX_OF_GROUP)
+    text = _HOW_TESTED if len(table) else "No set stands out here."
+    yield Section(_PROCESSES, "Processes", text, folded=table.empty)
+    headings = {"group": "Contrast", "overlap": "Genes changed", "genes": "Leading genes"}
+    yield Table("processes", "Leading processes", table, headings=_HEADINGS | headings)
+    tests = get.enrichment(run.adata, _PROCESSES).drop(columns=["share", "misplaced"])
+    yield Table(_PROCESSES, "All tests of gene sets", tests, on_page=False)
+    yield Method(
+        "Gene sets were tested on each contrast's t statistics as by cameraPR (Wu and Smyth "
+        "2012), with a correlation of 0.01 between the genes of a set."
+    )
+
+
+def _of_groups(run: Run, best: dict[str, pd.DataFrame]) -> Parts:
+    subjects, backgrounds, is_first = _subjects(run), [], _PROCESSES not in run
+    for name, table in best.items():
+        key, words = f"{name}_sets", subjects[name]
+        backgrounds.append(f"{words}, {run[key]['n_background']:,}")
         if table.empty and not run.options.gene_sets:
             continue
-        parts = [Table(key, "Leading sets", table, headings=_HEADINGS)]
         text = (
             "A set is listed if a group holds many of its genes. The fold is how many times more "
             f"than in a random draw from the {run[key]['n_background']:,} genes that could have "
             f"been in the group. {_CAVEAT}"
         )
-        if table.empty:
-            text = "No set stands out here."
         yield Section(
-            key, f"Gene sets among {words}", text, parts, folded=table.empty or not is_first
+            key,
+            f"Gene sets among {words}",
+            text if len(table) else "No set stands out here.",
+            folded=table.empty or not is_first,
+        )
+        yield Table(
+            key, "Leading sets", table.sort_values("group", kind="stable"), headings=_HEADINGS
         )
         is_first &= table.empty
+    yield Method(
+        "Groups of genes were named after the gene sets that they overlap most, ranked by the "
+        "hypergeometric test against the genes that could have been chosen "
+        f"({'; '.join(backgrounds)})."
+    )
 
 
-def _methods(run: Run) -> Iterator[str]:
+def _parts(run: Run) -> Parts:
+    best = {name: _best(run, f"{name}_sets") for name in _subjects(run) if f"{name}_sets" in run}
+    moving: list[str] = []
     if _PROCESSES in run:
-        yield (
-            "Gene sets were tested on each contrast's t statistics as by cameraPR (Wu and Smyth "
-            "2012), with a correlation of 0.01 between the genes of a set."
-        )
-    if done := _done(run):
-        tested = "; ".join(f"{words}, {run[key]['n_background']:,}" for key, words in done.items())
-        yield (
-            "Groups of genes were named after the gene sets that they overlap most, ranked by the "
-            f"hypergeometric test against the genes that could have been chosen ({tested})."
-        )
-    if (done or _PROCESSES in run) and (sets := _sets(run)) in COLLECTIONS:
+        processes = _processes(run)
+        moving += _moving(run, processes)
+        yield from _of_contrasts(run, processes)
+    if best:
+        yield from _of_groups(run, best)
+    yield from islice(_findings(run, moving, best), 1)
+    if (best or _PROCESSES in run) and (sets := _sets(run)) in COLLECTIONS:
         via = "" if _organism(run) == "human" else f", by orthologues from {ORTHOLOGUE_RELEASE}"
-        yield f"The sets were the {_COLLECTION_NAMES[sets]} collection of {SET_RELEASE}{via}."
+        yield Method(
+            f"The sets were the {_COLLECTION_NAMES[sets]} collection of {SET_RELEASE}{via}."
+        )
 
 
 MODULE = Module(
-    needs=["contrasts", "markers", "gene_profiles"],
+    needs=["contrasts", "gene_clusters", "markers"],
     question="genes",
     steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    methods=_methods,
+    parts=_parts,
     citations={
         "Wu and Smyth 2012": "Wu D, Smyth GK (2012). Camera: a competitive gene set test "
         "accounting for inter-gene correlation. Nucleic Acids Research 40, e133."

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from exprmap import tl
 from exprmap._utils.messages import counted, inform
-from exprmap.report._modules._wording import map_caption
-from exprmap.report._parts import Column, ExplorerPart, Map, Module
+from exprmap.report._modules._common import map_caption
+from exprmap.report._parts import Column, Map, Method, Module, Parts
 from exprmap.report._run import Run
 
 _N_COMPONENTS = 10
@@ -24,8 +22,18 @@ def _steps(run: Run) -> None:
     run.attempt("map_quality", tl.map_quality, "tsne", what="the check of the t-SNE map")
 
 
-def _explorer(run: Run) -> Iterator[ExplorerPart]:
-    maps = [Map("tsne", "t-SNE", _tsne_caption(run), outline=run.state.clusters)]
+def _parts(run: Run) -> Parts:
+    caption = (
+        "Similar samples lie side by side. The sizes of groups and the gaps between them "
+        "mean little."
+    )
+    if "map_quality" in run and not run.is_small:
+        recall, n_poor = run["map_quality"]["neighbor_recall"], run["map_quality"]["n_unreliable"]
+        poorly = f", and places {counted(n_poor, 'sample')} poorly" if n_poor else ""
+        caption += f" This map keeps {recall:.0%} of each sample's neighbours{poorly}."
+        yield Column("map_quality_unreliable", "Poorly placed by t-SNE")
+    caption += f" {map_caption(run, 'tsne')}"
+    maps = [Map("tsne", "t-SNE", caption, outline=run.state.clusters)]
     if "pca_map" in run:
         shares = run["pca_map"]["variance_ratio"]
         pca = Map(
@@ -37,42 +45,25 @@ def _explorer(run: Run) -> Iterator[ExplorerPart]:
         )
         maps.insert(0 if run.is_experiment else 1, pca)
     yield from maps
-    if "map_quality" in run and not run.is_small:
-        yield Column("map_quality_unreliable", "Poorly placed by t-SNE")
 
-
-def _tsne_caption(run: Run) -> str:
-    caption = (
-        "Similar samples lie side by side. The sizes of groups and the gaps between them "
-        "mean little. "
-    )
-    if "map_quality" in run and not run.is_small:
-        result = run["map_quality"]
-        caption += f"This map keeps {result['neighbor_recall']:.0%} of each sample's neighbours"
-        if result["n_unreliable"]:
-            caption += f", and places {counted(result['n_unreliable'], 'sample')} poorly"
-        caption += ". "
-    return caption + map_caption(run, "tsne")
-
-
-def _methods(run: Run) -> Iterator[str]:
     used = run["tsne"]["params"]
-    yield (
+    yield Method(
         f"Samples were mapped by t-SNE (van der Maaten and Hinton 2008) on {used['n_pcs']} "
         f"principal components, at perplexity {used['perplexity']:.3g} for {used['n_iter']} "
         f"iterations, keeping the lowest Kullback-Leibler divergence of "
         f"{counted(used['n_restarts'], 'run')}."
     )
     if n_filled := run["tsne"]["n_filled"]:
-        yield f"For the map, the gene's mean stood in for {counted(n_filled, 'missing value')}."
+        yield Method(
+            f"For the map, the gene's mean stood in for {counted(n_filled, 'missing value')}."
+        )
 
 
 MODULE = Module(
     needs=["gene_choice"],
     question="groups",
     steps=_steps,
-    explorer=_explorer,
-    methods=_methods,
+    parts=_parts,
     citations={
         "van der Maaten and Hinton 2008": "van der Maaten L, Hinton G (2008). Visualizing data "
         "using t-SNE. Journal of Machine Learning Research 9, 2579-2605."

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, distance_name
-from exprmap.report._modules._wording import JIA, SWEEP, among, map_caption, p_text
-from exprmap.report._parts import Column, ExplorerPart, Figure, Map, Module, Section, Table
+from exprmap.report._modules._common import JIA, SWEEP, among, map_caption, p_text
+from exprmap.report._parts import Column, Figure, Map, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 _MIN_FOR_MAPS = 10
@@ -19,6 +17,20 @@ _MAX_FOR_TREES = 3000
 _MAX_FOR_GROUPS = 10_000
 # More outlines than this are a tangle.
 _MAX_OUTLINED = 25
+_SUPPORT = (
+    "Support and recovered run from 0 to 1, and tell how well a group holds together when the "
+    "genes are resampled."
+)
+_TREES = (
+    "A line joins each sample to its nearest neighbour, so each mini-group is a tree. A faint "
+    "line often changes when the genes are resampled."
+)
+_HEADINGS = {
+    "n_labelled": None,
+    "label": "Most common label",
+    "misjudged": "With another label",
+    "purity": None,
+}
 
 
 def _steps(run: Run) -> None:
@@ -52,10 +64,6 @@ def _steps(run: Run) -> None:
     )
 
 
-def _few_groups(run: Run) -> bool:
-    return bool(run.adata.obs["minigroup"].nunique() <= _MAX_OUTLINED)
-
-
 def _table(run: Run) -> pd.DataFrame:
     table = get.groups(run.adata, "minigroup").groupby("group", observed=True).size()
     table = table.reset_index(name="size").astype({"group": str})
@@ -66,11 +74,10 @@ def _table(run: Run) -> pd.DataFrame:
     return table
 
 
-def _summary(run: Run) -> str:
-    n_groups = counted(run.adata.obs["minigroup"].nunique(), "mini-group")
+def _summary(run: Run, n_groups: int) -> str:
     text = (
-        f"Joining each sample to its nearest neighbour gives {n_groups}. Any data has such "
-        "groups, so they prove nothing alone."
+        f"Joining each sample to its nearest neighbour gives {counted(n_groups, 'mini-group')}. "
+        "Any data has such groups, so they prove nothing alone."
     )
     if "purity" in run:
         result = run["purity"]
@@ -85,82 +92,56 @@ def _summary(run: Run) -> str:
     return text
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    if "minigroup" not in run:
-        return
-    adata, is_asked = run.adata, run.options.workflow == "jia2018"
-    parts: list[Figure | Table] = []
-    if "ssp" in run:
-        sweep = run["ssp"]["sweep"]
-        if (_few_groups(run) and not run.is_experiment) or is_asked:
-            caption = (
-                "Each point is a sample, and each colour a mini-group. Of t-SNE maps at many "
-                "perplexities (roughly, how many neighbours each point heeds), this one has the "
-                "tightest outlines."
-            )
-            parts.append(Figure("ssp", "The SSP map", lambda: pl.map(adata, "ssp"), caption))
-            parts.append(
-                Figure("ssp_sweep", "The SSP sweep", lambda: pl.sweep(adata, "ssp"), SWEEP)
-            )
-        parts.append(Table("ssp_sweep", "The SSP sweep", sweep, on_page=False))
-    if "neighbor_map" in run and ((_few_groups(run) and not run.is_experiment) or is_asked):
-        parts.append(
-            Figure(
-                "neighbor_trees",
-                "Neighbour trees",
-                lambda: pl.neighbor_trees(adata, color=run.label),
-                _TREES,
-            )
+def _ssp(run: Run, *, are_few: bool, is_drawn: bool) -> Parts:
+    sweep, used = run["ssp"]["sweep"], run["ssp"]["params"]
+    if is_drawn:
+        yield Figure(
+            "ssp",
+            "The SSP map",
+            lambda: pl.map(run.adata, "ssp"),
+            "Each point is a sample, and each colour a mini-group. Of t-SNE maps at many "
+            "perplexities (roughly, how many neighbours each point heeds), this one has the "
+            "tightest outlines.",
         )
-    caption = _SUPPORT if "stability" in run else ""
-    headings = {"n_labelled": None, "label": "Most common label", "misjudged": "With another label"}
-    parts.append(
-        Table("minigroups", "Mini-groups", _table(run), caption, headings | {"purity": None})
+        yield Figure("ssp_sweep", "The SSP sweep", lambda: pl.sweep(run.adata, "ssp"), SWEEP)
+    yield Table("ssp_sweep", "The SSP sweep", sweep, on_page=False)
+    groups = "minigroup" if are_few else None
+    caption = f"The map that draws the mini-groups most compactly. {map_caption(run, 'ssp')}"
+    yield Map("ssp", "Mini-groups (SSP)", caption, color=groups, outline=groups)
+    yield Method(
+        f"They were mapped by t-SNE of z-scored samples ({used['n_pcs']} components) at "
+        f"perplexity {used['perplexity']:.3g}{among(sweep['perplexity'], 'perplexities')}."
     )
+
+
+def _parts(run: Run) -> Parts:
+    adata, n_groups = run.adata, run.adata.obs["minigroup"].nunique()
+    are_few = n_groups <= _MAX_OUTLINED
+    is_drawn = (are_few and not run.is_experiment) or run.options.workflow == "jia2018"
     shown = "ssp" if "ssp" in run else None
-    yield Section("minigroups", "Mini-groups", _summary(run), parts, folded=True, map=shown)
-
-
-_SUPPORT = (
-    "Support and recovered run from 0 to 1, and tell how well a group holds together when the "
-    "genes are resampled."
-)
-_TREES = (
-    "A line joins each sample to its nearest neighbour, so each mini-group is a tree. A faint "
-    "line often changes when the genes are resampled."
-)
-
-
-def _explorer(run: Run) -> Iterator[ExplorerPart]:
-    if "minigroup" in run:
-        yield Column("minigroup", "Mini-group")
-    if "ssp" in run:
-        groups = "minigroup" if _few_groups(run) else None
-        caption = f"The map that draws the mini-groups most compactly. {map_caption(run, 'ssp')}"
-        yield Map("ssp", "Mini-groups (SSP)", caption, color=groups, outline=groups)
-    if "neighbor_map" in run:
-        caption = f"{_TREES} {map_caption(run, 'neighbor_map')}"
-        yield Map("neighbor_map", "Neighbour trees", caption, edges=get.edges(run.adata))
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if "minigroup" in run:
-        yield (
-            "Mini-groups (Jia et al. 2018) joined each sample to its nearest neighbour by "
-            f"{distance_name(run['minigroup']['params']['metric'])}."
-        )
+    yield Section("minigroups", "Mini-groups", _summary(run, n_groups), folded=True, map=shown)
+    yield Column("minigroup", "Mini-group")
+    yield Method(
+        "Mini-groups (Jia et al. 2018) joined each sample to its nearest neighbour by "
+        f"{distance_name(run['minigroup']['params']['metric'])}."
+    )
     if "stability" in run:
         n_resamples = run["stability"]["params"]["n_resamples"]
-        yield f"Their support was measured in {n_resamples} bootstrap samples of the genes."
+        yield Method(f"Their support was measured in {n_resamples} bootstrap samples of the genes.")
     if "ssp" in run:
-        tried, used = run["ssp"]["sweep"]["perplexity"], run["ssp"]["params"]
-        yield (
-            f"They were mapped by t-SNE of z-scored samples ({used['n_pcs']} components) at "
-            f"perplexity {used['perplexity']:.3g}{among(tried, 'perplexities')}."
-        )
+        yield from _ssp(run, are_few=are_few, is_drawn=is_drawn)
+    if "neighbor_map" in run:
+        title, caption = "Neighbour trees", f"{_TREES} {map_caption(run, 'neighbor_map')}"
+        yield Map("neighbor_map", title, caption, edges=get.edges(adata))
+        if is_drawn:
+            yield Figure(
+                "neighbor_trees", title, lambda: pl.neighbor_trees(adata, color=run.label), _TREES
+            )
+    caption = _SUPPORT if "stability" in run else ""
+    yield Table("minigroups", "Mini-groups", _table(run), caption, _HEADINGS)
     if "purity" in run and (n_shuffles := len(run["purity"]["null_misjudged"])):
         repeated = run["purity"]["params"]["choice_repeated"]
-        yield (
+        yield Method(
             f"Their agreement with '{run.label}' was tested in {n_shuffles} permutations"
             + (", repeating the choice of genes in each." if repeated else ".")
         )
@@ -170,8 +151,7 @@ MODULE = Module(
     needs=["duplicates"],
     question="groups",
     steps=_steps,
-    sections=_sections,
-    explorer=_explorer,
-    methods=_methods,
+    parts=_parts,
+    result="minigroup",
     citations=JIA,
 )

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,11 +12,10 @@ import pandas as pd
 from exprmap import get, pl, tl
 from exprmap._design.sheet import column_meaning
 from exprmap._lookup.times import parse_times
-from exprmap._utils.messages import counted, listed
+from exprmap._utils.messages import listed
 from exprmap.core.stats.wrong_labels import FALSE_ALARMS, MIN_CLASS_SIZE
-from exprmap.report._modules._wording import MAX_NAMED
-from exprmap.report._modules.design import with_role
-from exprmap.report._parts import ExplorerPart, Figure, Finding, Mark, Module, Section, Table
+from exprmap.report._modules._common import first_cases, who, with_role
+from exprmap.report._parts import Figure, Finding, Mark, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 # Classes this many standard deviations apart hardly overlap, so a sample in the other is no tail.
@@ -45,15 +42,6 @@ def _keys(run: Run) -> dict[str, str]:
     return {name: f"outlier_{k + 1}" if k else "outlier" for k, name in enumerate(columns)}
 
 
-def _done(run: Run) -> dict[str, str]:
-    """Name the results to show: those of the labels, and of other columns if they raise alarm."""
-    return {
-        name: key
-        for name, key in _keys(run).items()
-        if key in run and (name in run.state.labels or _flagged(run, name, key)["sure"].any())
-    }
-
-
 def _steps(run: Run) -> None:
     for name, key in _keys(run).items():
         what = f"the search for wrong labels in '{name}'"
@@ -61,11 +49,11 @@ def _steps(run: Run) -> None:
         run.attempt(key, tl.outliers, name, what=what, key_added=added, **run.where_unfitted)
 
 
-def _flagged(run: Run, name: str, key: str) -> pd.DataFrame:
+def _flagged(run: Run, name: str, key: str, n_columns: int) -> pd.DataFrame:
     """Return the flagged samples, and whether each is ``sure`` enough for an alarm."""
     table = get.outliers(run.adata, key)
     # The columns share one false-alarm rate. Older results have no p-values.
-    sure = ~(table["p_value"].astype(float) > FALSE_ALARMS / len(_keys(run)))
+    sure = ~(table["p_value"].astype(float) > FALSE_ALARMS / n_columns)
     sure &= ~(table["separation"].astype(float) < _DISTINCT)
     if step := _steps_of_series(run.obs[name]):
         apart = np.array([step[row.label] - step[row.suggested] for row in table.itertuples()])
@@ -94,17 +82,11 @@ def _steps_of_series(column: pd.Series) -> dict[object, int]:
     return dict(zip([*levels, *map(str, levels)], ranks * 2, strict=True))
 
 
-def _who(table: pd.DataFrame) -> str:
-    return f"'{table['name'].iloc[0]}'" if len(table) == 1 else counted(len(table), "sample")
-
-
 def _cases(table: pd.DataFrame) -> str:
-    cases = [
-        f"'{row.name}' is labelled '{row.label}' and {_looks_like(row, 'looks')}"
-        for row in table.head(MAX_NAMED).itertuples()
-    ]
-    rest = ["the table has the rest"] if len(table) > MAX_NAMED else []
-    return "; ".join(cases + rest) + "."
+    return first_cases(
+        f"'{row.name}' is labelled '{row.label}' and {_looks_like(row, 'looks')}."
+        for row in table.itertuples()
+    )
 
 
 def _looks_like(row: Any, verb: str = "Looks") -> str:
@@ -112,92 +94,81 @@ def _looks_like(row: Any, verb: str = "Looks") -> str:
     return f"{verb} like '{row.suggested}'{swap}"
 
 
-def _finding(run: Run, label: str, key: str, which: str) -> Finding:
+def _finding(run: Run, label: str, key: str, flagged: pd.DataFrame | None, which: str) -> Finding:
     name = "mislabelled" if key == "outlier" else f"mislabelled:{label}"
-    if key not in run or run.adata.obs[key].isna().all():
+    finding = partial(Finding, name, leads=True)
+    if flagged is None or run.adata.obs[key].isna().all():
         reason = run[key]["note"] if key in run else run.skipped.get(key, "")
-        return Finding(name, "info", f"Wrong labels{which} could not be looked for.", reason)
-    flagged = _flagged(run, label, key)
+        return finding("info", f"Wrong labels{which} could not be looked for.", reason)
     if flagged.empty:
-        headline = f"No sample looks mislabelled{which}"
-        if n_unjudged := int(run.obs[key].isna().sum()):
-            headline += f", though {n_unjudged:,} could not be judged"
-        return Finding(name, "ok", f"{headline}.", run[key]["note"])
+        n_unjudged = run.obs[key].isna().sum()
+        though = f", though {n_unjudged:,} could not be judged" if n_unjudged else ""
+        return finding("ok", f"No sample looks mislabelled{which}{though}.", run[key]["note"])
 
-    sure, mild = flagged[flagged["sure"]], flagged[~flagged["sure"]]
+    sure, mild = flagged[flagged["sure"]], flagged["name"][~flagged["sure"]].tolist()
     if sure.empty:
-        headline = f"{_who(mild)} {'is' if len(mild) == 1 else 'are'} nearer another class{which}."
-        detail = f"{_cases(mild)} That need not be a mistake: it can be chance, biology or mixing."
-        return Finding(name, "info", headline, detail, samples=mild["name"].tolist())
+        headline = f"{who(mild, 1)} {'are' if mild[1:] else 'is'} nearer another class{which}."
+        excuse = "That need not be a mistake: it can be chance, biology or mixing."
+        return finding("info", headline, f"{_cases(flagged)} {excuse}", samples=mild)
     names, detail = sure["name"].tolist(), _cases(sure)
-    headline = f"{_who(sure)} may be mislabelled{which}."
+    headline = f"{who(names, 1)} may be mislabelled{which}."
     if len(names) == 2 and sure["swapped_with"].tolist() == names[::-1]:
         headline = f"2 samples look swapped{which}: '{names[0]}' and '{names[1]}'."
-    if len(mild):
-        detail += f" The table also has milder doubts about {_who(mild)}."
-    return Finding(name, "problem", headline, detail, advice=_ADVICE, samples=names)
+    if mild:
+        detail += f" The table also has milder doubts about {who(mild, 1)}."
+    return finding("problem", headline, detail, advice=_ADVICE, samples=names)
 
 
-def _findings(run: Run) -> Iterator[Finding]:
-    keys = {name: key for name, key in _keys(run).items() if name in run.state.labels} | _done(run)
-    for name, key in keys.items():
-        which = f" in '{name}'" if len(keys) > 1 else ""
-        yield replace(_finding(run, name, key, which), leads=True)
+def _evidence(run: Run, label: str, key: str, flagged: pd.DataFrame) -> Parts:
+    name, ranked = key.replace("outlier", "outliers"), get.outliers(run.adata, key, part="all")
+    if len(flagged) or (not run.is_experiment and (ranked["verdict"] == "between classes").any()):
+        yield Figure(
+            name,
+            f"How well each sample fits its '{label}'",
+            lambda: pl.outliers(run.adata, key),
+            "Only samples beyond the dotted line can be flagged.",
+        )
+    yield Table(name, f"Doubts about '{label}'", flagged[_COLUMNS], headings=_HEADINGS)
+    yield Table(
+        f"{name}_ranking",
+        f"All samples, by the doubt about their '{label}'",
+        ranked[["name", "label", "verdict", "suggested", "score"]],
+        "The score rises as a sample leans to another class: halfway between two distinct "
+        "classes it is about 0.3, and in the middle of the other 1.3.",
+        _HEADINGS,
+        on_page=flagged.empty,
+    )
+    for row in flagged.itertuples():
+        yield Mark(row.name, _looks_like(row))
 
 
-def _sections(run: Run) -> Iterator[Section]:
-    parts: list[Figure | Table] = []
-    for label, key in _done(run).items():
-        name, flagged = key.replace("outlier", "outliers"), get.outliers(run.adata, key)
-        ranked = get.outliers(run.adata, key, part="all")
-        if len(flagged) or (
-            not run.is_experiment and (ranked["verdict"] == "between classes").any()
-        ):
-            caption = "Only samples beyond the dotted line can be flagged."
-            draw = partial(pl.outliers, run.adata, key)
-            parts.append(Figure(name, f"How well each sample fits its '{label}'", draw, caption))
-        parts += [
-            Table(name, f"Doubts about '{label}'", flagged[_COLUMNS], headings=_HEADINGS),
-            Table(
-                f"{name}_ranking",
-                f"All samples, by the doubt about their '{label}'",
-                ranked[["name", "label", "verdict", "suggested", "score"]],
-                "The score rises as a sample leans to another class: halfway between two distinct "
-                "classes it is about 0.3, and in the middle of the other 1.3.",
-                _HEADINGS,
-                on_page=flagged.empty,
-            ),
-        ]
-    if parts:
-        text = (
+def _parts(run: Run) -> Parts:
+    keys = _keys(run)
+    flagged = {
+        name: _flagged(run, name, key, len(keys)) for name, key in keys.items() if key in run
+    }
+    # A column other than a label is shown only if it raises an alarm.
+    alarming = [name for name, table in flagged.items() if table["sure"].any()]
+    shown = [name for name in keys if name in run.state.labels or name in alarming]
+    if tables := [flagged[name] for name in shown if name in flagged]:
+        yield Section(
+            "mislabelled",
+            "Labels",
             "Each sample's label is predicted from the other samples. It is flagged if it clearly "
-            "belongs to another class, and not if it lies between two classes or is unlike all."
+            "belongs to another class, and not if it lies between two classes or is unlike all.",
+            folded=all(table.empty for table in tables),
         )
-        is_clean = not any(run.obs[key].any() for key in _done(run).values())
-        yield Section("mislabelled", "Labels", text, parts, folded=is_clean)
-
-
-def _explorer(run: Run) -> Iterator[ExplorerPart]:
-    for key in _done(run).values():
-        for row in get.outliers(run.adata, key).itertuples():
-            yield Mark(row.name, _looks_like(row))
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if done := [name for name, key in _keys(run).items() if key in run]:
-        yield (
-            f"To find wrong labels in {listed(done)}, each sample was scored by ridge regression "
-            "on genes weighted by their F statistic, both without that sample and other suspects. "
-            "Its distance from its class was judged by a t test, allowing for the search."
+    for name in shown:
+        which = f" in '{name}'" if len(shown) > 1 else ""
+        yield _finding(run, name, keys[name], flagged.get(name), which)
+        if name in flagged:
+            yield from _evidence(run, name, keys[name], flagged[name])
+    if flagged:
+        yield Method(
+            f"To find wrong labels in {listed(flagged)}, each sample was scored by ridge "
+            "regression on genes weighted by their F statistic, both without that sample and other "
+            "suspects. Its distance from its class was judged by a t test, allowing for the search."
         )
 
 
-MODULE = Module(
-    needs=["duplicates"],
-    question="labels",
-    steps=_steps,
-    findings=_findings,
-    sections=_sections,
-    explorer=_explorer,
-    methods=_methods,
-)
+MODULE = Module(needs=["duplicates"], question="labels", steps=_steps, parts=_parts)

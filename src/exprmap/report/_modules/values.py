@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from exprmap import get, pp
+from exprmap import pp
 from exprmap._axis import Items, select
 from exprmap._axis.scale_check import settled
 from exprmap._provenance.history import fingerprint_of
@@ -20,8 +19,9 @@ from exprmap.core.preprocess.value_kinds import (
     may_need_normalizing,
     value_kind,
 )
-from exprmap.report._modules._wording import named
-from exprmap.report._parts import Finding, Module
+from exprmap.report._modules._common import named
+from exprmap.report._modules.quality import flags_of
+from exprmap.report._parts import Finding, Method, Module, Parts
 from exprmap.report._run import Run
 
 
@@ -91,19 +91,17 @@ def _take_log2(run: Run, judged: ValueKind, layer: str) -> str:
     return f"{start} {floored}transformed to log2({'CPM' if cpm else 'x'} + 1)."
 
 
-def _missing_codes(run: Run) -> str:
-    codes = run["normalize"]["params"]["missing"] if "normalize" in run else []
-    return " and ".join(f"{code:g}" for code in np.atleast_1d(codes))
-
-
-def _findings(run: Run) -> Iterator[Finding]:
+def _parts(run: Run) -> Parts:
     told, transform = run.state.transform, run.options.transform
+    missing = run["normalize"]["params"]["missing"] if "normalize" in run else []
+    if codes := " and ".join(f"{code:g}" for code in np.atleast_1d(missing)):
+        told += f" Values of {codes} stand apart from all measurements, and were taken as missing."
+    yield Method(told.replace("median of ratios", "median of ratios; Anders and Huber 2010"))
+
     judged = settled(run.adata, run.state.source) or Judgement("", run.state.kind)
     finding = partial(Finding, "values", section="quality")
-    flags = get.sample_qc(run.adata, "qc", part="flags") if "qc" in run else None
-    odd = [] if flags is None else flags["name"][flags["check"] == "scale"].tolist()
-    if codes := _missing_codes(run):
-        told += f" Values of {codes} stand apart from all measurements, and were taken as missing."
+    # Joined studies have these flags in the finding on quality.
+    odd = [] if run.study else flags_of(run).query("check == 'scale'")["name"].tolist()
     if odd:
         verb = "is" if len(odd) == 1 else "are"
         left_out = "" if odd[0] in run.obs.index else f", and {verb} left out"
@@ -133,18 +131,11 @@ def _findings(run: Run) -> Iterator[Finding]:
         yield finding("info", told)
 
 
-def _methods(run: Run) -> Iterator[str]:
-    if codes := _missing_codes(run):
-        yield f"Values of {codes} were taken as missing."
-    yield run.state.transform.replace("median of ratios", "median of ratios; Anders and Huber 2010")
-
-
 MODULE = Module(
     needs=["quality"],
     question="quality",
     steps=_steps,
-    findings=_findings,
-    methods=_methods,
+    parts=_parts,
     citations={
         "Anders and Huber 2010": "Anders S, Huber W (2010). Differential expression analysis for "
         "sequence count data. Genome Biology 11, R106."

@@ -1,12 +1,13 @@
-"""Each paper's own figures and tables, which lead the page when its workflow is asked for."""
+"""DBSCAN's landscape, and each paper's own evidence, which leads the page if it is asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
+import numpy as np
 
 from exprmap import get, pl, tl
-from exprmap.report._parts import Figure, Module, Section, Table
+from exprmap._utils.messages import counted
+from exprmap.report._modules._common import p_text
+from exprmap.report._parts import Column, Figure, Method, Module, Parts, Section, Table
 from exprmap.report._run import Run
 
 # The titles, introductions and parts that other modules make, in the paper's order.
@@ -32,13 +33,17 @@ _PAPERS = {
         ["som_time_course", "som_profiles", "som_portraits", "som_cells"],
     ),
 }
+_MIN_TO_CLUSTER = 10
 # Trees and mixtures compare all pairs of samples.
 _MAX_COMPARED = 3000
-_CELL_HEADINGS = {"cluster": "Cell", "size": "Genes", "share": "Explained", "highest": "Highest in"}
 
 
 def _steps(run: Run) -> None:
-    workflow, label = run.options.workflow, run.label
+    workflow, label, what = run.options.workflow, run.label, "DBSCAN's clusters"
+    if run.follows("taskesen2016") and run.n_samples < _MIN_TO_CLUSTER:
+        run.skip("dbscan", f"Two clusters need at least {_MIN_TO_CLUSTER} samples.", what=what)
+    elif run.follows("taskesen2016"):
+        run.attempt("dbscan", tl.dbscan, what=what)
     if workflow == "jia2018":
         run.attempt("scalings", tl.compare_scalings, label, key_added="scalings", **run.where)
     if workflow != "taskesen2016" or "dbscan" not in run:
@@ -51,32 +56,107 @@ def _steps(run: Run) -> None:
         run.attempt("clusterings", tl.compare_clusterings, label, key_added="clusterings")
 
 
-def _parts(run: Run) -> Iterator[Figure | Table]:
+def _landscape(run: Run) -> Parts:
+    result = run["dbscan"]
+    text = (
+        "The published landscape method shades the dense patches of the t-SNE map, which DBSCAN "
+        f"finds. It sees {counted(result['n_clusters'], 'cluster')}. "
+    )
+    if np.isnan(result["p_value"]):
+        text += result["p_value_note"]
+    else:
+        how = "more" if result["p_value"] <= run.alpha else "not surely more"
+        p_value = p_text(result["p_value"], result["params"]["n_null"])
+        text += (
+            f"The samples are {how} clustered than structureless data ({p_value}), which says "
+            "nothing of any one patch."
+        )
+    yield Section(
+        "landscape", "Dense patches of the map (DBSCAN)", text, map="tsne", color="dbscan"
+    )
+    yield Figure(
+        "landscape",
+        "The landscape",
+        lambda: pl.landscape(run.adata, run.label, "dbscan"),
+        "Each point is a sample, and each shaded patch is a cluster. Points outside the patches "
+        "are in none.",
+    )
+    yield Figure(
+        "dbscan_search",
+        "The search for DBSCAN's radius",
+        lambda: pl.dbscan_search(run.adata, "dbscan"),
+        "The radius (eps) with the best silhouette is used. That score, from -1 to 1, tells "
+        "how much closer samples lie to their own cluster than to the next.",
+    )
+
+
+def _dbscan(run: Run) -> Parts:
+    used = run["dbscan"]["params"]
+    yield Method(
+        "Following Taskesen and Reinders 2016, the main t-SNE map was clustered by DBSCAN "
+        f"(Ester et al. 1996; {used['min_samples']} samples to a core point) at the radius with "
+        f"the best mean silhouette that left at most {used['max_unassigned']:.0%} of samples "
+        "unassigned."
+    )
+    if run["dbscan"]["n_tested"]:
+        yield Method(
+            f"The values behind the map were tested for clusters against {used['n_null']} "
+            "Gaussian data sets of the same covariance."
+        )
+    if run["dbscan"]["n_clusters"]:
+        yield Column("dbscan", "DBSCAN cluster")
+        # Unasked, a second number of clusters would contradict the verdict.
+        if run.options.workflow == "taskesen2016":
+            yield from _landscape(run)
+
+
+def _parts(run: Run) -> Parts:
     adata = run.adata
+    if "dbscan" in run:
+        yield from _dbscan(run)
+    if run.options.workflow:
+        title, text, taken = _PAPERS[run.options.workflow]
+        yield Section("workflow", title, text, gathers=taken)
     if "scalings" in run:
-        caption = (
+        yield Table(
+            "scalings",
+            "Scalings compared",
+            get.scalings(adata, "scalings"),
             "The mini-groups by two distances, under three ways to scale each sample. Misjudged "
             "samples differ from their group's most common label. The last five columns tell how "
-            "well the two groupings agree: 1 is fully."
+            "well the two groupings agree: 1 is fully.",
+            {"nmi": "NMI", "ari": "ARI"},
         )
-        table, headings = get.scalings(adata, "scalings"), {"nmi": "NMI", "ari": "ARI"}
-        yield Table("scalings", "Scalings compared", table, caption, headings)
+        yield Method(
+            "Mini-groups by Pearson and Euclidean distance were compared under three scalings."
+        )
     if "patch_labels" in run:
-        caption = "Each cell counts a label's samples in a patch. A star marks more than by chance."
-        draw = partial(pl.enrichment, adata, "patch_labels")
-        yield Figure("patch_labels", "The labels in each patch", draw, caption)
+        yield Figure(
+            "patch_labels",
+            "The labels in each patch",
+            lambda: pl.enrichment(adata, "patch_labels"),
+            "Each cell counts a label's samples in a patch. A star marks more than by chance.",
+        )
+        yield Method("DBSCAN's clusters were tested for each label, adjusting for multiplicity.")
     if "off_cluster" in run:
         table = get.outliers(adata, "off_cluster", part="all")
-        table = table.loc[table["off_cluster"].fillna(False), ["name", "label", "cluster_label"]]
-        caption = "These lie in a patch that is enriched for other labels, and not for their own."
-        yield Table("off_cluster", "Samples in another label's patch", table, caption)
-    if "hierarchical" in run:
-        caption = (
-            "A tree of the samples by their expression, and one by the map. A line joins each "
-            "sample's two places. The cophenetic correlation is 1 if the trees agree fully."
+        yield Table(
+            "off_cluster",
+            "Samples in another label's patch",
+            table.loc[table["off_cluster"].fillna(False), ["name", "label", "cluster_label"]],
+            "These lie in a patch that is enriched for other labels, and not for their own.",
         )
-        draw = partial(pl.tanglegram, adata, run.label, key="hierarchical")
-        yield Figure("tanglegram", "The samples' tree before and after mapping", draw, caption)
+    if "hierarchical" in run:
+        yield Figure(
+            "tanglegram",
+            "The samples' tree before and after mapping",
+            lambda: pl.tanglegram(adata, run.label, key="hierarchical"),
+            "A tree of the samples by their expression, and one by the map. A line joins each "
+            "sample's two places. The cophenetic correlation is 1 if the trees agree fully.",
+        )
+        yield Method(
+            "Trees by expression and by the map were compared by their cophenetic correlation."
+        )
     if "clusterings" in run:
         caption = (
             "Four ways to cluster, on the expression values (above) and on the map (below). Each "
@@ -84,42 +164,38 @@ def _parts(run: Run) -> Iterator[Figure | Table]:
         )
         if run.label:
             caption += f" The ARI is 1 if the clusters are those of '{run.label}', and 0 by chance."
-        compare = partial(pl.clusterings, adata, "clusterings")
-        yield Figure("clusterings", "Clusterings compared", compare, caption)
-    if run.options.workflow == "seltag" and "gene_som" in run:
-        table = get.gene_clusters(adata, "gene_som", annotations=run.highlighted())
-        caption = (
-            "Coherence is the genes' mean correlation with their cell's profile, and the central "
-            "genes are the most like it. Where an annotation or one sample explains the profile, "
-            "the last columns say so."
+        yield Figure(
+            "clusterings",
+            "Clusterings compared",
+            lambda: pl.clusterings(adata, "clusterings"),
+            caption,
         )
-        yield Table("som_cells", "The cells of the grid", table, caption, _CELL_HEADINGS)
-
-
-def _sections(run: Run) -> Iterator[Section]:
-    if run.options.workflow:
-        title, text, taken = _PAPERS[run.options.workflow]
-        yield Section("workflow", title, text, list(_parts(run)), gathers=taken)
-
-
-def _methods(run: Run) -> Iterator[str]:
-    if "scalings" in run:
-        yield "Mini-groups by Pearson and Euclidean distance were compared under three scalings."
-    if "patch_labels" in run:
-        yield "DBSCAN's clusters were tested for each label, adjusting for multiplicity."
-    if "hierarchical" in run:
-        yield "Trees by expression and by the map were compared by their cophenetic correlation."
-    if "clusterings" in run:
-        yield (
+        yield Method(
             "DBSCAN was compared with hierarchical clustering, k-means and Gaussian mixtures, "
             "on the genes and on the map."
+        )
+    if run.options.workflow == "seltag" and "gene_som" in run:
+        yield Table(
+            "som_cells",
+            "The cells of the grid",
+            get.gene_clusters(adata, "gene_som", annotations=run.highlighted()),
+            "Coherence is the genes' mean correlation with their cell's profile, and the central "
+            "genes are the most like it. Where an annotation or one sample explains the profile, "
+            "the last columns say so.",
+            {"cluster": "Cell", "size": "Genes", "share": "Explained", "highest": "Highest in"},
         )
 
 
 MODULE = Module(
-    needs=["landscape", "minigroups", "gene_som"],
+    needs=["annotations"],
     question="groups",
     steps=_steps,
-    sections=_sections,
-    methods=_methods,
+    parts=_parts,
+    citations={
+        "Ester et al. 1996": "Ester M, Kriegel HP, Sander J, Xu X (1996). A density-based "
+        "algorithm for discovering clusters in large spatial databases with noise. Proceedings of "
+        "KDD, 226-231.",
+        "Taskesen and Reinders 2016": "Taskesen E, Reinders MJT (2016). 2D representation of "
+        "transcriptomes by t-SNE exposes relatedness between human tissues. PLOS ONE 11, e0149853.",
+    },
 )
