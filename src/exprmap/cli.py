@@ -6,7 +6,6 @@ import atexit
 import functools
 import gc
 import inspect
-import io
 import logging
 import math
 import os
@@ -91,7 +90,7 @@ _BREAKS_THE_TABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. A user's mistake ends in one line and exit status 1."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         # Windows would write redirected output in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger.addFilter(_notice_in_options)

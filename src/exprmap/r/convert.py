@@ -24,7 +24,8 @@ from scipy import sparse
 from exprmap._axis.results import loaded
 from exprmap._provenance.history import HISTORY, MAIN
 from exprmap._utils.arrays import dense
-from exprmap._utils.messages import inform, listed, suggestion, warn
+from exprmap._utils.checks import one_of
+from exprmap._utils.messages import inform, listed, warn
 from exprmap.r import _session
 from exprmap.r._wire import Node, as_frame, checked, decode, encode, is_data, trusted
 
@@ -81,9 +82,7 @@ def to_nodes(adata: AnnData, kind: str | None, assay: str | None = None) -> tupl
     """Return what R builds an object from: its parts, its class and its packed extras."""
     adata = adata.to_memory() if adata.isbacked else adata
     record = json.loads(adata.uns.get(R_RECORD, "{}"))
-    kind = kind or record.get("class", _KINDS[0])
-    if kind not in _KINDS:
-        raise ValueError(f"`kind` cannot be '{kind}'. {suggestion(kind, _KINDS)}")
+    kind = one_of("kind", kind or record.get("class", _KINDS[0]), _KINDS)
     _check_fit(adata, kind)
     known = record.get("assay", "X")
     assay = assay or ("exprs" if kind == "ExpressionSet" and "exprs" not in adata.layers else known)
@@ -203,9 +202,7 @@ def _check_fit(adata: AnnData, kind: str) -> None:
 
 def _choose_assay(names: list[str], asked: str | None, waiting: Mapping[str, Any]) -> str | None:
     if asked is not None:
-        if asked not in names:
-            raise ValueError(f"There is no assay '{asked}'. {suggestion(asked, names)}")
-        return asked
+        return one_of("assay", asked, names)
     if "assay" in waiting and waiting["assay"] in (None, *names):
         return waiting["assay"]
     chosen = _default_assay(names)

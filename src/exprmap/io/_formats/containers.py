@@ -216,11 +216,8 @@ def _read_matrix(source: Source) -> AnnData:
     if len(found) > 1:
         raise source.error(None, f"choose one of {listed(path.name for path in found)}.")
     text = TextFile(Source(found[0]))
-    for line, sizes in text.filled_lines():
-        if not sizes.startswith("%"):
-            shape = [parse_count(size) or 0 for size in [*sizes.split(), "", ""][:3]]
-            check_shape(text.source, line, *shape)
-            break
+    line, sizes = next(line for line in text.filled_lines() if not line[1].startswith("%"))
+    check_shape(text.source, line, *(parse_count(n) or 0 for n in [*sizes.split(), "", ""][:3]))
     genes = _rows_beside(text.source, "features", "genes")
     cells = _rows_beside(text.source, "barcodes")
     with unpacked(text.source) as stream:
@@ -316,16 +313,14 @@ def _keys(keys: Iterable[object], renamed: list[str]) -> list[str]:
 def _portable(value: Any, renamed: list[str]) -> Any:
     if isinstance(value, pd.DataFrame):
         keys = _keys(value.columns, renamed)
-        index = value.index
+        index, name = value.index, value.index.name
         if not pd.api.types.is_numeric_dtype(index):
-            index = pd.Index(np.array(list(map(str, index)), dtype=object), dtype=object)
-        name = value.index.name
+            index = pd.Index(list(map(str, index.tolist())), dtype=object)
         index = index.rename(None if name is None or name in keys else storable(str(name)))
         arrays = (_portable_column(column) for _, column in value.items())
         # Without the dtype, pandas 3 would turn the plain strings back into its own type.
-        columns = (pd.Series(array, dtype=array.dtype) for array in arrays)
-        table = pd.DataFrame(dict(zip(keys, columns, strict=True)), index=range(len(index)))
-        return table.set_axis(index)
+        columns = (pd.Series(array, index, array.dtype) for array in arrays)
+        return pd.DataFrame(dict(zip(keys, columns, strict=True)), index)
     if isinstance(value, Mapping):
         # anndata 0.13 lists X among the layers, under None.
         kept = {key: item for key, item in value.items() if key is not None}
@@ -343,10 +338,12 @@ def _portable(value: Any, renamed: list[str]) -> Any:
 def _portable_column(column: pd.Series) -> Any:
     """Store text as plain strings, or as categories where it has missing values or repeats."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        categories = column.cat.categories
-        if not pd.api.types.is_numeric_dtype(categories):
-            categories = pd.Index(made_unique(map(str, categories)), dtype=object)
-        return pd.Categorical.from_codes(column.cat.codes, categories, ordered=column.cat.ordered)
+        levels = column.cat.categories
+        is_plain_text = levels.dtype == object and levels.inferred_type == "string"
+        if is_plain_text or pd.api.types.is_numeric_dtype(levels):
+            return column.array
+        names = pd.Index(made_unique(map(str, levels)), dtype=object)
+        return pd.Categorical.from_codes(column.cat.codes, names, ordered=column.cat.ordered)
     if not pd.api.types.is_numeric_dtype(column):
         column = column.astype(object).convert_dtypes()
     if isinstance(column.dtype, pd.Float32Dtype | pd.Float64Dtype):

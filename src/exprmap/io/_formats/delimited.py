@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from pathlib import Path
@@ -12,6 +13,7 @@ from anndata import AnnData
 
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.messages import inform, listed, warn
+from exprmap._utils.parallel import blocks
 from exprmap.io._table.columns import is_annotation, statistic_headings
 from exprmap.io._text.lines import open_for_writing
 from exprmap.io._text.names import escaped, heads_annotation
@@ -24,6 +26,10 @@ from exprmap.io._text.writing import (
     text_cell,
     write_rows,
 )
+
+_ROWS_PER_BLOCK = 2**12
+# A cell without any of these needs neither quotation marks nor a guard.
+_SPECIAL = re.compile(r'[\t\r\n,"=+\-@]')
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, *, index: bool | None = None) -> None:
@@ -54,9 +60,13 @@ def write_table(frame: pd.DataFrame, path: PathLike, *, index: bool | None = Non
         levels = enumerate(frame.index.names)
         columns[:0] = [(name or "id", frame.index.get_level_values(i)) for i, name in levels]
     separator = _separator(Path(path))
-    runs = groupby((pd.Series(column) for _, column in columns), _plain_number_type)
-    parts = [part for kind, run in runs for part in _parts(list(run), kind, separator)]
-    headings = [_cell(heading, separator) for heading, _ in columns]
+    parts: list[Iterable[str]] = []
+    for kind, run in groupby((pd.Series(column) for _, column in columns), _plain_number_type):
+        if kind:
+            parts.append(_number_rows(np.array(list(run)).T, separator))
+        else:
+            parts += [_cells(column, separator) for column in run]
+    headings = [_cell(str(heading), separator) for heading, _ in columns]
     with atomic_path(path) as draft, open_for_writing(draft) as file:
         for row in chain([headings], zip(*parts, strict=True)):
             # Readers would skip an empty line.
@@ -86,22 +96,21 @@ def _plain_number_type(column: pd.Series) -> str:
     return name if is_plain else ""
 
 
-def _parts(run: list[pd.Series], number_type: str, separator: str) -> Iterator[Iterable[str]]:
-    """Yield the cells of each column. Those of plain numbers come joined, which is much faster."""
-    if number_type:
-        lines = map(number_line, np.array(run).T)
-        yield (line.replace("null", "").replace(",", separator) for line in lines)
-        return
-    for column in run:
-        known = column.notna().to_numpy()
-        cells = np.full(len(column), "", object)
-        cells[known] = [_cell(value, separator) for value in column[known].tolist()]
-        yield cells
+def _number_rows(values: np.ndarray, separator: str) -> Iterator[str]:
+    """Yield each row's cells joined, which is much faster than one at a time."""
+    for rows in blocks(len(values), _ROWS_PER_BLOCK):
+        text = number_line(values[rows]).replace("null", "").replace(",", separator)
+        yield from text[1:-1].split(f"]{separator}[")
 
 
-def _cell(value: object, separator: str) -> str:
+def _cells(column: pd.Series, separator: str) -> list[str]:
+    texts = map(str, column.astype(object).to_numpy(na_value=""))
+    return [_cell(text, separator) if _SPECIAL.search(text) else text for text in texts]
+
+
+def _cell(text: str, separator: str) -> str:
     # A lone carriage return would start a new row in some readers.
-    return quoted(escaped(str(value).replace("\r\n", "\n").replace("\r", "\n")), separator)
+    return quoted(escaped(text.replace("\r\n", "\n").replace("\r", "\n")), separator)
 
 
 def _separator(path: Path) -> str:

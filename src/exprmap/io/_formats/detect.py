@@ -34,7 +34,12 @@ _NO_TABLES = {
     r"\^HEADER|!Checksum": f"this is SomaScan's ADAT format, {_EXPORT}",
     r"#METABOLOMICS WORKBENCH": f"this is the mwTab format, {_EXPORT}",
 }
-_SERIES_LINE = re.compile(r'"?!(series|sample)_', re.IGNORECASE)
+_BY_FIRST_LINE = {
+    GCT_VERSION: "GCT",
+    re.compile(r"\^\w+\s*(=|$)"): "SOFT",
+    re.compile(r'"?!(series|sample)_', re.IGNORECASE): "series matrix",
+    re.compile(r"Description\tAccession\t[^\t]+\t\t"): "RES",
+}
 _BY_SUFFIX = {".gct": "GCT", ".res": "RES", ".cls": "CLS", ".gmt": "GMT", ".soft": "SOFT"}
 
 
@@ -47,8 +52,6 @@ def binary_format(source: Source) -> str | None:
         return "10x" if matrices_in(source.path) else PER_SAMPLE
     if suffix == ".mtx":
         return "10x"
-    if not source.path.stat().st_size:
-        raise source.error(1, "the file is empty.")
     if suffix in R_SUFFIXES:
         return "R"
     if suffix in (".tar", ".tgz"):
@@ -87,15 +90,10 @@ def text_format(text: TextFile) -> str:
     for start, problem in _NO_TABLES.items():
         if re.match(start, head[0], re.IGNORECASE):
             raise text.source.error(1, problem)
-    if GCT_VERSION.match(head[0]):
-        return "GCT"
-    if re.match(r"\^\w+\s*(=|$)", head[0]):
-        return "SOFT"
-    if _SERIES_LINE.match(head[0]):
-        return "series matrix"
+    for start_of_format, kind in _BY_FIRST_LINE.items():
+        if start_of_format.match(head[0]):
+            return kind
     fields = [line for line in head if not seltag.is_comment(line)][:10]
     if sum(bool(seltag.DECLARATION.fullmatch(line)) for line in fields) > 1:
         return "SelTag"
-    if re.match(r"Description\tAccession\t[^\t]+\t\t", head[0]):
-        return "RES"
     return _BY_SUFFIX.get(format_suffix(text.source.path), "table")

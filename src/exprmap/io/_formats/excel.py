@@ -6,7 +6,6 @@ import datetime as dt
 import io
 import zipfile
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -20,13 +19,12 @@ from exprmap.io._text.source import Source, check_expansion
 def workbook_rows(source: Source) -> Iterator[Row]:
     """Yield the rows of the chosen worksheet, or of the only one that holds a table."""
     with unpacked(source) as stream:
-        content = io.BytesIO(stream.read())
+        content = stream.read()
     try:
-        if content.getvalue().startswith(b"PK"):
-            size = sum(part.file_size for part in zipfile.ZipFile(content).infolist())
-            check_expansion(source, len(content.getvalue()), size)
-        content.seek(0)
-        with calamine.CalamineWorkbook.from_filelike(content) as book:
+        if content.startswith(b"PK"):
+            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            check_expansion(source, len(content), sum(part.file_size for part in parts))
+        with calamine.CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             sheet = _choose_worksheet(source, book)
             cells = sheet.to_python(skip_empty_area=False)
             _fill_merged(cells, sheet.merged_cell_ranges or [])
@@ -54,16 +52,14 @@ def _choose_worksheet(source: Source, book: calamine.CalamineWorkbook) -> calami
         for about in book.sheets_metadata
         if about.typ == calamine.SheetTypeEnum.WorkSheet
     ]
-    load = partial(book.get_sheet_by_name, load_merged_cells=True)
-    if source.worksheet is not None:
-        if source.worksheet not in names:
-            hint = suggestion(source.worksheet, names)
-            raise source.error(None, f"no worksheet is called '{source.worksheet}'. {hint}")
-        return load(source.worksheet)
-    sheets = [load(name) for name in names]
+    if source.worksheet not in (None, *names):
+        hint = suggestion(source.worksheet, names)
+        raise source.error(None, f"no worksheet is called '{source.worksheet}'. {hint}")
+    wanted = [source.worksheet] if source.worksheet else names
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in wanted]
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
-        raise source.error(1, "the workbook is empty.")
+        raise source.error(1, f"the {'worksheet' if source.worksheet else 'workbook'} is empty.")
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled[:1]
     if len(tables) > 1:
         merits = [_merit(source, sheet) for sheet in tables]
