@@ -251,8 +251,7 @@ def run(
     reading: dict[str, Any],
 ) -> None:
     """Analyse an expression table, and write a report with its tables and figures."""
-    from exprmap._utils.distributed import dask_scheduler
-    from exprmap._utils.parallel import default_jobs
+    from exprmap._utils.parallel import dask_scheduler, default_jobs
     from exprmap._utils.sharing import values_unchanged
     from exprmap.report.writing import check_folder
 

@@ -173,7 +173,7 @@ def once_said(shared, task):
 
 
 def test_a_run_says_when_its_last_worker_is_gone_and_goes_on_with_a_new_one(monkeypatch):
-    monkeypatch.setattr("exprmap._utils.distributed._SECONDS_BETWEEN_CHECKS", 0.05)
+    monkeypatch.setattr("exprmap._utils.parallel._SECONDS_BETWEEN_CHECKS", 0.05)
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     said = []
     with (

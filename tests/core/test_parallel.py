@@ -136,7 +136,7 @@ def test_the_limits_of_an_enclosing_control_group_count(version, tmp_path, monke
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr("exprmap._utils.cgroups._OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr("exprmap._utils.cgroups._ROOT", tmp_path)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     require_memory(1.5e8, "This job", "")
     with pytest.raises(ValueError, match=r"0\.2 GB is free"):
         require_memory(2.5e8, "This job", "")

@@ -10,7 +10,7 @@ from anndata import AnnData
 import exprmap as em
 from exprmap._axis import select
 from exprmap._design import Sheet
-from exprmap._design.outcomes import survival_pairs
+from exprmap._design.sheet import survival_pairs
 
 SURVIVAL = """
 if (!requireNamespace("survival", quietly = TRUE)) quit(status = 3)

@@ -1,7 +1,6 @@
 """The design of the experiment, settled once and read by every test."""
 
-from exprmap._design.copies import copied_from
-from exprmap._design.design import Block, StudyDesign, shuffle_note, tell_design
+from exprmap._design.design import Block, StudyDesign, copied_from, shuffle_note, tell_design
 from exprmap._design.sheet import Annotation, Sheet
 
 __all__ = [

@@ -1,21 +1,25 @@
-"""The design as the tools use it: the comparison of each annotation, and its confounders."""
+"""The design as the tools use it: each annotation's comparison, replicates and confounders."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from exprmap._axis import Items
-from exprmap._design.formula import model_matrix
-from exprmap._design.inference import Plan, Term, infer
+from exprmap._design.plan import Plan, Term, infer, model_matrix
 from exprmap._design.sheet import Annotation, Sheet
-from exprmap._provenance import mask_of, stored_params
-from exprmap._utils.messages import inform, listed, warn
+from exprmap._lookup.counts import bulk_counts
+from exprmap._provenance import keys_made_by, mask_of, result_behind, stored_params
+from exprmap._utils.arrays import stored_values
+from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.core.groups import members
+from exprmap.core.neighbors.duplicates import first_equal_rows, joined
+from exprmap.core.neighbors.libraries import best_counted, poisson_pairs
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.confounding import (
     Overlap,
@@ -37,6 +41,8 @@ _MIN_PREDICTED = {"technical": 0.1, "unknown": 0.25}
 # Fewer subjects leave no test if each counts once.
 _MIN_SUBJECTS = 3
 _MAX_LISTED = 4
+# Profiles with fewer different values, such as a few genotypes, can be equal by chance.
+_MIN_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -243,7 +249,7 @@ class StudyDesign:
         # A patient's samples are one piece of evidence.
         rows = replicates.first_rows if replicates.unit else slice(None)
         by_unit = overlaps(label.values[rows], [column.codes[rows] for column in columns])
-        for column, overlap, counted in zip(columns, by_sample, by_unit, strict=True):
+        for column, overlap, of_units in zip(columns, by_sample, by_unit, strict=True):
             technical = column.meaning == "technical"
             if overlap is None or not (technical or overlap.p_value <= ALPHA or overlap.share == 1):
                 continue
@@ -254,7 +260,7 @@ class StudyDesign:
                 continue
             if column.name == replicates.unit and not technical:
                 continue
-            numeric, p_value = label.values.dtype.kind == "f", (counted or overlap).p_value
+            numeric, p_value = label.values.dtype.kind == "f", (of_units or overlap).p_value
             separable = (
                 overlap.relation != "same" if numeric else is_separable(label.codes, column.codes)
             )
@@ -300,8 +306,7 @@ def _with_copies(
     if originals is None or np.array_equal(originals, np.arange(len(originals))):
         return design
     codes = class_codes(values)
-    alike = combine(originals, codes + 1)
-    first = np.unique(alike, return_index=True)[1][alike]
+    first = first_alike(originals, codes)
     if values.dtype.kind != "f":
         n_originals = np.bincount(codes[np.unique(first)] + 1)[codes + 1]
         first = np.where(n_originals > 1, first, np.arange(len(first)))
@@ -321,3 +326,49 @@ def tell_design(label: str, design: Replicates, noun: str = "sample") -> None:
     """Say which unit or blocks were used, if any."""
     if design.unit or design.blocks:
         inform(f"'{label}' is compared {shuffle_note(design, noun)}.")
+
+
+def copied_from(items: Items, x: Any = None) -> np.ndarray:
+    """Return the number of the first item of which each is a copy, or else its own.
+
+    Copies have the very same values, are lanes of one library, or share a set of
+    ``tl.duplicates``. ``x`` holds the values, if they are not those behind the items' grouping.
+    """
+    own = np.arange(len(items))
+    if items.axis != "obs":
+        return own
+    x = _values_behind(items) if x is None else x
+    originals = own if x is None else _identical(x)
+    keys = [key for key in keys_made_by(items.adata, "duplicates") if key in items.frame]
+    for sets in [items.labels(key).codes.astype(int) for key in keys] or _libraries(items):
+        originals = first_alike(np.where(sets >= 0, len(own) + sets, originals))[originals]
+    if n_copies := int(np.sum(originals != own)):
+        inform(f"The test counts repeated samples once: {counted(n_copies, 'repeat')} found.")
+    return originals
+
+
+def first_alike(*keys: np.ndarray) -> np.ndarray:
+    """Return the number of the first item that agrees with each in all ``keys``."""
+    rows = pd.Series(np.arange(len(keys[0])))
+    return rows.groupby(list(keys)).transform("first").to_numpy()
+
+
+def _libraries(items: Items) -> list[np.ndarray]:
+    found = bulk_counts(items)
+    return [joined(len(items), poisson_pairs(best_counted(found[0])))] if found else []
+
+
+def _values_behind(items: Items) -> Any:
+    # Only for groups of ours is it known which values they rest on.
+    gone = items.adata.X is None and not (items.layer or items.use_rep)
+    if gone or not stored_params(items.adata, result_behind(items.adata, "obs", items.source)):
+        return None
+    return items.matrix(keep_sparse=True, copy=False, compact=True)
+
+
+def _identical(x: Any) -> np.ndarray:
+    originals = first_equal_rows(x)
+    for row in np.flatnonzero(originals != np.arange(len(originals))):
+        if len(np.unique(stored_values(x[row]))) < _MIN_VALUES:
+            originals[row] = row
+    return originals

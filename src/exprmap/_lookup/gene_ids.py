@@ -163,8 +163,10 @@ def _look_up(organism: str, kind: str, names: Iterable[str]) -> list[int]:
     )
 
     def by_its_parts(name: str) -> int:
-        found = (table.get(key, any_case.get(key.upper(), -1)) for key in keys_in(name))
-        return next((row for row in found if row >= 0), -1)
+        for key in keys_in(name):
+            if (row := table.get(key, any_case.get(key.upper(), -1))) >= 0:
+                return row
+        return -1
 
     return [table[name] if name in table else by_its_parts(name) for name in names]
 

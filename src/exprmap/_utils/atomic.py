@@ -11,6 +11,8 @@ from secrets import token_hex
 
 from exprmap._utils.signals import uninterrupted, unwinding
 
+_DRAFT = ".exprmap-"
+
 
 def check_writable(path: str | os.PathLike[str]) -> Path:
     """Return the file that writing to ``path`` would make or replace, if that can be done."""
@@ -48,7 +50,7 @@ def is_among(path: Path, others: Iterable[Path]) -> bool:
 def draft_folder(parent: Path) -> Iterator[Path]:
     """Yield a hidden folder in ``parent``, and remove it however the block ends."""
     # Not mkdtemp: on Windows, what is made in its folders stays private wherever it is moved.
-    folder = parent / f".exprmap-{token_hex(6)}"
+    folder = parent / f"{_DRAFT}{token_hex(6)}"
     with unwinding():
         try:
             folder.mkdir()
@@ -90,6 +92,10 @@ def blaming(path: Path, scratch: Path | None = None) -> Iterator[None]:
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it to ``path`` if all goes well."""
+    if any(part.startswith(_DRAFT) for part in Path(path).parent.parts):
+        # A result folder's draft is settled and moved as a whole.
+        yield Path(path)
+        return
     target = check_writable(path)
     with draft_folder(target.parent) as folder, blaming(Path(path), folder):
         draft = folder / Path(path).name

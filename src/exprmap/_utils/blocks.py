@@ -15,7 +15,6 @@ from scipy import sparse
 
 from exprmap._utils import matrices, parallel
 from exprmap._utils.arrays import stored_values
-from exprmap._utils.distributed import watching_workers
 from exprmap._utils.matrices import (
     Derived,
     as_dask,
@@ -27,6 +26,7 @@ from exprmap._utils.matrices import (
 )
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import progress
+from exprmap._utils.parallel import watching_workers
 
 # It gets a slice of the rows in use and their values, which it may change.
 BlockFunction: TypeAlias = Callable[[slice, Any], Any]

@@ -23,9 +23,11 @@ def free_memory() -> float:
     return max(free, 0)
 
 
-def cpu_quota() -> float:
-    """Return the cores that the tightest quota allows, or infinity. joblib sees only the root's."""
-    cores = math.inf
+def usable_cores() -> int:
+    """Count the cores that this process may run on, or those that the tightest quota allows."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     for group in _groups("cpu"):
         quota = _text(
             group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"

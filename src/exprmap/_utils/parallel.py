@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import pairwise
 from numbers import Integral
+from types import SimpleNamespace
 from typing import Any, TypeVar
+from uuid import uuid4
 
-import joblib
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
 from exprmap._utils import cgroups
-from exprmap._utils.distributed import process_backend, run_on_cluster
-from exprmap._utils.messages import progress
+from exprmap._utils.messages import logger, progress
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -28,6 +29,7 @@ Team = Callable[[Callable[[int, int], None], int], None]
 
 _this_thread = threading.local()
 _default_jobs: ContextVar[int] = ContextVar("default_jobs", default=-1)
+_SECONDS_BETWEEN_CHECKS = 2.0
 
 
 class _AbandonedError(Exception):
@@ -71,7 +73,7 @@ def worker_count(n_jobs: int | None) -> int:
         raise ValueError(f"`n_jobs` must be a whole number other than 0, not {n_jobs!r}.")
     if n_jobs > 0:
         return int(n_jobs)
-    return max(1, int(min(joblib.cpu_count(), cgroups.cpu_quota())) + 1 + int(n_jobs))
+    return max(1, cgroups.usable_cores() + 1 + int(n_jobs))
 
 
 @contextmanager
@@ -126,8 +128,8 @@ def run_tasks(
 
     abandoned = threading.Event()
     work = partial(_run, function, shared, abandoned=abandoned)
-    if distribute and process_backend():
-        results = run_on_cluster(partial(_run, function), shared, tasks)
+    if distribute and _process_backend():
+        results = _on_cluster(partial(_run, function), shared, tasks)
     else:
         results = _on_threads(work, tasks, workers) if workers > 1 else (work(t) for t in tasks)
     try:
@@ -188,3 +190,75 @@ def _run(
             return function(shared, task)
     finally:
         _this_thread.abandoned = None
+
+
+def _open(work: Callable[[Any], Any], parcel: Any) -> Any:
+    # While a cluster has one thread, joblib runs the tasks here, and nobody resolves the future.
+    return work((parcel if isinstance(parcel, SimpleNamespace) else parcel.result()).shared)
+
+
+def _process_backend() -> Any:
+    """Return the backend beyond this process that ``joblib.parallel_config`` names, if any."""
+    joblib = sys.modules.get("joblib")
+    backend = joblib and joblib.parallel.get_active_backend(prefer="threads")[0]
+    return None if getattr(backend, "uses_threads", False) else backend
+
+
+def _on_cluster(work: Callable[..., Any], shared: Any, tasks: Sequence[Any]) -> Generator[Any]:
+    """Yield ``work(shared, task=task)`` for each task, in order."""
+    import joblib
+
+    # The parcel keeps Dask from searching through the shared data and rebuilding its containers.
+    parcel = SimpleNamespace(shared=shared)
+    if client := getattr(_process_backend(), "client", None):
+        # Scattered data is lost with its worker. The result of a task is made again from the
+        # scheduler's copy, and still reaches each worker only once.
+        parcel = client.submit(
+            partial(SimpleNamespace, shared=shared), key=f"exprmap-data-{uuid4().hex}"
+        )
+    with watching_workers(client) if client else nullcontext():
+        yield from joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(
+            joblib.delayed(_open)(partial(work, task=task), parcel) for task in tasks
+        )
+
+
+@contextmanager
+def watching_workers(client: Any) -> Iterator[None]:
+    """Say when a Dask cluster has no workers. Its tasks wait, as a batch system may send more."""
+    done = threading.Event()
+
+    def watch() -> None:
+        had_workers = True
+        # Dask itself reports a lost scheduler.
+        with suppress(OSError):
+            while not done.wait(_SECONDS_BETWEEN_CHECKS):
+                has_workers = bool(client.nthreads())
+                if had_workers and not has_workers:
+                    # A warning would be held back until the step ends.
+                    logger.warning(
+                        "The Dask cluster has no workers left, so the run is waiting. Start a "
+                        "worker to go on, or interrupt the run. Workers often die for lack of "
+                        "memory or of time."
+                    )
+                had_workers = has_workers
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+@contextmanager
+def dask_scheduler(address: str) -> Iterator[None]:
+    """Send the searches to the Dask scheduler at ``address``."""
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError(
+            "A scheduler needs Dask: install exprmap with its 'dask' extra."
+        ) from error
+    with Client(address, timeout=10), joblib.parallel_config(backend="dask"):
+        yield

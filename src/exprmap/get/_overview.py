@@ -25,8 +25,8 @@ from exprmap.core.embedding.pca import principal_components
 from exprmap.core.groups import members
 from exprmap.core.preprocess.normalizing import normalize
 from exprmap.core.preprocess.scaling import fill_missing, is_flat, observed_mean, scale_items
+from exprmap.core.preprocess.selection import feature_variances, most_variable
 from exprmap.core.preprocess.value_kinds import examined_rows, value_kind, without_codes
-from exprmap.core.preprocess.variance import feature_variances, most_variable
 from exprmap.core.stats.significance import ALPHA
 from exprmap.get._help import with_help
 from exprmap.get._maps import lines_table

@@ -39,7 +39,7 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, suggestion, warn
 from exprmap.core.groups import contingency, members
 from exprmap.core.preprocess.scaling import is_flat, observed_mean, scale_items
-from exprmap.core.preprocess.variance import feature_variances
+from exprmap.core.preprocess.selection import feature_variances
 from exprmap.core.som.matching import facing
 from exprmap.core.som.profiles import node_means, node_spreads, standardised
 from exprmap.core.stats.correlation import correlations_with

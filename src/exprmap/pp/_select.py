@@ -9,9 +9,15 @@ from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import listed, warn
-from exprmap.core.preprocess.differential import lowest, moments_of, welch_p_values
-from exprmap.core.preprocess.expressed import expressed_fractions, is_expressed
-from exprmap.core.preprocess.variance import feature_variances, most_variable
+from exprmap.core.preprocess.selection import (
+    expressed_fractions,
+    feature_variances,
+    is_expressed,
+    lowest,
+    moments_of,
+    most_variable,
+    welch_p_values,
+)
 
 # Logarithms of expression stay below this, and intensities and counts do not.
 _MAX_LOG_VALUE = 30

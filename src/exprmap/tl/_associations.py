@@ -9,8 +9,8 @@ from scipy.stats import false_discovery_control
 
 from exprmap._axis import Axis, Mask, Rng, circular_choice, select, tool
 from exprmap._design import Block, shuffle_note, tell_design
-from exprmap._design.copies import copied_from, first_alike
-from exprmap._design.outcomes import censored_times
+from exprmap._design.design import copied_from, first_alike
+from exprmap._design.sheet import censored_times
 from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError

@@ -25,10 +25,9 @@ from exprmap.core.cluster.hierarchy import check_linkage
 from exprmap.core.cluster.kmeans import kmeans
 from exprmap.core.cluster.minigroups import find_minigroups
 from exprmap.core.embedding.pca import principal_components
-from exprmap.core.preprocess.expressed import expressed_fractions, is_expressed
 from exprmap.core.preprocess.scaling import SCALES, fill_missing, scale_items
+from exprmap.core.preprocess.selection import expressed_fractions, feature_variances, is_expressed
 from exprmap.core.preprocess.value_kinds import value_kind
-from exprmap.core.preprocess.variance import feature_variances
 from exprmap.core.stats.agreement import agreement
 from exprmap.core.stats.purity import misjudged
 from exprmap.core.stats.significance import ALPHA

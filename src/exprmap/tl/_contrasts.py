@@ -11,8 +11,15 @@ from scipy.special import stdtr
 from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._axis.scale_check import why_unfit
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
-from exprmap._design.contrasts import Contrast, Question, contrasts_of, overall, split
-from exprmap._design.genes import GeneFit, fit_counts
+from exprmap._design.contrasts import (
+    Contrast,
+    GeneFit,
+    Question,
+    contrasts_of,
+    fit_counts,
+    overall,
+    split,
+)
 from exprmap._lookup.counts import normalized_now
 from exprmap._utils.arrays import dense
 from exprmap._utils.blocks import Blocks

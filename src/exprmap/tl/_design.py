@@ -9,9 +9,8 @@ import pandas as pd
 from exprmap._axis import Mask, Results, select, tool
 from exprmap._design import Annotation, Block, Sheet
 from exprmap._design.design import KEY, block_names, column_names
-from exprmap._design.formula import formula_text, stated_plan
-from exprmap._design.inference import Plan, infer
-from exprmap._design.outcomes import follow_up, survival_pairs
+from exprmap._design.plan import Plan, formula_text, infer, stated_plan
+from exprmap._design.sheet import follow_up, survival_pairs
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.stats.replicates import combine, mostly_repeats
 

@@ -15,7 +15,7 @@ from exprmap._utils.messages import counted, inform, listed
 from exprmap.core.embedding.map_quality import SCORES, default_neighbors, max_neighbors, score_items
 from exprmap.core.embedding.pca import classical_mds, principal_components
 from exprmap.core.neighbors.distances import distance_matrix, parse_metric
-from exprmap.core.preprocess.variance import feature_variances
+from exprmap.core.preprocess.selection import feature_variances
 from exprmap.core.stats.significance import ALPHA
 from exprmap.core.tsne import Setting, fit_maps
 from exprmap.tl._common.distance_input import distance_input

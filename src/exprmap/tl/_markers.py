@@ -7,7 +7,7 @@ import pandas as pd
 
 from exprmap._axis import Items, Mask, Results, tool
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
-from exprmap._design.genes import fit_counts, fit_values
+from exprmap._design.contrasts import fit_counts, fit_values
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from exprmap._axis import Axis, Items, Mask, Results, circular_choice, select, tool
 from exprmap._design import Block, StudyDesign
-from exprmap._design.copies import copied_from
+from exprmap._design.design import copied_from
 from exprmap._design.sheet import Sheet
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import number, one_of, whole_number

@@ -7,7 +7,7 @@ import pandas as pd
 
 from exprmap._axis import Axis, Items, Mask, Rng, circular_choice, select, tool
 from exprmap._design import Block, shuffle_note, tell_design
-from exprmap._design.copies import copied_from, first_alike
+from exprmap._design.design import copied_from, first_alike
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import warn

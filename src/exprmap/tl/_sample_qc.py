@@ -8,7 +8,7 @@ import pandas as pd
 
 from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._design.design import StudyDesign
-from exprmap._design.formula import model_matrix
+from exprmap._design.plan import model_matrix
 from exprmap._lookup.annotations import user_columns
 from exprmap._lookup.counts import counts_beside, values_as_read
 from exprmap._lookup.gene_ids import gene_classes, gene_facts

@@ -7,7 +7,7 @@ import pandas as pd
 
 from exprmap._axis import Mask, Results, circular_choice, select, tool
 from exprmap._design import Sheet
-from exprmap._design.outcomes import follow_up, survival_pairs
+from exprmap._design.sheet import follow_up, survival_pairs
 from exprmap._provenance import stored_params
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError

@@ -11,8 +11,8 @@ from scipy.stats import false_discovery_control
 from exprmap._axis import Mask, Results, Rng, circular_choice, seed_from, select, tool
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note, tell_design
 from exprmap._design.design import Confounder, inseparable_levels
-from exprmap._design.inference import Term
-from exprmap._design.outcomes import censored_times
+from exprmap._design.plan import Term
+from exprmap._design.sheet import censored_times
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, warn

@@ -16,8 +16,8 @@ from scipy.special import stdtrit
 from exprmap._utils.arrays import dense
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
+from exprmap.core.preprocess.normalizing import size_factors
 from exprmap.core.preprocess.sample_summary import sample_summary
-from exprmap.core.preprocess.size_factors import size_factors
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
 from exprmap.core.quality.measures import Profiles, library_measures
 from exprmap.core.quality.mixtures import Mixture, find_mixtures

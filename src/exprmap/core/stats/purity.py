@@ -10,8 +10,8 @@ import numpy as np
 from exprmap._utils.parallel import run_tasks
 from exprmap.core.cluster.regrouping import Recipe, regroup
 from exprmap.core.groups import UNASSIGNED, members
-from exprmap.core.preprocess.differential import Moments, lowest, welch_p_values
 from exprmap.core.preprocess.scaling import observed_mean
+from exprmap.core.preprocess.selection import Moments, lowest, welch_p_values
 from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.permutation import Shuffles
 from exprmap.core.stats.replicates import combine

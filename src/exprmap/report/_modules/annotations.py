@@ -9,7 +9,7 @@ import pandas as pd
 from exprmap import get, pl, tl
 from exprmap._axis import select
 from exprmap._design import Sheet
-from exprmap._design.outcomes import survival_pairs
+from exprmap._design.sheet import survival_pairs
 from exprmap._utils.messages import counted
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._modules._common import keys_of, paragraph, whose

@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from exprmap import get, pl, tl
 from exprmap._axis import select
 from exprmap._design import Annotation, Sheet, StudyDesign
-from exprmap._design.copies import first_alike
+from exprmap._design.design import first_alike
 from exprmap._design.sheet import heading_words
 from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.hidden import best_split

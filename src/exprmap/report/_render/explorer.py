@@ -14,7 +14,7 @@ from exprmap._axis import Axis, Items, as_labels, column_kind, select
 from exprmap._lookup.symbols import gene_symbols, gene_values
 from exprmap.core.embedding.hulls import hull_corners
 from exprmap.core.groups import members
-from exprmap.core.preprocess.variance import feature_variances
+from exprmap.core.preprocess.selection import feature_variances
 from exprmap.report._content import Content
 from exprmap.report._parts import Column, Genes, Map, Mark, Markers
 from exprmap.report._run import Run

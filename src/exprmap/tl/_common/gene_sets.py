@@ -23,7 +23,7 @@ from exprmap._lookup.symbols import (
 )
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
-from exprmap.core.preprocess.variance import feature_variances
+from exprmap.core.preprocess.selection import feature_variances
 from exprmap.io.internal import read_gene_sets
 
 # Exact names go first, unless others match this many times as many genes.

@@ -12,7 +12,7 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap.core.cluster.regrouping import Recipe
 from exprmap.core.groups import UNASSIGNED
-from exprmap.core.preprocess.differential import moments_of
+from exprmap.core.preprocess.selection import moments_of
 from exprmap.core.stats.crosstab import is_nested, same_groups
 from exprmap.core.stats.purity import Analysis
 from exprmap.core.stats.replicates import Replicates
