@@ -186,3 +186,16 @@ def test_wrong_requests_are_refused_with_a_remedy():
     em.tl.kmeans(adata, 2)
     with pytest.raises(UnsuitableDataError, match="even in noise"):
         em.tl.contrasts(adata, "kmeans")
+
+
+def test_symbols_that_are_added_later_are_shown():
+    adata = experiment(groups="ab")
+    symbols = adata.var.pop("symbol")
+    em.tl.contrasts(adata, "group")
+    em.tl.markers(adata, "group")
+    adata.var["symbol"] = symbols
+    for table in (em.get.contrasts(adata), em.get.markers(adata)):
+        assert table["symbol"].tolist() == symbols[table["gene"]].tolist()
+    names = {text.get_text() for text in em.pl.volcano(adata).texts}
+    assert names
+    assert names <= set(symbols)

@@ -1,28 +1,23 @@
-"""Maps and groupings, with what is drawn of them: colours, outlines, edges and trees."""
+"""Maps and groupings, with what is drawn of them: colours, outlines and edges."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from exprmap._axis import Axis, Items, as_labels, select, stored, stored_params
+from exprmap._axis import Axis, as_labels, select, stored, stored_params
 from exprmap._axis.circularity import GeneChoice
 from exprmap._axis.selecting import mapped_items, warn_if_stale
 from exprmap._lookup.annotations import annotation
-from exprmap._lookup.symbols import item_labels, match_genes, symbol_column
-from exprmap._utils.messages import suggestion
-from exprmap.core.cluster.tree_cuts import top_cuts
-from exprmap.core.cluster.tree_lines import leaf_order, tree_lines
+from exprmap._lookup.symbols import gene_labels, item_labels, match_genes, symbol_column
+from exprmap._utils.messages import listed, suggestion
+from exprmap.core.embedding.hulls import hull_corners
 from exprmap.core.groups import members
 from exprmap.get._help import with_help
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 # Okabe and Ito's colours first, as they suit colour-blind readers. Grey is kept for "missing".
 _FIRST_COLORS = (
@@ -42,7 +37,6 @@ _TO_CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.088
 _TO_OKLAB = np.array(
     [[0.2105, 0.7936, -0.0041], [1.978, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]]
 )
-_SUFFIXES = {"expression": "", "map": "_map"}
 
 
 @with_help
@@ -83,8 +77,6 @@ def hulls(adata: AnnData, basis: str, groupby: str, *, axis: Axis | None = None)
     pandas.DataFrame
         A row for each corner, in drawing order: ``group``, ``name``, ``x``, ``y``.
     """
-    from exprmap.core.embedding.hulls import hull_corners
-
     items, coords = mapped_items(adata, basis, axis)
     labels = items.labels(select(adata, axis=items.axis, groupby=groupby).source)
     corners = [rows[hull_corners(coords[rows])] for rows in members(labels.codes).values()]
@@ -135,7 +127,11 @@ def map_caveat(adata: AnnData, basis: str = "tsne", *, axis: Axis | None = None)
     items = select(adata, axis=axis, basis=basis)
     # Our own maps know what they were made on, whatever genes have been dropped since.
     params = stored_params(adata, items.source)
-    choice = GeneChoice.recorded_in(params) if params else items.gene_choice
+    return caveat_on(GeneChoice.recorded_in(params) if params else items.gene_choice)
+
+
+def caveat_on(choice: GeneChoice | None) -> str:
+    """Return the footnote for a view of values that have seen a label; otherwise nothing."""
     return choice.caveat("so it would separate even in noise") if choice else ""
 
 
@@ -289,18 +285,14 @@ def edges(
         made_for = stored_params(adata, items.source).get("groupby")
         is_minigroups = stored_params(adata, made_for or "").get("tool") == "minigroups"
         groupby = made_for if made_for and is_minigroups else "minigroup"
-    groupby = stored(
-        adata,
-        select(adata, axis=items.axis, groupby=groupby).source,
-        "minigroups",
-        allow_subset=True,
-    )[0]
+    column = select(adata, axis=items.axis, groupby=groupby).source
+    groupby, _ = stored(adata, column, "minigroups", allow_subset=True)
 
     source, target = items.pairs(f"{groupby}_neighbors").nonzero()
     support = np.full(len(source), np.nan)
     if len(source) and f"{groupby}_support" in getattr(adata, f"{items.axis}p"):
         support = np.asarray(items.pairs(f"{groupby}_support")[source, target]).ravel()
-    labels, named = items.labels(groupby), _named(items, wanted)
+    labels, named = items.labels(groupby), asked_for(adata, items.axis, items.names, wanted)
     table = pd.DataFrame(
         {"source": items.names[source], "target": items.names[target], "group": labels[source]}
     )
@@ -313,163 +305,17 @@ def edges(
     return table
 
 
-def _named(items: Items, wanted: list[str]) -> np.ndarray:
-    """Return each item the name by which it was asked for. A symbol may name several probes."""
-    found = match_genes(items.adata, wanted) if items.axis == "var" else None
-    named = np.full(len(items), None)
-    for place, name in enumerate(wanted):
-        matches = items.names == name if found is None else np.isin(items.rows, found[place])
-        if not matches.any():
-            raise ValueError(
-                f"No {items.noun} on the map '{items.source}' is named '{name}'. "
-                + suggestion(name, [*items.names, *item_labels(items)])
-            )
-        named[matches] = name
-    return named
-
-
-@dataclass(frozen=True)
-class StoredConsensus:
-    """The clustered items, and the leaf of the tree, or row of the matrix, of each."""
-
-    key: str
-    entry: Mapping[str, Any]
-    items: Items
-    leaves: np.ndarray
-
-    @classmethod
-    def of(cls, adata: AnnData, key: str | None, *, allow_subset: bool = False) -> StoredConsensus:
-        """Find the result, unless it is stale."""
-        key, entry = stored(adata, key, "consensus", allow_subset=allow_subset)
-        items = select(adata, axis=entry["params"]["axis"])
-        leaves = items.kept_array(key, "leaf")[:, 0]
-        clustered = ~np.isnan(leaves)
-        return cls(key, entry, items.keep(clustered), leaves[clustered].astype(int))
-
-    @property
-    def shown_rows(self) -> np.ndarray:
-        """The first item of each leaf."""
-        return np.unique(self.leaves, return_index=True)[1]
-
-    def levels(self) -> dict[int, pd.Categorical]:
-        """Return the items' clusters at each level that holds or was chosen."""
-        tree = self.entry["tree"]
-        cuts = top_cuts(self.entry["linkage"], tree["n_clusters"].max())
-        return {
-            k: pd.Categorical.from_codes(
-                pd.Index(level["node"]).get_indexer(cuts[k - 1, self.leaves]),
-                pd.Index(level["cluster"].tolist(), dtype=object),
-            )
-            for k, level in tree.groupby("n_clusters")
-        }
-
-
-@with_help
-def consensus(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return each item's cluster from :func:`exprmap.tl.consensus`, at every level that holds.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each clustered item: ``name``, ``cluster`` and ``confidence``; then its cluster at
-        each level, coarsest first, in columns such as ``level_2`` and ``level_7``.
-    """
-    found = StoredConsensus.of(adata, key, allow_subset=True)
-    items = found.items
-    columns = {
-        "name": items.names,
-        "cluster": items.labels(found.key),
-        "confidence": items.column(f"{found.key}_confidence").to_numpy(),
-    }
-    return pd.DataFrame(columns | {f"level_{k}": groups for k, groups in found.levels().items()})
-
-
-@with_help
-def consensus_matrix(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return the share of votes that put each pair of items in one cluster.
-
-    Where items were pooled into landmarks, one item stands for each landmark.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each ordered pair: ``first``, ``second`` and ``consensus``, in the tree's order.
-    """
-    found = StoredConsensus.of(adata, key)
-    order = leaf_order(found.entry["linkage"])
-    names = np.asarray(found.items.names[found.shown_rows[order]])
-    pairs = {"first": np.repeat(names, len(names)), "second": np.tile(names, len(names))}
-    shares = found.entry["matrix"][np.ix_(order, order)]
-    return pd.DataFrame(pairs | {"consensus": shares.ravel().astype(float)})
-
-
-def _leaves(adata: AnnData, key: str | None) -> tuple[str, Items, dict[str, np.ndarray]]:
-    """Return the items in the order of their leaf numbers, and each space's tree."""
-    key, entry = stored(adata, key, "hierarchical")
-    trees = {
-        space: np.asarray(entry[f"linkage{suffix}"], float)
-        for space, suffix in _SUFFIXES.items()
-        if f"linkage{suffix}" in entry
-    }
-    items = select(adata, axis=entry["params"]["axis"])
-    leaves = items.column(f"{key}_leaf").to_numpy(dtype=float, na_value=np.nan)
-    order = np.argsort(leaves)[: np.isfinite(leaves).sum()]
-    # Only a result without fingerprints can get here with other items than it was made on.
-    n_leaves = len(trees["expression"]) + 1
-    if not np.array_equal(leaves[order], np.arange(n_leaves)):
-        raise ValueError(
-            f"The trees of '{key}' join {n_leaves:,} {items.noun}s, and some of those have since "
-            "been removed or repeated. Run tl.hierarchical again."
-        )
-    return key, items.keep(order), trees
-
-
-@with_help
-def dendrogram(adata: AnnData, key: str | None = None) -> pd.DataFrame:
-    """Return the lines that draw the trees of :func:`exprmap.tl.hierarchical`.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each straight line: its ``space`` (``"expression"`` or ``"map"``), from
-        ``position`` and ``height`` to ``position_end`` and ``height_end``. Leaves are at 1, 2, ...
-    """
-    return lines_table(_leaves(adata, key)[2], "space")
-
-
-@with_help
-def tanglegram(adata: AnnData, color: str | None = None, *, key: str | None = None) -> pd.DataFrame:
-    """Return each item's place in the trees of :func:`exprmap.tl.hierarchical`.
-
-    Parameters
-    ----------
-    color
-        An annotation column to add.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each item: ``name``; its ``position`` (from 1) and ``cluster`` in expression
-        space; ``position_map`` and ``cluster_map`` if there is a tree on a map; and ``value`` if
-        ``color`` is given.
-    """
-    from exprmap.core.cluster.hierarchy import leaf_positions
-
-    key, items, trees = _leaves(adata, key)
-    table = pd.DataFrame({"name": items.names})
-    for space, tree in trees.items():
-        suffix = _SUFFIXES[space]
-        table[f"position{suffix}"] = leaf_positions(tree) + 1
-        table[f"cluster{suffix}"] = items.labels(key + suffix)
-    if color is not None:
-        table["value"] = items.labels(select(adata, axis=items.axis, groupby=color).source)
-    return table.sort_values("position", ignore_index=True)
-
-
-def lines_table(trees: Mapping[str, np.ndarray | None], heading: str) -> pd.DataFrame:
-    """List the lines that draw each tree, with its name in the column ``heading``."""
-    lines = {name: tree_lines(tree) for name, tree in trees.items() if tree is not None}
-    ends = np.concatenate([np.empty((0, 2, 2)), *lines.values()]).reshape(-1, 4)
-    table = pd.DataFrame(ends, columns=["position", "height", "position_end", "height_end"])
-    table.insert(0, heading, [name for name, part in lines.items() for _ in part])
-    return table
+def asked_for(
+    adata: AnnData, axis: Axis, drawn: pd.Index | pd.Series, names: Sequence[str]
+) -> np.ndarray:
+    """Give each drawn item the name by which it was asked for. A symbol may name several probes."""
+    asked = np.atleast_1d(names).tolist()
+    meant = [[name] for name in asked]
+    if axis == "var":
+        meant = [adata.var_names[rows].tolist() for rows in match_genes(adata, asked)]
+    on_map = set(drawn)
+    if absent := [name for name, ids in zip(asked, meant, strict=True) if on_map.isdisjoint(ids)]:
+        hint = suggestion(absent[0], [*drawn, *(gene_labels(adata) if axis == "var" else ())])
+        raise ValueError(f"These `names` are not on the map: {listed(absent)}. {hint}")
+    name_of = {item: name for name, ids in zip(asked, meant, strict=True) for item in ids}
+    return np.array([name_of.get(item) for item in drawn], object)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from exprmap._axis import Items, Mask, column_kind, select, stored
@@ -23,16 +24,15 @@ from exprmap._utils.messages import inform, listed, suggestion, warn
 from exprmap.core.cluster.tree_lines import leaf_order, ordered_tree
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.groups import members
+from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.preprocess.normalizing import normalize
 from exprmap.core.preprocess.scaling import fill_missing, is_flat, observed_mean, scale_items
 from exprmap.core.preprocess.selection import feature_variances, most_variable
 from exprmap.core.preprocess.value_kinds import examined_rows, value_kind, without_codes
 from exprmap.core.stats.significance import ALPHA
 from exprmap.get._help import with_help
-from exprmap.get._maps import lines_table
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap.get._maps import caveat_on
+from exprmap.get._trees import lines_table
 
 _USUAL_GENES = 50
 # A page has no pixels for more.
@@ -42,6 +42,25 @@ _MAX_BARS, _MAX_BAR_LEVELS = 4, 12
 _N_IN_SCREE = 10
 _GENES_IN_OVERVIEW = 2000
 _MAX_VALUES_COPIED = 2**26
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """Rows x samples. A side with a tree is yet to be ordered by it; any other is in order."""
+
+    values: np.ndarray
+    #: What names each row: ``gene``, ``symbol`` and ``gene_group``, or ``sample``.
+    rows: dict[str, Any]
+    row_tree: np.ndarray | None
+    #: Those that are drawn, of ``n_samples`` in all.
+    samples: Items
+    n_samples: int
+    sample_tree: np.ndarray | None
+    annotations: pd.DataFrame
+    note: str
+    groupby: str | None = None
+    #: The column that holds the genes' groups: of var, or for markers of obs.
+    gene_groupby: str | None = None
 
 
 @with_help
@@ -90,31 +109,11 @@ def heatmap(
         layer=layer,
         mask_obs=mask_obs,
     )
-    trees = {"genes": drawn.gene_tree, "samples": drawn.sample_tree}
     if part == "trees":
-        return lines_table(trees, "side")
-    rows, columns = (
-        np.arange(n) if tree is None else leaf_order(tree)
-        for n, tree in zip(drawn.values.shape, trees.values(), strict=True)
-    )
-    names, bars = drawn.samples.names.to_numpy(object)[columns], drawn.annotations.iloc[columns]
-    if part == "annotations":
-        return _bars_table(bars, names)
-    row, column = np.indices(drawn.values.shape).reshape(2, -1)
-    gene = drawn.genes[rows][row]
-    no_groups = pd.Categorical.from_codes(np.full(len(row), -1), pd.Index([], dtype=object))
-    return pd.DataFrame(
-        {
-            "row": row + 1,
-            "column": column + 1,
-            "gene": adata.var_names.to_numpy(object)[gene],
-            "symbol": gene_labels(adata)[gene],
-            "gene_group": no_groups if drawn.gene_groups is None else drawn.gene_groups[rows][row],
-            "sample": names[column],
-            "group": bars[drawn.groupby].array[column] if drawn.groupby else no_groups,
-            "value": drawn.values[np.ix_(rows, columns)].ravel(),
-        }
-    )
+        return lines_table({"genes": drawn.row_tree, "samples": drawn.sample_tree}, "side")
+    groups = drawn.annotations[drawn.groupby].array if drawn.groupby else _no_groups(drawn.samples)
+    columns = {"sample": drawn.samples.names.to_numpy(object), "group": groups}
+    return _in_order(drawn, part, columns, "value")
 
 
 @with_help
@@ -148,23 +147,36 @@ def sample_distances(
     one_of("part", part, ("cells", "annotations", "tree"))
     drawn = distance_heatmap(adata, annotations, metric, n_top, layer, mask_obs, mask_var)
     if part == "tree":
-        return lines_table({"samples": drawn.tree}, "side").drop(columns="side")
-    order = leaf_order(drawn.tree)
-    names = drawn.samples.names.to_numpy(object)[order]
+        return lines_table({"samples": drawn.sample_tree}, "side").drop(columns="side")
+    table = _in_order(drawn, part, {"other": drawn.rows["sample"]}, "distance")
+    table.attrs["caveat"] = drawn.note
+    return table
+
+
+def _in_order(drawn: Heatmap, part: str, columns: dict[str, Any], value: str) -> pd.DataFrame:
+    """List the annotations, or the cells with what names their row and their column."""
+    down, across = (
+        np.arange(n) if tree is None else leaf_order(tree)
+        for n, tree in zip(drawn.values.shape, (drawn.row_tree, drawn.sample_tree), strict=True)
+    )
     if part == "annotations":
-        return _bars_table(drawn.annotations.iloc[order], names)
-    row, column = np.indices(drawn.distances.shape).reshape(2, -1)
-    table = pd.DataFrame(
+        return _bars_table(
+            drawn.annotations.iloc[across], drawn.samples.names.to_numpy(object)[across]
+        )
+    row, column = np.indices(drawn.values.shape).reshape(2, -1)
+    return pd.DataFrame(
         {
             "row": row + 1,
             "column": column + 1,
-            "sample": names[row],
-            "other": names[column],
-            "distance": drawn.distances[order[row], order[column]],
+            **{heading: names[down][row] for heading, names in drawn.rows.items()},
+            **{heading: names[across][column] for heading, names in columns.items()},
+            value: drawn.values[np.ix_(down, across)].ravel(),
         }
     )
-    table.attrs["caveat"] = caveat_on(drawn.samples)
-    return table
+
+
+def _no_groups(items: Sized) -> pd.Categorical:
+    return pd.Categorical([None] * len(items), pd.Index([], dtype=object))
 
 
 def _bars_table(bars: pd.DataFrame, names: np.ndarray) -> pd.DataFrame:
@@ -172,39 +184,20 @@ def _bars_table(bars: pd.DataFrame, names: np.ndarray) -> pd.DataFrame:
     table = bars.astype(object).melt(var_name="annotation", value_name="label")
     is_number = table["annotation"].isin(bars.select_dtypes(float).columns)
     column = np.tile(np.arange(len(names)), bars.shape[1])
+    levels = [
+        level for name in bars.select_dtypes("category") for level in bars[name].cat.categories
+    ]
     return pd.DataFrame(
         {
             "annotation": pd.Categorical(table["annotation"], bars.columns),
             "column": column + 1,
             "sample": names[column],
-            "label": pd.Categorical(table["label"].mask(is_number), _all_levels(bars)),
+            "label": pd.Categorical(
+                table["label"].mask(is_number), pd.Index(levels, dtype=object).unique()
+            ),
             "number": table["label"].where(is_number).astype(float),
         }
     )
-
-
-def _all_levels(bars: pd.DataFrame) -> pd.Index:
-    classes = bars.select_dtypes("category")
-    levels = [level for name in classes for level in classes[name].cat.categories]
-    return pd.Index(levels, dtype=object).unique()
-
-
-@dataclass(frozen=True)
-class GeneHeatmap:
-    """Genes x samples. A side with a tree is yet to be ordered by it; any other is in order."""
-
-    values: np.ndarray
-    genes: np.ndarray
-    gene_groups: pd.Categorical | None
-    # The column that holds ``gene_groups``: of var, or for markers of obs.
-    gene_groupby: str | None
-    samples: Items
-    n_samples: int
-    groupby: str | None
-    annotations: pd.DataFrame
-    gene_tree: np.ndarray | None
-    sample_tree: np.ndarray | None
-    note: str
 
 
 def gene_heatmap(
@@ -219,7 +212,7 @@ def gene_heatmap(
     cluster_samples: bool | None,
     layer: str | None,
     mask_obs: Mask,
-) -> GeneHeatmap:
+) -> Heatmap:
     """Do what :func:`exprmap.get.heatmap` describes."""
     one_of("scale", scale, ("zscore", "center", "none"))
     n_top = None if n_top is None else whole_number("n_top", n_top)
@@ -227,8 +220,7 @@ def gene_heatmap(
     params = stored_params(adata, key or (genes if isinstance(genes, str) else ""))
     if key is not None:
         groupby = groupby or params["groupby"]
-        if mask_obs is None:
-            mask_obs = mask_of(adata, key, "obs")
+        mask_obs = mask_of(adata, key, "obs") if mask_obs is None else mask_obs
     layer = layer or (params.get("layer") or "X" if params else None)
     samples = select(adata, axis="obs", layer=layer, mask_obs=mask_obs, groupby=groupby)
     groupby = samples.source or None
@@ -241,9 +233,7 @@ def gene_heatmap(
 
     gene_groups, gene_groupby, note, is_list = None, None, "", False
     if key is not None:
-        rows, gene_groups, note = _best_markers(
-            adata, stored(adata, key, "markers", allow_subset=True)[1], n_top
-        )
+        rows, gene_groups, note = _best_markers(adata, key, n_top)
         gene_groupby = params["groupby"]
     elif is_gene_column(adata, genes):
         rows, gene_groups, gene_groupby = _genes_of_column(samples, str(genes), n_top)
@@ -253,8 +243,8 @@ def gene_heatmap(
         rows, is_list = _listed_genes(samples, np.atleast_1d(genes).tolist()), True
 
     n_samples = len(samples)
-    samples = samples.keep(drawn_samples(samples, groupby))
-    bars = annotation_bars(samples, groupby, annotations)
+    samples = samples.keep(_drawn_samples(samples, groupby))
+    bars = _annotation_bars(samples, groupby, annotations)
     values = _scaled(gene_values(samples, rows).T, scale)
     if groupby is not None:
         order = bars.sort_values(list(bars), kind="stable").index.to_numpy()
@@ -263,18 +253,22 @@ def gene_heatmap(
         cluster_genes = gene_groups is None and not is_list
     if cluster_samples is None:
         cluster_samples = groupby is None
-    return GeneHeatmap(
+    names = {
+        "gene": adata.var_names.to_numpy(object)[rows],
+        "symbol": gene_labels(adata)[rows],
+        "gene_group": _no_groups(rows) if gene_groups is None else gene_groups,
+    }
+    return Heatmap(
         values,
-        rows,
-        gene_groups,
-        gene_groupby,
+        names,
+        _ward_tree(values) if cluster_genes else None,
         samples,
         n_samples,
-        groupby,
+        _ward_tree(values.T) if cluster_samples else None,
         bars.reset_index(drop=True),
-        ward_tree(values) if cluster_genes else None,
-        ward_tree(values.T) if cluster_samples else None,
         note,
+        groupby,
+        gene_groupby,
     )
 
 
@@ -292,9 +286,10 @@ def _markers_key(adata: AnnData, genes: Any, groupby: str | None) -> str | None:
 
 
 def _best_markers(
-    adata: AnnData, entry: Mapping[str, Any], n_top: int | None
+    adata: AnnData, key: str, n_top: int | None
 ) -> tuple[np.ndarray, pd.Categorical, str]:
     """Assign each gene to the group in which it ranks best, and take each group's first."""
+    _, entry = stored(adata, key, "markers", allow_subset=True)
     table = entry["table"]
     is_left = table["group"].isin(select(adata).labels(entry["params"]["groupby"]).categories)
     table = table[is_left & table["gene"].isin(adata.var_names) & (table["log2_fold_change"] > 0)]
@@ -357,7 +352,7 @@ def _listed_genes(samples: Items, names: list[str]) -> np.ndarray:
     return pd.unique(np.array([strongest(samples, rows) for rows in found if len(rows)]))
 
 
-def drawn_samples(samples: Items, groupby: str | None) -> np.ndarray:
+def _drawn_samples(samples: Items, groupby: str | None) -> np.ndarray:
     """Take all samples or, of too many, a like share of each group."""
     if len(samples) <= _MAX_DRAWN:
         return np.arange(len(samples))
@@ -372,7 +367,7 @@ def drawn_samples(samples: Items, groupby: str | None) -> np.ndarray:
     return np.sort(np.concatenate(parts))
 
 
-def annotation_bars(
+def _annotation_bars(
     samples: Items, groupby: str | None, names: str | Sequence[str] | None
 ) -> pd.DataFrame:
     """Return ``groupby`` and the named annotations; by default the user's with a few classes."""
@@ -400,7 +395,7 @@ def _scaled(values: np.ndarray, scale: str) -> np.ndarray:
     return np.where(is_flat(values)[:, None], 0 * centered, scale_items(values, "zscore"))
 
 
-def ward_tree(x: np.ndarray) -> np.ndarray | None:
+def _ward_tree(x: np.ndarray) -> np.ndarray | None:
     """Join rows by Ward's method. On z-scores, its distances follow the correlation."""
     from exprmap.core.cluster.hierarchy import pair_distances
 
@@ -442,42 +437,56 @@ def pca(
         ``symbol`` and ``loading``, each component's largest in size first.
     """
     one_of("part", part, ("samples", "scree", "loadings"))
+    return pca_tables(adata, color, shape, components, n_top, layer, mask_obs, mask_var)[part]
+
+
+def pca_tables(
+    adata: AnnData,
+    color: str | None,
+    shape: str | None,
+    components: Sequence[int],
+    n_top: int | None,
+    layer: str | None,
+    mask_obs: Mask,
+    mask_var: Mask,
+) -> dict[str, pd.DataFrame]:
+    """Make all the parts of :func:`exprmap.get.pca` from one decomposition."""
     wanted = [whole_number("components", k) for k in np.atleast_1d(components).tolist()]
     if len(set(wanted)) != 2 or len(wanted) != 2:
         raise ValueError(f"`components` must be two numbers, such as (1, 2), not {components!r}.")
-    items = overview_samples(adata, layer, mask_obs, mask_var)
-    x, genes = overview_values(items, n_top, as_they_are=layer is not None)
+    items = _overview_samples(adata, layer, mask_obs, mask_var)
+    x, genes = _overview_values(items, n_top, as_they_are=layer is not None)
     scores = principal_components(x, max(_N_IN_SCREE, *wanted))
     if max(wanted) > scores.shape[1]:
         raise ValueError(f"`components` go up to {scores.shape[1]} here, not to {max(wanted)}.")
     shares = scores.var(axis=0, ddof=1) / feature_variances(x)[0].sum()
-    if part == "scree":
-        return pd.DataFrame({"component": np.arange(len(shares)) + 1, "share": shares})
     places = np.subtract(wanted, 1)
-    if part == "loadings":
-        # The scores sum to 0, so the values need no centring.
-        loadings = (x.T @ scores[:, places].astype(np.result_type(x.dtype, np.float32))).T
-        loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
-        order = np.argsort(-np.abs(loadings), axis=1, kind="stable")
-        return pd.DataFrame(
+    samples = pd.DataFrame({"name": items.names})
+    samples[["x", "y"]], samples[["x_share", "y_share"]] = scores[:, places], shares[places]
+    if color is not None:
+        samples["value"] = annotation(items, color)
+    if shape is not None:
+        samples["shape"] = items.labels(shape)
+    samples.attrs["caveat"] = caveat_on(items.gene_choice)
+    # The scores sum to 0, so the values need no centring.
+    loadings = (x.T @ scores[:, places].astype(np.result_type(x.dtype, np.float32))).T
+    loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
+    order = np.argsort(-np.abs(loadings), axis=1, kind="stable")
+    return {
+        "samples": samples,
+        "scree": pd.DataFrame({"component": np.arange(len(shares)) + 1, "share": shares}),
+        "loadings": pd.DataFrame(
             {
                 "component": np.repeat(wanted, len(genes)),
                 "gene": adata.var_names.to_numpy(object)[genes[order.ravel()]],
                 "symbol": gene_labels(adata)[genes[order.ravel()]],
                 "loading": np.take_along_axis(loadings, order, axis=1).ravel(),
             }
-        )
-    table = pd.DataFrame({"name": items.names})
-    table[["x", "y"]], table[["x_share", "y_share"]] = scores[:, places], shares[places]
-    if color is not None:
-        table["value"] = annotation(items, color)
-    if shape is not None:
-        table["shape"] = items.labels(shape)
-    table.attrs["caveat"] = caveat_on(items)
-    return table
+        ),
+    }
 
 
-def overview_samples(adata: AnnData, layer: str | None, mask_obs: Mask, mask_var: Mask) -> Items:
+def _overview_samples(adata: AnnData, layer: str | None, mask_obs: Mask, mask_var: Mask) -> Items:
     """Choose the samples and genes: unless told, those of a current ``tl.pca_map``."""
     params = stored_params(adata, "pca_map")
     inherits = params and not (params.get("use_rep") or why_stale(adata, "pca_map"))
@@ -485,7 +494,7 @@ def overview_samples(adata: AnnData, layer: str | None, mask_obs: Mask, mask_var
     return select(adata, axis="obs", layer=layer, mask_obs=mask_obs, mask_var=mask_var, basis=basis)
 
 
-def overview_values(
+def _overview_values(
     items: Items, n_top: int | None, *, as_they_are: bool
 ) -> tuple[Any, np.ndarray]:
     """Return log values without missing ones, dense or CSR, and the positions of their genes."""
@@ -509,17 +518,6 @@ def overview_values(
     return (x if sparse.issparse(x) else fill_missing(x)[0]), items.features[chosen]
 
 
-@dataclass(frozen=True)
-class DistanceHeatmap:
-    """The samples that are drawn, of ``n_samples`` in all, yet to be ordered by their tree."""
-
-    samples: Items
-    n_samples: int
-    distances: np.ndarray
-    tree: np.ndarray
-    annotations: pd.DataFrame
-
-
 def distance_heatmap(
     adata: AnnData,
     annotations: str | Sequence[str] | None,
@@ -528,27 +526,29 @@ def distance_heatmap(
     layer: str | None,
     mask_obs: Mask,
     mask_var: Mask,
-) -> DistanceHeatmap:
+) -> Heatmap:
     """Do what :func:`exprmap.get.sample_distances` describes."""
     from scipy.spatial.distance import squareform
 
     from exprmap.core.cluster.hierarchy import pair_distances
-    from exprmap.core.neighbors.distances import comparable, parse_metric
 
     reason = parse_metric(metric).requirement
-    everyone = overview_samples(adata, layer, mask_obs, mask_var)
-    items = everyone.keep(drawn_samples(everyone, None))
-    x = overview_values(items, n_top, as_they_are=layer is not None)[0]
+    everyone = _overview_samples(adata, layer, mask_obs, mask_var)
+    items = everyone.keep(_drawn_samples(everyone, None))
+    x = _overview_values(items, n_top, as_they_are=layer is not None)[0]
     x = np.ascontiguousarray(dense(x))
     usable = comparable(x, metric)
     items = items.keep_usable(usable, reason, minimum=2)
     pairs = np.maximum(pair_distances(x[usable], metric), 0)
     tree = ordered_tree(pairs, "average")
-    bars = annotation_bars(items, None, annotations)
-    return DistanceHeatmap(items, len(everyone), squareform(pairs), tree, bars)
-
-
-def caveat_on(items: Items) -> str:
-    """Return the footnote for a view of values that have seen a label; otherwise nothing."""
-    choice = items.gene_choice
-    return choice.caveat("so it would separate even in noise") if choice else ""
+    bars = _annotation_bars(items, None, annotations)
+    return Heatmap(
+        squareform(pairs),
+        {"sample": items.names.to_numpy(object)},
+        tree,
+        items,
+        len(everyone),
+        tree,
+        bars,
+        caveat_on(items.gene_choice),
+    )

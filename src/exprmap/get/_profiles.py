@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 from scipy.special import fdtrc
 
@@ -31,13 +32,13 @@ from exprmap._lookup.symbols import (
     strongest,
     symbol_column,
 )
-from exprmap._lookup.times import Times, sample_times
+from exprmap._lookup.times import sample_times
 from exprmap._provenance import keys_made_by, stored_params, why_stale
 from exprmap._utils.arrays import dense
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, suggestion, warn
-from exprmap.core.groups import contingency, members
+from exprmap.core.groups import members
 from exprmap.core.preprocess.scaling import is_flat, observed_mean, scale_items
 from exprmap.core.preprocess.selection import feature_variances
 from exprmap.core.som.matching import facing
@@ -45,9 +46,6 @@ from exprmap.core.som.profiles import node_means, node_spreads, standardised
 from exprmap.core.stats.correlation import correlations_with
 from exprmap.core.stats.significance import ALPHA
 from exprmap.get._help import with_help
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _MIN_SAMPLES = 3
 # In a large cohort, an annotation can beat chance and still explain next to nothing.
@@ -152,9 +150,9 @@ def gene_clusters(
         explains, where it is ``highest``, and those that it ``also_follows``; and its most enriched
         ``gene_set``, once :func:`exprmap.tl.enrichment` has run.
     """
-    clusters = GeneClusters.find(adata, genes, layer, mask_obs)
+    clusters = _gene_clusters(adata, genes, layer, mask_obs)
     n_central = whole_number("n_central", n_central)
-    samples, symbols = clusters.samples, item_labels(clusters.genes)
+    samples, symbols = _samples_of(clusters.genes), item_labels(clusters.genes)
     if annotations is None:
         annotations = [name for name in user_columns(samples) if not is_identifier(samples, name)]
     followed = _associations(samples, np.atleast_1d(annotations).tolist(), clusters.means)
@@ -256,8 +254,8 @@ def profiles(
         ``groupby`` used, and titles for the time axis and the values.
     """
     if genes is None or is_gene_column(adata, genes):
-        clusters = GeneClusters.find(adata, genes, layer, mask_obs)  # type: ignore[arg-type]
-        samples, levels, source = clusters.samples, clusters.means, clusters.genes.source
+        clusters = _gene_clusters(adata, genes, layer, mask_obs)  # type: ignore[arg-type]
+        samples, levels, source = _samples_of(clusters.genes), clusters.means, clusters.genes.source
         names, sizes = clusters.labels.categories, np.bincount(clusters.labels.codes)
     else:
         samples, source = select(adata, layer=layer, mask_obs=mask_obs), ""
@@ -268,8 +266,7 @@ def profiles(
         names, sizes = pd.Index(gene_labels(adata)[rows]), np.ones(len(rows), int)
         names = names.where(~names.duplicated(keep=False), names + " " + adata.var_names[rows])
         levels = gene_values(samples, rows).T
-    replicates = Replicates.of(samples, time, groupby)
-    table, sets = replicates.average(levels), enriched_sets(adata, source)
+    table, sets = _replicate_means(samples, levels, time, groupby), enriched_sets(adata, source)
     codes = table["profile"].to_numpy()
     table["profile"] = pd.Categorical.from_codes(codes, names)
     table.insert(1, "size", sizes[codes])
@@ -279,40 +276,39 @@ def profiles(
 
 
 @dataclass(frozen=True)
-class GeneClusters:
-    """Clustered genes, their ``values`` in the ``samples``, and each cluster's mean z-score."""
+class _GeneClusters:
+    """Clustered genes, their ``values`` in the samples, and each cluster's mean z-score."""
 
     genes: Items
-    samples: Items
     labels: pd.Categorical
     values: Any
     means: np.ndarray
 
-    @classmethod
-    def find(
-        cls, adata: AnnData, column: str | None, layer: str | None = None, mask_obs: Mask = None
-    ) -> GeneClusters:
-        """Look up a column of ``var``; by default the clusters that a tool has left there."""
-        column = column or next((name for name in _USUAL_CLUSTERS if name in adata.var), None)
-        if column is None:
-            raise ValueError(
-                "There are no gene clusters yet. Run tl.consensus or tl.kmeans with `axis` 'var', "
-                "or name a column of var."
-            )
-        genes = select(adata, axis="var", groupby=column, layer=layer, mask_obs=mask_obs)
-        warn_if_stale(genes)
-        labels = genes.labels(genes.source)
-        if not len(labels.categories):
-            raise UnsuitableDataError(f"No gene is in a cluster of '{genes.source}'.")
-        genes, labels = replace(genes.keep(labels.codes >= 0), use_rep=None), labels.dropna()
-        values = genes.matrix(keep_sparse=True)
-        # Under an absolute correlation, a SOM's node also holds its profile's mirror image.
-        som = stored_params(adata, genes.source).get("som", genes.source)
-        if f"{som}_mirrored" in adata.var:
-            mirrored = genes.column(f"{som}_mirrored").to_numpy(bool, na_value=False)
-            values = sparse.diags(np.where(mirrored, -1.0, 1.0)) @ values
-        means = _mean_z_scores(values, labels.codes, len(labels.categories))
-        return cls(genes, samples_of(genes), labels, values, means)
+
+def _gene_clusters(
+    adata: AnnData, column: str | None, layer: str | None, mask_obs: Mask
+) -> _GeneClusters:
+    """Look up a column of ``var``; by default the clusters that a tool has left there."""
+    column = column or next((name for name in _USUAL_CLUSTERS if name in adata.var), None)
+    if column is None:
+        raise ValueError(
+            "There are no gene clusters yet. Run tl.consensus or tl.kmeans with `axis` 'var', "
+            "or name a column of var."
+        )
+    genes = select(adata, axis="var", groupby=column, layer=layer, mask_obs=mask_obs)
+    warn_if_stale(genes)
+    labels = genes.labels(genes.source)
+    if not len(labels.categories):
+        raise UnsuitableDataError(f"No gene is in a cluster of '{genes.source}'.")
+    genes, labels = replace(genes.keep(labels.codes >= 0), use_rep=None), labels.dropna()
+    values = genes.matrix(keep_sparse=True)
+    # Under an absolute correlation, a SOM's node also holds its profile's mirror image.
+    som = stored_params(adata, genes.source).get("som", genes.source)
+    if f"{som}_mirrored" in adata.var:
+        mirrored = genes.column(f"{som}_mirrored").to_numpy(bool, na_value=False)
+        values = sparse.diags(np.where(mirrored, -1.0, 1.0)) @ values
+    means = _mean_z_scores(values, labels.codes, len(labels.categories))
+    return _GeneClusters(genes, labels, values, means)
 
 
 def _mean_z_scores(x: Any, codes: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -328,7 +324,7 @@ def _mean_z_scores(x: Any, codes: np.ndarray, n_clusters: int) -> np.ndarray:
     return node_means(scores, codes, np.ones(len(codes)), n_clusters)
 
 
-def samples_of(genes: Items) -> Items:
+def _samples_of(genes: Items) -> Items:
     """Return the samples over which genes were analysed."""
     return select(genes.adata, layer=genes.layer or "X").keep(genes.features)
 
@@ -343,69 +339,50 @@ def enriched_sets(adata: AnnData, groupby: str) -> dict[str, str]:
     return {}
 
 
-@dataclass(frozen=True)
-class Replicates:
-    """Which samples are averaged: those of one group, at one time if there are ``times``."""
+def _replicate_means(
+    samples: Items, levels: np.ndarray, time: str | None, groupby: str | None
+) -> pd.DataFrame:
+    """Average each row of ``levels`` over the samples of one group, at one time if there are any.
 
-    groupby: str | None
-    groups: pd.Categorical
-    times: Times | None
-
-    @classmethod
-    def of(cls, samples: Items, time: str | None, groupby: str | None) -> Replicates:
-        """In a time course, ``groupby`` is by default the condition that was followed over time."""
-        times = None if time is None else sample_times(samples, time)
-        if groupby is None and time is not None and times is not None:
-            groupby = _condition(samples, time, times.values)
-        elif groupby == time or (groupby == "none" and groupby not in samples.frame):
-            groupby = None
-        if groupby is None:
-            alike = samples.names if times is None else np.full(len(samples), "all")
-            return cls(None, pd.Categorical(alike, pd.unique(alike)), times)
-        groups = samples.labels(groupby)
-        if not len(groups.categories):
-            raise UnsuitableDataError(f"'{groupby}' is missing for {listed(samples.names)}.")
-        return cls(groupby, groups, times)
-
-    def average(self, levels: np.ndarray) -> pd.DataFrame:
-        """Average each row of ``levels``: ``profile`` (the row), ``group``, ``time``, and so on."""
-        times = np.zeros(len(self.groups)) if self.times is None else self.times.values
-        parts = pd.DataFrame(levels.T).groupby([self.groups, times], observed=True)
-        means = parts.mean()
-        profile, point = np.indices(means.shape[::-1]).reshape(2, -1)
-        at = means.index.get_level_values(1).to_numpy(float)[point]
-        table = pd.DataFrame(
-            {"profile": profile, "group": means.index.get_level_values(0).array[point]}
-        )
-        if self.times is not None:
-            stages = self.times.stages
-            codes = at.astype(int) if stages else np.full(len(at), -1)
-            stage = pd.Categorical.from_codes(codes, pd.Index(stages, dtype=object))
-            table = table.assign(time=at, stage=stage)
-        columns = {"mean": means, "sd": parts.std(), "n_samples": parts.count()}
-        table = table.assign(**{name: part.to_numpy().T.ravel() for name, part in columns.items()})
-        table.attrs.update(
-            groupby=self.groupby or "", time_title=self.times.title if self.times else ""
-        )
-        return table
+    In a time course, ``groupby`` is by default the condition that was followed over time.
+    """
+    times = None if time is None else sample_times(samples, time)
+    if groupby is None and times is not None:
+        groupby = _condition(samples, time, times.values)
+    elif groupby == time or (groupby == "none" and groupby not in samples.frame):
+        groupby = None
+    alike = samples.names if times is None else np.full(len(samples), "all")
+    groups = pd.Categorical(alike, pd.unique(alike)) if groupby is None else samples.labels(groupby)
+    if not len(groups.categories):
+        raise UnsuitableDataError(f"'{groupby}' is missing for {listed(samples.names)}.")
+    when = np.zeros(len(groups)) if times is None else times.values
+    parts = pd.DataFrame(levels.T).groupby([groups, when], observed=True)
+    means = parts.mean()
+    profile, point = np.indices(means.shape[::-1]).reshape(2, -1)
+    table = pd.DataFrame(
+        {"profile": profile, "group": means.index.get_level_values(0).array[point]}
+    )
+    if times is not None:
+        table["time"] = means.index.get_level_values(1).to_numpy(float)[point]
+        codes = table["time"].astype(int) if times.stages else np.full(len(table), -1)
+        table["stage"] = pd.Categorical.from_codes(codes, pd.Index(times.stages, dtype=object))
+    for name, part in {"mean": means, "sd": parts.std(), "n_samples": parts.count()}.items():
+        table[name] = part.to_numpy().T.ravel()
+    table.attrs.update(groupby=groupby or "", time_title=times.title if times else "")
+    return table
 
 
-def _condition(samples: Items, time: str, times: np.ndarray) -> str | None:
+def _condition(samples: Items, time: str | None, times: np.ndarray) -> str | None:
     """Find the column with a few classes, such as strains, that were each followed over time."""
-    found: list[tuple[bool, int, str]] = []
+    roles = {}
     for name in user_columns(samples):
         column = samples.frame[name].iloc[samples.rows]
-        role = column_meaning(name, column)
-        if (
-            name == time
-            or column_kind(column) != "classes"
-            or role in ("subject", "source", "technical")
-        ):
-            continue
-        n_times = pd.Series(times).groupby(pd.factorize(column.astype(str))[0]).nunique()
-        if 2 <= len(n_times) <= _MAX_CONDITIONS and n_times.min() >= 2 and column.notna().all():
-            found.append((role != "biological", len(found), name))
-    return min(found)[2] if found else None
+        if name != time and column_kind(column) == "classes" and column.notna().all():
+            n_times = pd.Series(times).groupby(pd.factorize(column.astype(str))[0]).nunique()
+            if 2 <= len(n_times) <= _MAX_CONDITIONS and n_times.min() >= 2:
+                roles[name] = column_meaning(name, column)
+    names = [name for name in roles if roles[name] not in ("subject", "source", "technical")]
+    return min(names, key=lambda name: roles[name] != "biological", default=None)
 
 
 @with_help
@@ -464,7 +441,7 @@ def som_profiles(
     if time is not None:
         if items.axis != "var" or items.use_rep:
             raise ValueError(f"A time course needs a map of genes, and '{som.key}' is none.")
-        course = Replicates.of(samples_of(items), time, groupby).average(means)
+        course = _replicate_means(_samples_of(items), means, time, groupby)
         table = cells.iloc[course.pop("profile")].reset_index(drop=True).join(course)
         table.attrs.update(course.attrs)
         return table
@@ -502,18 +479,11 @@ def som_annotation(adata: AnnData, color: str, key: str | None = None) -> pd.Dat
     values, table = annotation(som.items, color), som.layout()
     if not isinstance(values, pd.Categorical):
         return table.assign(value=som.average(values))
-    unlabelled = len(values.categories)
-    labels = np.where(values.codes < 0, unlabelled, values.codes.astype(np.int64))
-    counts = contingency(som.nodes, labels, (len(table), unlabelled + 1))
-    shown = counts > 0
-    shown[:, unlabelled] |= ~shown.any(axis=1)
-    node, label = np.nonzero(shown)
-    table = table.iloc[node].reset_index(drop=True)
-    return table.assign(
-        value=pd.Categorical.from_codes(np.where(label < unlabelled, label, -1), values.categories),
-        count=counts[shown],
-        share=counts[shown] / np.maximum(table["size"], 1),
-    )
+    items = pd.DataFrame({"place": som.nodes, "value": values})
+    counts = items.groupby(["place", "value"], observed=True, dropna=False).size()
+    table = table.join(counts.rename("count").reset_index("value")).reset_index(drop=True)
+    table["count"] = table["count"].fillna(0).astype(int)
+    return table.assign(share=table["count"] / np.maximum(table["size"], 1))
 
 
 @with_help

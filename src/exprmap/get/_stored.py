@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import as_labels, select, stored, stored_params
+from exprmap._lookup.symbols import gene_symbols
 from exprmap._provenance import columns_of
 from exprmap._provenance.record import RECORD
 from exprmap._utils.checks import one_of, whole_number
@@ -17,12 +19,9 @@ from exprmap._utils.messages import inform
 from exprmap.core.stats.significance import ALPHA
 from exprmap.get._help import with_help
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 Entry = Mapping[str, Any]
 #: The name of a stored table, or a function that makes one from the data, the key and the entry.
-Part = str | Callable[["AnnData", str, Entry], pd.DataFrame]
+Part = str | Callable[[AnnData, str, Entry], pd.DataFrame]
 _MODEL_COLUMNS = ("verdict", "score", "separation", "p_value", "swapped_with")
 
 
@@ -122,10 +121,8 @@ def variance_explained(
 
         ``"skipped"`` gives the ``reason`` for each ``annotation`` that was left out.
     """
-    parts: dict[str, Any] = {
-        name: name for name in ("table", "components", "confounding", "skipped")
-    }
-    return stored_table(adata, key, "variance_explained", part, **parts)
+    part = one_of("part", part, ("table", "components", "confounding", "skipped"))
+    return stored_table(adata, key, "variance_explained", part)
 
 
 @with_help
@@ -535,9 +532,7 @@ def outliers(
         and their ``own_votes``, and the distance to the nearest sample of either label
         (``distance_own``, ``distance_suggested``).
     """
-    if key is None and stored_params(adata, "outlier"):
-        key = "outlier"
-    key, entry = stored(adata, key, "outliers", allow_subset=True)
+    key, entry = stored_outliers(adata, key)
     if one_of("part", part, ("flagged", "all", "labels")) == "labels":
         return entry["labels"].reset_index(drop=True)
     params = entry["params"]
@@ -558,22 +553,26 @@ def outliers(
     return table
 
 
+def stored_outliers(adata: AnnData, key: str | None) -> tuple[str, Entry]:
+    """Find a result of ``tl.outliers``, whose default key is not its name."""
+    key = "outlier" if key is None and stored_params(adata, "outlier") else key
+    return stored(adata, key, "outliers", allow_subset=True)
+
+
 def _evidence(row: Any, params: Mapping[str, Any]) -> str:
-    clauses = []
-    if pd.notna(row.swapped_with):
-        clauses.append(f"it and '{row.swapped_with}' each fit the other's label")
-    elif row.verdict == "another class":
-        clauses.append(f"a model of the other samples takes it for '{row.suggested}'")
-    elif row.verdict == "between classes":
-        clauses.append(f"it lies between '{row.label}' and '{row.suggested}'")
-    elif row.verdict == "unlike any class":
-        clauses.append("it is far from its own class, and fits no other")
+    verdicts = {
+        "another class": f"a model of the other samples takes it for '{row.suggested}'",
+        "between classes": f"it lies between '{row.label}' and '{row.suggested}'",
+        "unlike any class": "it is far from its own class, and fits no other",
+    }
+    swap = f"it and '{row.swapped_with}' each fit the other's label"
+    clauses = [swap if pd.notna(row.swapped_with) else verdicts.get(row.verdict)]
     if pd.notna(row.votes):
         neighbours = f"{params['n_neighbors']} nearest neighbours"
         clauses.append(f"{row.votes} of its {neighbours} are '{row.suggested}'")
     if pd.notna(row.off_cluster) and row.off_cluster:
         clauses.append(f"its cluster, {row.cluster}, is enriched for '{row.cluster_label}'")
-    return "; ".join(clauses)
+    return "; ".join(filter(None, clauses))
 
 
 @with_help
@@ -651,7 +650,15 @@ def markers(
         )
     table = table.groupby("group", observed=True).head(n_top).reset_index(drop=True)
     table = table.astype({"gene": object, "symbol": object})
-    return table.assign(group=table["group"].cat.remove_unused_categories())
+    table["group"] = table["group"].cat.remove_unused_categories()
+    return _with_symbols(adata, table)
+
+
+def _with_symbols(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
+    """Give genes the symbols that they have now, which may have been added since the tool ran."""
+    symbols = gene_symbols(adata).set_axis(adata.var_names)[~adata.var_names.duplicated(keep=False)]
+    present = table["gene"].map(symbols)
+    return table.assign(symbol=table["symbol"].where(present.isna(), present))
 
 
 @with_help
@@ -701,4 +708,5 @@ def contrasts(
         table = table.iloc[np.lexsort((-least, table["contrast"].cat.codes))]
         table = table.groupby("contrast", observed=True).head(whole_number("n_top", n_top))
     texts = dict.fromkeys(table.select_dtypes("category"), object)
-    return table.astype(texts).reset_index(drop=True)
+    table = table.astype(texts).reset_index(drop=True)
+    return _with_symbols(adata, table) if "symbol" in table else table

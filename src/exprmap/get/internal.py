@@ -2,17 +2,22 @@
 
 from exprmap._lookup.times import sample_times
 from exprmap.get._help import with_help
-from exprmap.get._maps import StoredConsensus, palette
-from exprmap.get._overview import caveat_on, distance_heatmap, gene_heatmap
+from exprmap.get._maps import asked_for, palette
+from exprmap.get._overview import Heatmap, distance_heatmap, gene_heatmap, pca_tables
 from exprmap.get._profiles import enriched_sets
+from exprmap.get._stored import stored_outliers
+from exprmap.get._trees import consensus_rows
 
 __all__ = [
-    "StoredConsensus",
-    "caveat_on",
+    "Heatmap",
+    "asked_for",
+    "consensus_rows",
     "distance_heatmap",
     "enriched_sets",
     "gene_heatmap",
     "palette",
+    "pca_tables",
     "sample_times",
+    "stored_outliers",
     "with_help",
 ]

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
+
+if TYPE_CHECKING:
+    from matplotlib.cm import ScalarMappable
 
 INK = "#222222"
 MUTED = "#6b6b6b"
@@ -22,6 +22,7 @@ MISSING = "#c9c9c9"
 ACCENT = "#c1272d"
 PLAIN = "#4a6f8a"
 BLUE = "#0072b2"
+ORANGE = "#e69f00"
 SMALL = 7.5
 MAX_LEGEND_ENTRIES = 60
 SHAPES = "o^sDvPX*<>"
@@ -33,6 +34,13 @@ def short(text: object, maximum: int = 32) -> str:
     if len(text) <= maximum:
         return text
     return f"{text[: maximum // 2]}…{text[-(maximum // 2 - 1) :]}"
+
+
+def rgba(colors: Any) -> np.ndarray:
+    """Return colours x 4. A report that draws nothing should not have to import matplotlib."""
+    from matplotlib.colors import to_rgba_array
+
+    return to_rgba_array(colors)
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Groups:
         """Look up the colours of an array of groups."""
         values = np.asarray(values, object)
         codes = pd.Index(list(self.colors), dtype=object).get_indexer(values.ravel())
-        return to_rgba_array([*self.colors.values(), MISSING])[codes.reshape(values.shape)]
+        return rgba([*self.colors.values(), MISSING])[codes.reshape(values.shape)]
 
 
 @dataclass(frozen=True)
@@ -71,11 +79,14 @@ class Gradient:
 
     def mappable(self) -> ScalarMappable:
         """Return the same as matplotlib's object."""
+        from matplotlib import cm, colormaps, colors
+
         if isinstance(self.cmap, str):
-            colormap = mpl.colormaps[self.cmap]
+            colormap = colormaps[self.cmap]
         else:
-            colormap = LinearSegmentedColormap.from_list("", list(self.cmap))
-        return ScalarMappable(Normalize(*self.limits), colormap.with_extremes(bad=self.missing))
+            colormap = colors.LinearSegmentedColormap.from_list("", list(self.cmap))
+        norm = colors.Normalize(*self.limits)
+        return cm.ScalarMappable(norm, colormap.with_extremes(bad=self.missing))
 
     def rgba(self, values: Any) -> np.ndarray:
         """Look up the colours of an array of numbers."""
@@ -100,7 +111,12 @@ class Layer:
 
     def rgba(self) -> np.ndarray:
         """Return the marks' colours, before ``alpha``."""
-        return self.scale.rgba(self.color) if self.scale else to_rgba_array(self.color)
+        return self.scale.rgba(self.color) if self.scale else rgba(self.color)
+
+    def edge_rgba(self) -> np.ndarray:
+        """Return the colours of the marks' outlines."""
+        is_own = isinstance(self.edge, str) and self.edge == "face"
+        return self.rgba() if is_own else rgba(self.edge)
 
 
 @dataclass(frozen=True)
@@ -134,13 +150,12 @@ class Lines(Layer):
     dash: Literal["solid", "dashed", "dotted"] = "solid"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rule(Layer):
-    """Lines across the whole panel, at ``x`` or at ``y``."""
+    """Lines across the whole panel: at one ``x``, or at any number of ``y``."""
 
     x: Any = None
     y: Any = None
-    _: KW_ONLY
     color: Any = MUTED
     linewidth: float = 0.8
     dash: Literal["solid", "dashed", "dotted"] = "solid"
@@ -178,16 +193,10 @@ class Text(Layer):
     bold: bool = False
 
 
-@dataclass(frozen=True)
-class Names(Layer):
+@dataclass(frozen=True, kw_only=True)
+class Names(Text):
     """Text near its places, moved so that it hides neither other names nor the panel's points."""
 
-    x: Any
-    y: Any
-    text: Any
-    size: float = SMALL
-    _: KW_ONLY
-    color: Any = INK
     #: More places to keep clear, as an array of points x 2.
     avoid: Any = None
     #: Leave out the names that have no free place close by.
@@ -211,8 +220,8 @@ class Scale:
     size: float = 8
     angle: float = 0
     italic: bool = False
-    #: Which of the ticks' labels stand out.
-    stressed: Any = None
+    #: The numbers of the ticks whose labels stand out.
+    stressed: Sequence[int] = ()
     #: Whether the axis has a line, or from where to where.
     line: bool | tuple[float, float] = True
     tick_marks: bool = True
@@ -279,11 +288,8 @@ class Grid:
 
 def scales_of(layers: Sequence[Layer]) -> list[Groups | Gradient]:
     """List the layers' colour scales, each once."""
-    scales: list[Groups | Gradient] = []
-    for layer in layers:
-        if layer.scale and layer.scale not in scales:
-            scales.append(layer.scale)
-    return scales
+    scales = [layer.scale for layer in layers if layer.scale]
+    return [scale for place, scale in enumerate(scales) if scales.index(scale) == place]
 
 
 def labelled(layers: Sequence[Layer]) -> list[Layer]:

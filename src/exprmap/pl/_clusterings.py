@@ -14,12 +14,13 @@ from exprmap._axis import Axis, stored
 from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import counted, distance_name
-from exprmap.get.internal import palette
 from exprmap.pl._chart import (
     ACCENT,
+    BLUE,
     HIDDEN,
     INK,
     MUTED,
+    ORANGE,
     Areas,
     Grid,
     Groups,
@@ -32,20 +33,25 @@ from exprmap.pl._chart import (
     Text,
     short,
 )
-from exprmap.pl._common.parts import (
+from exprmap.pl._parts import (
     boxes,
+    choice_note,
+    column_title,
+    column_titles,
     curve,
+    distinct_colors,
     dots,
     group_colors,
     legend_key,
     map_panel,
+    map_title,
     plot,
     point_size,
     rings,
     steps,
     value_range,
+    verdict,
 )
-from exprmap.pl._common.words import choice_note, column_title, map_title, verdict
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -267,11 +273,9 @@ def sweep(
     }[tool]
     table = table.assign(x=table[setting], y=table[score]).sort_values("x", kind="stable")
     table["groupby"] = table["groupby"].astype(object) if "groupby" in table else ""
-    names = table.sort_index()["groupby"].unique()
-    titles = {name: column_title(adata, name) for name in names}
-    if len(set(titles.values())) == len(names):
-        table["groupby"], names = table["groupby"].map(titles), list(titles.values())
-    scale = Groups(dict(zip(names, palette(len(names)), strict=True)), legend=any(names))
+    titles = column_titles(adata, table.sort_index()["groupby"].unique())
+    table["groupby"] = table["groupby"].map(titles)
+    scale = Groups(distinct_colors(titles.values()), legend=any(titles))
     valid, invalid, chosen = (
         table[rows] for rows in (table["valid"], ~table["valid"], table["chosen"])
     )
@@ -325,12 +329,11 @@ def dbscan_search(adata: AnnData, key: str | None = None, *, ax: Axes | None = N
     key, entry = stored(adata, key, "dbscan")
     search = get.dbscan_search(adata, key)
     limit = entry["params"]["max_unassigned"]
-    blue, orange = palette(2)
     eps, low = search["eps"].to_numpy(), np.nanmin([0, *search["silhouette"]]) - 0.02
     layers = [
-        *curve(*steps(eps, search["silhouette"]), blue, label="Mean silhouette"),
-        *curve(*steps(eps, search["unassigned"]), orange, label="Unassigned"),
-        Rule(y=limit, color=orange, linewidth=1, dash="dotted", label=f"Limit, {limit:.0%}"),
+        *curve(*steps(eps, search["silhouette"]), BLUE, label="Mean silhouette"),
+        *curve(*steps(eps, search["unassigned"]), ORANGE, label="Unassigned"),
+        Rule(y=limit, color=ORANGE, linewidth=1, dash="dotted", label=f"Limit, {limit:.0%}"),
     ]
     # Each run of radii that are not eligible is shaded up to the next radius.
     changes = np.flatnonzero(np.diff(np.concatenate([[True], search["valid"], [True]])))
@@ -389,7 +392,7 @@ def davies_bouldin(adata: AnnData, key: str | None = None) -> Grid:
     >>> fig = em.pl.davies_bouldin(adata)
     """
     summary, curves = (get.clusterings(adata, key, part=part) for part in ("summary", "curves"))
-    colors = dict(zip(_METHODS, palette(len(_METHODS)), strict=True))
+    colors = distinct_colors(_METHODS)
     top = 1.05 * value_range(curves["davies_bouldin"])[1] or 1
     panels: list[Panel] = []
     for space, title in _SPACES.items():

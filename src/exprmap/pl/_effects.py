@@ -39,20 +39,25 @@ from exprmap.pl._chart import (
     Text,
     short,
 )
-from exprmap.pl._common.parts import (
+from exprmap.pl._parts import (
     band,
     color_scale,
+    color_title,
+    column_title,
     group_colors,
     ink_on,
     legend_key,
+    minus_log10,
+    p_labels,
+    part_shown,
     plot,
     row_axis,
     segments,
     steps,
     text_width,
+    untested_note,
     value_range,
 )
-from exprmap.pl._common.words import color_title, column_title, p_labels, part_shown, untested_note
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -302,7 +307,7 @@ def volcano(
     summary = get.contrasts(adata, key, contrast=contrast, part="summary").iloc[0]
     table = get.contrasts(adata, key, contrast=summary["contrast"])
     x = table["log2_fold_change"]
-    y = -np.log10(np.maximum(table["p_value"], np.finfo(float).tiny))
+    y = minus_log10(table["p_value"])
     up, down = f"Up ({summary['n_up']:,})", f"Down ({summary['n_down']:,})"
     passes = table["p_adjusted"] <= ALPHA
     scale = Groups({up: ACCENT, down: BLUE}, f"Adjusted p ≤ {ALPHA:g}")

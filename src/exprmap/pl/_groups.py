@@ -15,7 +15,6 @@ from exprmap._axis import stored
 from exprmap._axis.items import NOUNS, OTHER
 from exprmap._utils.checks import one_of
 from exprmap.core.stats.significance import ALPHA
-from exprmap.get.internal import palette
 from exprmap.pl._chart import (
     ACCENT,
     BLUE,
@@ -34,21 +33,21 @@ from exprmap.pl._chart import (
     Text,
     short,
 )
-from exprmap.pl._common.parts import (
+from exprmap.pl._parts import (
+    choice_note,
+    column_title,
+    distinct_colors,
     group_colors,
+    groups_phrase,
     ink_on,
     legend_key,
+    minus_log10,
+    p_labels,
+    part_shown,
     plot,
     row_axis,
     text_width,
     trimmed,
-)
-from exprmap.pl._common.words import (
-    choice_note,
-    column_title,
-    groups_phrase,
-    p_labels,
-    part_shown,
     untested_note,
 )
 
@@ -101,11 +100,9 @@ def purity(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) ->
     key, entry = stored(adata, key, "purity")
     params, counts = entry["params"], get.purity(adata, key, part="counts")
     label, axis = params["label"], params["axis"]
-    names = counts["label"].cat.categories
-    colors = dict(zip(names, palette(len(names)), strict=True))
-    if label in getattr(adata, axis):
-        chosen = group_colors(adata, label, axis)
-        colors = {name: chosen.get(name, color) for name, color in colors.items()}
+    chosen = group_colors(adata, label, axis) if label in getattr(adata, axis) else {}
+    usual = distinct_colors(counts["label"].cat.categories)
+    colors = {name: chosen.get(name, color) for name, color in usual.items()}
     shown, x, width = _group_axis(get.purity(adata, key), column_title(adata, params["groupby"]))
     counts = counts.assign(place=shown.get_indexer(counts["group"].astype(str)))
     counts = counts[counts["place"] >= 0].sort_values("count", ascending=False, kind="stable")
@@ -267,11 +264,6 @@ def _blues(top: float, title: str) -> Gradient:
     return Gradient((0, top), title, trimmed("Blues"), missing="#fafafa")
 
 
-def _minus_log10(p_values: Any) -> Any:
-    """Turn p-values into strengths; those that underflow to 0 get the largest possible."""
-    return -np.log10(np.maximum(p_values, np.finfo(float).tiny))
-
-
 @plot
 def enrichment(
     adata: AnnData, key: str | None = None, *, n_top: int | None = None, ax: Axes | None = None
@@ -306,7 +298,7 @@ def enrichment(
     largest = table.groupby("group", observed=True)["group_size"].first().nlargest(_MAX_GROUPS)
     table = table[table["group"].isin(largest.index)]
     groups, labels = (table[name].cat.remove_unused_categories().cat for name in ("group", "label"))
-    shade = 100 * table["share"] if label else _minus_log10(table["p_adjusted"])
+    shade = 100 * table["share"] if label else minus_log10(table["p_adjusted"])
     scale = (
         _blues(100, "% of the label") if label else _blues(max(shade.max(), 3), "-log₁₀ adjusted p")
     )
@@ -369,7 +361,7 @@ def robustness(
     if entry["p_value_note"]:
         raise ValueError(f"There is nothing to draw. {entry['p_value_note']}")
     tests = get.robustness(adata, key, part="labels" if by_cutoff else "enrichment")
-    tests = tests[tests["significant"]].assign(strength=lambda rows: _minus_log10(rows["p_value"]))
+    tests = tests[tests["significant"]].assign(strength=lambda rows: minus_log10(rows["p_value"]))
     labels = tests["label"].cat.categories
     if by_cutoff or tests.empty:
         summary = get.robustness(adata, key)

@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 
 from exprmap import get
-from exprmap._axis import Mask
+from exprmap._axis import Mask, stored
 from exprmap._lookup.annotations import annotation
-from exprmap._lookup.symbols import gene_labels, item_labels
+from exprmap._lookup.symbols import item_labels
 from exprmap._utils.messages import counted
 from exprmap.core.cluster.tree_lines import leaf_order, tree_lines
-from exprmap.get.internal import StoredConsensus, caveat_on, distance_heatmap, gene_heatmap, palette
+from exprmap.get.internal import Heatmap, consensus_rows, distance_heatmap, gene_heatmap, palette
 from exprmap.pl._chart import (
     ACCENT,
     INK,
@@ -38,8 +38,17 @@ from exprmap.pl._chart import (
     Text,
     short,
 )
-from exprmap.pl._common.parts import curve, group_colors, plot, text_width, trimmed, value_range
-from exprmap.pl._common.words import column_title, verdict
+from exprmap.pl._parts import (
+    column_title,
+    column_titles,
+    curve,
+    group_colors,
+    plot,
+    text_width,
+    trimmed,
+    value_range,
+    verdict,
+)
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -126,16 +135,7 @@ def heatmap(
         layer=layer,
         mask_obs=mask_obs,
     )
-    titles = {name: column_title(adata, name) for name in drawn.annotations}
-    if len(set(titles.values())) < len(titles):
-        titles = {name: name for name in titles}
-    classes = drawn.annotations.select_dtypes("category").columns
-    # The first bar, and any whose colours the user chose, look as they do on the maps.
-    colors = {
-        titles[name]: group_colors(adata, name, "obs")
-        for name in classes
-        if name == classes[0] or f"{name}_colors" in adata.uns
-    }
+    titles = column_titles(adata, drawn.annotations.columns)
     gene_bars, gene_title = None, None
     if drawn.gene_groupby is not None:
         gene_title = column_title(adata, drawn.gene_groupby)
@@ -143,40 +143,45 @@ def heatmap(
             gene_title = titles[drawn.groupby]
         elif gene_title in titles.values():
             gene_title = f"{gene_title} of genes"
-        gene_bars = pd.DataFrame({gene_title: drawn.gene_groups})
-
-    n_genes, n_samples = drawn.values.shape
+        gene_bars = pd.DataFrame({gene_title: drawn.rows["gene_group"]})
     rows = Side(
-        gene_labels(adata)[drawn.genes],
-        drawn.gene_tree,
+        drawn.rows["symbol"],
+        drawn.row_tree,
         gene_bars,
-        gene_title if drawn.gene_tree is None else None,
-        label_if_unnamed=counted(n_genes, "gene"),
+        gene_title if drawn.row_tree is None else None,
+        label_if_unnamed=counted(len(drawn.values), "gene"),
         italic=True,
     )
+    names = drawn.samples.names if len(drawn.samples) <= _MAX_NAMED_SAMPLES else None
+    limits = value_range(drawn.values) if scale == "none" else _centred_limits(drawn.values)
+    shades = Gradient(limits, _LEGENDS[scale], cmap or ("viridis" if scale == "none" else "RdBu_r"))
+    return _over_samples(drawn, rows, names, shades, title=title or "", ax=ax)
+
+
+def _over_samples(
+    drawn: Heatmap, rows: Side, names: pd.Index | None, scale: Gradient, **look: Any
+) -> Panel:
+    """Describe a heat map whose columns are samples, under the bars of their annotations."""
+    adata, n = drawn.samples.adata, len(drawn.samples)
+    titles = column_titles(adata, drawn.annotations.columns)
+    classes = drawn.annotations.select_dtypes("category").columns
+    # The first bar, and any whose colours the user chose, look as they do on the maps.
+    colors = {
+        titles[name]: group_colors(adata, name, "obs")
+        for name in classes
+        if name == classes[0] or f"{name}_colors" in adata.uns
+    }
+    of_all = f" of {drawn.n_samples:,}" if n < drawn.n_samples else ""
     columns = Side(
-        drawn.samples.names if n_samples <= _MAX_NAMED_SAMPLES else None,
+        names,
         drawn.sample_tree,
         drawn.annotations.rename(columns=titles),
         titles[drawn.groupby] if drawn.groupby and drawn.sample_tree is None else None,
-        label_if_unnamed=_sample_count(n_samples, drawn.n_samples),
+        label_if_unnamed=f"{n:,}{of_all} samples",
     )
-    limits = value_range(drawn.values) if scale == "none" else _centred_limits(drawn.values)
-    shades = Gradient(limits, _LEGENDS[scale], cmap or ("viridis" if scale == "none" else "RdBu_r"))
     return annotated_heatmap(
-        drawn.values,
-        rows,
-        columns,
-        shades,
-        colors=colors,
-        title=title or "",
-        note=drawn.note,
-        ax=ax,
+        drawn.values, rows, columns, scale, colors=colors, note=drawn.note, **look
     )
-
-
-def _sample_count(n_drawn: int, n: int) -> str:
-    return f"{n_drawn:,} of {n:,} samples" if n_drawn < n else f"{n:,} samples"
 
 
 def _centred_limits(values: np.ndarray) -> tuple[float, float]:
@@ -228,28 +233,13 @@ def sample_distances(
     >>> ax = em.pl.sample_distances(adata, "tissue")
     """
     drawn = distance_heatmap(adata, annotations, metric, n_top, layer, mask_obs, mask_var)
-    bars, names, n = drawn.annotations, drawn.samples.names, len(drawn.samples)
-    titles = {name: column_title(adata, name) for name in bars}
-    main = list(bars.select_dtypes("category"))[:1]
     # The zeros of the diagonal would take most of the colour scale.
-    between = drawn.distances[np.triu_indices(n, 1)]
+    between = drawn.values[np.triu_indices_from(drawn.values, 1)]
     legend = "Distance" if metric == "euclidean" else f"Distance ({metric})"
-    return annotated_heatmap(
-        drawn.distances,
-        Side(names, drawn.tree),
-        Side(
-            names,
-            drawn.tree,
-            bars.rename(columns=titles),
-            label_if_unnamed=_sample_count(n, drawn.n_samples),
-        ),
-        Gradient((0.8 * between.min(), between.max() or 1), legend, "Blues_r"),
-        colors={titles[name]: group_colors(adata, name) for name in main},
-        square=True,
-        title=title or "",
-        note=caveat_on(drawn.samples),
-        ax=ax,
-    )
+    scale = Gradient((0.8 * between.min(), between.max() or 1), legend, "Blues_r")
+    names = drawn.samples.names
+    rows = Side(names, drawn.row_tree)
+    return _over_samples(drawn, rows, names, scale, square=True, title=title or "", ax=ax)
 
 
 @plot
@@ -296,22 +286,23 @@ def consensus(
     >>> em.tl.consensus(adata, n_null=0)
     >>> ax = em.pl.consensus(adata, "tissue")
     """
-    found = StoredConsensus.of(adata, key)
-    entry, items, rows = found.entry, found.items, found.shown_rows
+    key, entry = stored(adata, key, "consensus")
+    items, rows = consensus_rows(adata, key, entry["params"]["axis"])
     names = [annotations] if isinstance(annotations, str) else list(annotations or ())
     bars = pd.DataFrame({name: annotation(items, name)[rows] for name in names})
     classes = bars.select_dtypes("category").columns
     colors = {name: group_colors(adata, name, items.axis) for name in classes[:1]}
     cluster = f"{_CLUSTER} " if _CLUSTER in names else _CLUSTER
-    levels = found.levels()
-    clusters = pd.DataFrame({cluster: levels[entry["n_clusters"]][rows]})
-    colors[cluster] = group_colors(adata, found.key, items.axis)
+    levels = get.consensus(adata, key).iloc[rows].reset_index(drop=True)
+    clusters = pd.DataFrame({cluster: levels[f"level_{entry['n_clusters']}"]})
+    colors[cluster] = group_colors(adata, key, items.axis)
     order = leaf_order(entry["linkage"])
     if colors.keys() != {cluster}:
         # The clusters are numbered at the side, so their colours would only clash with the bars'.
         colors[cluster] = dict(zip(clusters[cluster].iloc[order].unique(), cycle((MUTED, MISSING))))
-    for k in sorted({min(levels), max(levels)} - {entry["n_clusters"]}):
-        clusters[f"{k} clusters"] = levels[k][rows]
+    held = entry["tree"]["n_clusters"]
+    for k in sorted({held.min(), held.max()} - {entry["n_clusters"]}):
+        clusters[f"{k} clusters"] = levels[f"level_{k}"]
     pooled = f"One {items.noun} from each of {len(rows):,} pools of similar ones"
     labels = (
         np.asarray(item_labels(items))[rows[order]] if len(rows) <= _MAX_NAMED_SAMPLES else None
@@ -329,7 +320,7 @@ def consensus(
         note=entry["p_value_note"] if is_untested else "",
         ax=ax,
     )
-    scores = _levels(get.consensus_levels(adata, found.key))
+    scores = _levels(get.consensus_levels(adata, key))
     return replace(panel, below=[replace(scores, size=(max(panel.x.limits or ()), 1.5))])
 
 
@@ -392,7 +383,8 @@ def annotated_heatmap(
         top = _Margin(columns, values.shape[1], width, is_top=True)
     scales: dict[Any, Any] = _bar_scales([top.bars, left.bars], colors or {})
     for margin in (left, top):
-        if margin.group_font:
+        if margin.outer and margin.side.tree is None:
+            # Groups that are named need no legend.
             scales[margin.side.split_by] = replace(scales[margin.side.split_by], legend=False)
     ordered = values[np.ix_(left.order, top.order)]
     layers: list[Layer] = [
@@ -428,30 +420,17 @@ class _Margin:
         self.step = (inches - gap * len(breaks)) / n
         items = np.arange(n)
         self.centers = self.step * (items + 0.5) + gap * np.searchsorted(breaks, items, "right")
-        self.starts = np.append(0, breaks)
-        self.middles = (self.centers[self.starts] + self.centers[np.append(breaks, n) - 1]) / 2
         #: How far from the matrix the parts reach.
         self.depth = 0.0
         self.bar_places = {
             name: -self._reserve(_BAR) - _BAR / 2 for name in self.bars.columns[::-1]
         }
-        self.outer: list[Layer] = [self._group_names()] if self.group_font else []
+        #: What lies outside the bars.
+        self.outer: list[Layer] = []
         if side.tree is not None:
-            self.outer.append(self._tree(side.tree))
-
-    @property
-    def group_room(self) -> float:
-        """The least distance between the names of two groups."""
-        return np.diff(self.middles).min(initial=self.inches)
-
-    @property
-    def group_font(self) -> float:
-        """The font size of the groups' names, or 0 if they cannot all be written."""
-        if self.side.split_by is None or self.side.tree is not None:
-            return 0
-        size = min(8, _FONT_PER_INCH * self.group_room)
-        is_scattered = self.bars[self.side.split_by].iloc[self.starts].duplicated().any()
-        return 0 if size < _MIN_FONT or is_scattered else size
+            self.outer = [self._tree(side.tree)]
+        elif side.split_by is not None:
+            self.outer = self._group_names(np.append(0, breaks), np.append(breaks, n) - 1)
 
     def axis(self, limits: tuple[float, float]) -> Scale:
         """Name the items, if all of them fit."""
@@ -496,16 +475,22 @@ class _Margin:
         self.depth = start + thickness
         return start
 
-    def _group_names(self) -> Text:
-        groups, size = self.bars[self.side.split_by].iloc[self.starts], self.group_font
+    def _group_names(self, firsts: np.ndarray, lasts: np.ndarray) -> list[Layer]:
+        """Name the groups between the gaps, if all of them can be."""
+        groups = self.bars[self.side.split_by].iloc[firsts]
+        middles = (self.centers[firsts] + self.centers[lasts]) / 2
+        room = np.diff(middles).min(initial=self.inches)
+        size = min(8, _FONT_PER_INCH * room)
+        if size < _MIN_FONT or groups.duplicated().any():
+            return []
         names = ["(none)" if pd.isna(group) else short(group) for group in groups]
         length = text_width(names, size)
-        if self.is_top and length <= self.group_room:
-            return Text(self.middles, -self._reserve(0.16) - 0.09, names, size)
+        if self.is_top and length <= room:
+            return [Text(middles, -self._reserve(0.16) - 0.09, names, size)]
         start = -self._reserve(length + _PAD) - _PAD
         if self.is_top:
-            return Text(self.middles, start, names, size, align="left", angle=90)
-        return Text(start, self.middles, names, size, align="right")
+            return [Text(middles, start, names, size, align="left", angle=90)]
+        return [Text(start, middles, names, size, align="right")]
 
 
 def _matrix_size(n_rows: int, n_columns: int, *, square: bool) -> tuple[float, float]:
@@ -521,14 +506,12 @@ def _bar_scales(
     tables: Sequence[pd.DataFrame], chosen: Mapping[str, Mapping[str, str]]
 ) -> dict[str, Groups | Gradient]:
     """Assign each annotation a gradient, or a colour for each of its groups."""
-    columns: dict[Any, pd.Series] = {}
-    for table in tables:
-        for name, column in table.items():
-            columns[name] = pd.concat([columns[name], column]) if name in columns else column
-    taken = {color for name in columns for color in chosen.get(name, {}).values()}
+    names = dict.fromkeys(name for table in tables for name in table)
+    taken = {color for name in names for color in chosen.get(name, {}).values()}
     scales: dict[str, Groups | Gradient] = {}
     colormaps = cycle(_QUANTITY_COLORMAPS)
-    for name, column in columns.items():
+    for name in names:
+        column = pd.concat([table[name] for table in tables if name in table])
         if column.dtype.kind == "f":
             limits = value_range(column.to_numpy(float, na_value=np.nan))
             scales[name] = Gradient(limits, name, trimmed(next(colormaps)))

@@ -17,7 +17,6 @@ from exprmap._lookup.annotations import annotation, gene_named
 from exprmap._provenance import keys_made_by, why_stale
 from exprmap._utils.checks import one_of
 from exprmap._utils.messages import counted
-from exprmap.get.internal import palette
 from exprmap.pl._chart import (
     ACCENT,
     INK,
@@ -34,22 +33,24 @@ from exprmap.pl._chart import (
     Points,
     scales_of,
 )
-from exprmap.pl._common.parts import (
+from exprmap.pl._parts import (
     color_scale,
+    distinct_colors,
     dots,
     group_colors,
     group_names,
     item_names,
     legend_key,
     map_panel,
+    map_title,
     plot,
     point_size,
     rings,
     segments,
     shape_keys,
     value_range,
+    verdict,
 )
-from exprmap.pl._common.words import map_title, verdict
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -274,9 +275,7 @@ def neighbor_trees(
         and f"{shade}_colors" not in adata.uns
     ):
         # Among thousands of gene trees, the few on show could otherwise share a colour.
-        scale = replace(
-            scale, colors=dict(zip(scale.colors, palette(len(scale.colors)), strict=True))
-        )
+        scale = replace(scale, colors=distinct_colors(scale.colors))
     lines = Lines(
         segments(edges["x"], edges["y"], edges["x_end"], edges["y_end"]),
         color=INK,

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from exprmap import get
-from exprmap._axis import Mask, select, stored, stored_params
+from exprmap._axis import Mask, select, stored
 from exprmap._axis.items import NOUNS
 from exprmap._utils.checks import whole_number
 from exprmap._utils.messages import counted
 from exprmap.core.quality.mixtures import blend
+from exprmap.get.internal import pca_tables, stored_outliers
 from exprmap.pl._chart import (
     ACCENT,
     INK,
     MISSING,
     MUTED,
+    ORANGE,
     PLAIN,
     SMALL,
     Bars,
@@ -36,7 +37,7 @@ from exprmap.pl._chart import (
     Text,
     short,
 )
-from exprmap.pl._common.parts import (
+from exprmap.pl._parts import (
     color_scale,
     dots,
     group_colors,
@@ -80,7 +81,7 @@ _MAX_SAMPLES_NAMED = 30
 _VERDICT_COLORS = {
     "not judged": MISSING,
     "fits": PLAIN,
-    "between classes": "#e69f00",
+    "between classes": ORANGE,
     "unlike any class": INK,
     "another class": ACCENT,
 }
@@ -147,9 +148,8 @@ def pca(
     loadings = whole_number("loadings", 10 if loadings is True else loadings or 0, minimum=0)
     if ax is not None and (scree or loadings):
         raise ValueError("`scree` and `loadings` need a figure of their own, so leave out `ax`.")
-    where: dict[str, Any] = {"layer": layer, "mask_obs": mask_obs, "mask_var": mask_var}
-    table = partial(get.pca, adata, components=components, n_top=n_top, **where)
-    points = table(color=color, shape=shape)
+    tables = pca_tables(adata, color, shape, components, n_top, layer, mask_obs, mask_var)
+    points = tables["samples"]
     scale = None if color is None else color_scale(adata, color, "obs", points["value"])
     named = item_names(
         adata, "obs", points, len(points) <= _MAX_NAMED_IN_PCA if names is None else names
@@ -161,9 +161,9 @@ def pca(
         )
         for k, share in zip(components, ("x_share", "y_share"), strict=True)
     )
-    below = [_scree(table(part="scree"), components)] if scree else []
+    below = [_scree(tables["scree"], components)] if scree else []
     if loadings:
-        weights = table(part="loadings").groupby("component", sort=False)
+        weights = tables["loadings"].groupby("component", sort=False)
         below += [_loadings(genes[:loadings], component) for component, genes in weights]
     return Panel(
         [
@@ -242,7 +242,7 @@ def sample_qc(adata: AnnData, key: str | None = None, *, mixtures: bool = False)
     margin, size = max(0.6, 0.02 * n), 24 if is_named else point_size(n) / 2
     y = Scale(counted(n, "sample"), (n - 1 + margin, -margin), ())
     if is_named:
-        y = row_axis(table["name"], 28, limits=y.limits, stressed=flagged)
+        y = row_axis(table["name"], 28, limits=y.limits, stressed=np.flatnonzero(flagged).tolist())
     points = pd.DataFrame({"name": table["name"], "y": table.index, "value": table["label"]})
     scale = color_scale(adata, label, "obs", table["label"]) if label else None
     panels: list[Panel] = []
@@ -373,8 +373,7 @@ def outliers(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) 
     >>> em.tl.outliers(adata, "tissue")
     >>> ax = em.pl.outliers(adata)
     """
-    key = "outlier" if key is None and stored_params(adata, "outlier") else key
-    key, entry = stored(adata, key, "outliers", allow_subset=True)
+    key, entry = stored_outliers(adata, key)
     params = entry["params"]
     if params.get("method") != "model":
         raise ValueError(

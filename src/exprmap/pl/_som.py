@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from exprmap import get
 from exprmap._axis import Mask, select, stored
@@ -19,7 +19,7 @@ from exprmap._utils.checks import number, whole_number
 from exprmap._utils.messages import counted, distance_name
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.preprocess.scaling import observed_mean
-from exprmap.get.internal import enriched_sets, palette
+from exprmap.get.internal import enriched_sets
 from exprmap.pl._chart import (
     BLUE,
     HIDDEN,
@@ -41,11 +41,14 @@ from exprmap.pl._chart import (
     Text,
     short,
 )
-from exprmap.pl._common.parts import (
+from exprmap.pl._parts import (
     band,
     boxes,
     color_scale,
+    color_title,
+    column_title,
     curve,
+    distinct_colors,
     group_colors,
     ink_on,
     plot,
@@ -53,7 +56,6 @@ from exprmap.pl._common.parts import (
     text_width,
     value_range,
 )
-from exprmap.pl._common.words import color_title, column_title
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -381,8 +383,7 @@ def profiles(
     n_rows = -(-len(parts) // n_columns)
     n_columns = -(-len(parts) // n_rows)
     if time is not None:
-        places, names, upright = _time_ticks(table, 8)
-        x = Scale("", None, places, names, size=7, angle=90 if upright else 0)
+        x = _time_axis(table, 8)
     else:
         names = [short(name, 20) for name in scale.colors][:n_named]
         upright = n_named * max(map(len, names), default=0) > 13 * width
@@ -435,30 +436,44 @@ def _line_scale(adata: AnnData, table: pd.DataFrame) -> Groups:
     )
 
 
-def _time_ticks(table: pd.DataFrame, n_fitting: int) -> tuple[np.ndarray, list[str], bool]:
-    """Mark all stages, or the sampled times that have room. Tell if names must stand upright."""
+def _time_axis(table: pd.DataFrame, n_fitting: int) -> Scale:
+    """Mark all stages, or the sampled times that have room."""
     times = np.unique(table["time"])
     if stages := table["stage"].cat.categories.tolist():
         names = [short(stages[int(time)], 16) for time in times]
-        return times, names, len(names) * max(map(len, names)) > 3 * n_fitting
+        upright = len(names) * max(map(len, names)) > 3 * n_fitting
+        return Scale("", None, times, names, size=7, angle=90 if upright else 0)
     ticks, room = [times[0]], np.ptp(times) / n_fitting
     for time in times[1:]:
         if time - ticks[-1] >= room:
             ticks.append(time)
-    return np.array(ticks), [f"{tick:.6g}" for tick in ticks], False
+    return Scale("", None, np.array(ticks), [f"{tick:.6g}" for tick in ticks], size=7)
 
 
 def _time_course(rows: pd.DataFrame, scale: Groups) -> list[Layer]:
-    layers: list[Layer] = []
-    for group, line in rows.dropna(subset="mean").groupby("group", observed=True):
-        time, mean, sd = line["time"], line["mean"], line["sd"].fillna(0)
-        layers.append(
-            Areas([band(time, mean - sd, mean + sd)], color=[group], scale=scale, alpha=0.2)
-        )
-        layers.append(Lines([np.column_stack([time, mean])], color=[group], scale=scale))
-        if len(line) <= 30:
-            layers.append(Points(time, mean, 12, color=line["group"], scale=scale))
-    return layers
+    points = rows.dropna(subset="mean").rename(columns={"time": "x", "profile": "line"})
+    groups = points.groupby("group", observed=True)
+    return [layer for _, line in groups for layer in _ribbons(line, scale)]
+
+
+def _ribbons(
+    points: pd.DataFrame,
+    scale: Groups,
+    linewidth: float = 1.3,
+    dot_size: float = 12,
+    max_dots: float = 30,
+) -> list[Layer]:
+    """Draw ``mean`` ± ``sd`` over ``x``, for each ``line`` and ``group``. Short ones get dots."""
+    starts = np.flatnonzero(~points.duplicated(["line", "group"]))
+    lengths, groups = np.diff(starts, append=len(points)), points["group"].iloc[starts]
+    lines = np.split(points[["x", "mean", "sd"]].fillna(0).to_numpy(), starts[1:])
+    bands = [band(x, mean - sd, mean + sd) for x, mean, sd in map(np.transpose, lines)]
+    dotted = points[np.repeat(lengths <= max_dots, lengths)]
+    return [
+        Areas(bands, color=groups, scale=scale, alpha=0.2),
+        Lines([line[:, :2] for line in lines], color=groups, scale=scale, linewidth=linewidth),
+        Points(dotted["x"], dotted["mean"], dot_size, color=dotted["group"], scale=scale),
+    ]
 
 
 def _by_group(rows: pd.DataFrame, scale: Groups) -> list[Layer]:
@@ -516,52 +531,62 @@ def som_profiles(
     >>> em.tl.som(adata, grid=[2, 3])
     >>> ax = em.pl.som_profiles(adata, groupby="tissue")
     """
+    from matplotlib.ticker import MaxNLocator
+
     som = StoredSom.find(adata, key)
     cells, grid = get.som_cells(adata, key), som.grid
     inches = min(1.9, 11 / grid.cols, 15 / grid.rows)
-    lines = (
-        _over_features(som, groupby, inches)
-        if time is None
-        else _over_time(som, time, groupby, inches)
-    )
-    means, sds = lines.means, np.nan_to_num(lines.sds) * spread
-    if np.isnan(means).all():
+    if time is None:
+        table, scale, x = _over_features(som, groupby, inches)
+    else:
+        table = get.som_profiles(adata, key, time=time, groupby=groupby)
+        table["x"] = table["time"]
+        scale = _line_scale(adata, table) if table.attrs["groupby"] else None
+        x = replace(
+            _time_axis(table, max(2, int(5 * inches))), title=short(table.attrs["time_title"], 48)
+        )
+    if scale is None:
+        scale, groups = _metacluster_scale(som, cells)
+        table["group"] = groups[table["node"].cat.codes]
+    ends = value_range(table["x"])
+    width = float(np.clip(120 / np.sqrt(8 * len(table)), 0.4, 1.3))
+    table = table.dropna(subset="mean")
+    if table.empty:
         raise ValueError(f"Too few {som.items.feature_noun}s are left to draw a profile.")
-    low, high = np.nanmin(means - sds), np.nanmax(means + sds)
+    node, mean, sd = table["node"].cat.codes, table["mean"], table["sd"].fillna(0) * spread
+    low, high = (mean - sd).min(), (mean + sd).max()
     margin = 0.04 * (high - low) or 1.0
-
-    def height(values: np.ndarray) -> np.ndarray:
-        return _HEIGHT * (values - low + margin) / (high - low + 2 * margin)
-
+    # From the data's units to those of a cell.
+    across = partial(np.interp, xp=ends, fp=(0.04 * _WIDTH, 0.96 * _WIDTH))
+    bottom_level, stretch = low - margin, _HEIGHT / (high - low + 2 * margin)
     left, bottom = cells["x"].to_numpy(), (grid.rows - cells["row"]).to_numpy()
-    across, ticks_across = (_WIDTH * (0.04 + 0.92 * x) for x in (lines.places, lines.ticks))
-    scale, node_groups = (lines.scale, None) if lines.scale else _metacluster_scale(som, cells)
-    layers = _node_frames(cells, left, bottom, inches)
-    for run, group in lines.runs:
-        x = left[:, None] + across[run]
-        bands = [bottom[:, None] + height(means + k * sds)[:, run] for k in (-1, 0, 1)]
-        groups = np.full(len(cells), group, object) if node_groups is None else node_groups
-        layers += _run(x, bands, groups, scale, means.size, dots=time is not None and inches > 0.8)
+    points = table.assign(
+        line=node,
+        x=left[node] + across(table["x"]),
+        mean=bottom[node] + stretch * (mean - bottom_level),
+        sd=stretch * sd,
+    )
+    max_dots = np.inf if time is not None and inches > 0.8 else 1
     locator = MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=3 if inches > 0.8 else 2)
     levels = np.array(
         [at for at in locator.tick_values(low, high) if low - margin <= at <= high + margin]
     )
     spread_of = " ± SD" if time is None else " ± SD of replicates"
     return Panel(
-        layers,
+        [*_node_frames(cells, left, bottom, inches), *_ribbons(points, scale, width, 5, max_dots)],
         Scale(
-            lines.title,
+            x.title,
             (-0.02, left.max() + 1),
-            (left[bottom == 0][:, None] + ticks_across).ravel(),
-            lines.names * grid.cols,
+            np.add.outer(left[bottom == 0], across(x.ticks)).ravel(),
+            list(x.labels or ()) * grid.cols,
             size=6,
-            angle=90 if lines.upright else 0,
+            angle=x.angle,
             line=False,
         ),
         Scale(
-            f"{_unit(som)}, mean{spread_of if sds.any() else ''}",
+            f"{_unit(som)}, mean{spread_of if sd.any() else ''}",
             (-0.02, grid.rows),
-            (np.arange(grid.rows)[:, None] + height(levels)).ravel(),
+            np.add.outer(np.arange(grid.rows), stretch * (levels - bottom_level)).ravel(),
             [f"{level:g}" for level in levels] * grid.rows,
             size=6.5,
             line=False,
@@ -570,120 +595,51 @@ def som_profiles(
     )
 
 
-@dataclass(frozen=True)
-class _NodeLines:
-    """Nodes x points, and how a panel sets them out from 0 to 1."""
-
-    means: np.ndarray
-    sds: np.ndarray
-    places: np.ndarray
-    #: Each line's points, and its group.
-    runs: list[tuple[np.ndarray, str]]
-    #: The colours of the groups, if there are any.
-    scale: Groups | None
-    ticks: np.ndarray
-    names: list[str]
-    upright: bool
-    title: str
-
-
-def _over_features(som: StoredSom, groupby: str | None, inches: float) -> _NodeLines:
-    table, noun = get.som_profiles(som.items.adata, som.key), som.items.feature_noun
-    means, sds = (table[name].to_numpy().reshape(len(som.grid), -1) for name in ("mean", "sd"))
-    names = table.get("symbol", table["feature"]).to_numpy()[: means.shape[1]]
-    by_level = noun == "gene" and len(names) > _MAX_UNSORTED_GENES
-    order = np.argsort(observed_mean(means, axis=0)) if by_level else np.arange(len(names))
-    order, runs, scale = _feature_runs(som, groupby, order)
-    names, places = names[order], np.linspace(0, 1, len(names))
-    n_named = len(names) if len(names) <= 11 * inches else 0
+def _over_features(
+    som: StoredSom, groupby: str | None, inches: float
+) -> tuple[pd.DataFrame, Groups | None, Scale]:
+    """Return the profiles with the features' places as ``x``, any groups' colours, and the axis."""
+    adata, noun = som.items.adata, som.items.feature_noun
+    table = get.som_profiles(adata, som.key)
+    means = table["mean"].to_numpy().reshape(len(som.grid), -1)
+    n = means.shape[1]
+    by_level = noun == "gene" and n > _MAX_UNSORTED_GENES
+    order = np.argsort(observed_mean(means, axis=0)) if by_level else np.arange(n)
+    scale = None
+    if groupby is not None:
+        if som.items.use_rep:
+            raise ValueError(
+                f"The dimensions of '{som.items.use_rep}' have no `groupby` annotation."
+            )
+        features = select(adata, axis="obs" if som.items.axis == "var" else "var", groupby=groupby)
+        labels = pd.Series(features.unmasked().keep(som.items.features).labels(features.source))
+        scale = cast(Groups, color_scale(adata, groupby, features.axis, labels))
+        # Features without a label come last in the legend, as "(none)".
+        labels = labels.cat.set_categories(list(scale.colors)).fillna(list(scale.colors)[-1])
+        order = labels[order].sort_values(kind="stable").index.to_numpy()
+        table["group"] = labels.array[table["position"] - 1]
+    table = table.iloc[np.add.outer(np.arange(0, len(table), n), order).ravel()]
+    names = table.get("symbol", table["feature"]).to_numpy()[:n]
+    n_named = n if n <= 11 * inches else 0
     ends = "" if groupby else f", {short(names[0], 20)} to {short(names[-1], 20)}"
     ends = ", by mean level" if by_level else ends
-    labels = [short(name, 16) for name in names[:n_named]]
-    title = f"{len(names):,} {noun}s{'' if n_named else ends}"
-    return _NodeLines(
-        means[:, order], sds[:, order], places, runs, scale, places[:n_named], labels, True, title
+    title = f"{n:,} {noun}s{'' if n_named else ends}"
+    x = Scale(
+        title, None, np.arange(n_named), [short(name, 16) for name in names[:n_named]], angle=90
     )
+    return table.assign(x=np.arange(len(table)) % n), scale, x
 
 
-def _over_time(som: StoredSom, time: str, groupby: str | None, inches: float) -> _NodeLines:
-    table = get.som_profiles(som.items.adata, som.key, time=time, groupby=groupby)
-    means, sds = (table[name].to_numpy().reshape(len(som.grid), -1) for name in ("mean", "sd"))
-    points, scale = table[: means.shape[1]], _line_scale(som.items.adata, table)
-    times = points["time"].to_numpy()
-    ticks, names, upright = _time_ticks(table, max(2, int(5 * inches)))
-    places, ticks = ((each - times.min()) / np.ptp(times) for each in (times, ticks))
-    runs = [(np.flatnonzero(points["group"] == group), group) for group in scale.colors]
-    colors, title = scale if table.attrs["groupby"] else None, short(table.attrs["time_title"], 48)
-    return _NodeLines(means, sds, places, runs, colors, ticks, names, upright, title)
-
-
-def _feature_runs(
-    som: StoredSom, groupby: str | None, order: np.ndarray
-) -> tuple[np.ndarray, list[tuple[np.ndarray, str]], Groups | None]:
-    """Return the features' order by group, each group's places in it, and the groups' colours."""
-    places = np.arange(len(order))
-    if groupby is None:
-        return order, [(places, "")], None
-    if som.items.use_rep:
-        raise ValueError(f"The dimensions of '{som.items.use_rep}' have no `groupby` annotation.")
-    adata = som.items.adata
-    features = select(adata, axis="obs" if som.items.axis == "var" else "var", groupby=groupby)
-    labels = features.unmasked().keep(som.items.features).labels(features.source)
-    known = group_colors(adata, groupby, features.axis)
-    legend = {label: known[label] for label in labels.categories}
-    legend |= {"(none)": MISSING} if labels.isna().any() else {}
-    codes = np.where(labels.isna(), len(labels.categories), labels.codes.astype(np.int64))
-    runs = np.split(places, np.cumsum(np.bincount(codes))[:-1])
-    order = order[np.argsort(codes[order], kind="stable")]
-    return order, list(zip(runs, legend, strict=True)), Groups(legend, column_title(adata, groupby))
-
-
-def _metacluster_scale(som: StoredSom, cells: pd.DataFrame) -> tuple[Groups, np.ndarray]:
+def _metacluster_scale(som: StoredSom, cells: pd.DataFrame) -> tuple[Groups, pd.Categorical]:
     """Return the metaclusters' colours, named with their gene sets, and each node's metacluster."""
-    sets, groups = (
-        enriched_sets(som.items.adata, f"{som.key}_metacluster"),
-        cells["metacluster"].cat,
-    )
+    sets = enriched_sets(som.items.adata, f"{som.key}_metacluster")
+    groups = cells["metacluster"].cat
     names = [
         f"{name}: {sets[name].replace('_', ' ')}" if name in sets else name
         for name in groups.categories
     ] or ["all"]
-    colors = dict(zip(names, palette(len(names)), strict=True))
-    scale = Groups(colors, "Metacluster", legend=len(groups.categories) > 0)
-    return scale, np.array(names, object)[np.maximum(groups.codes, 0)]
-
-
-def _run(
-    x: np.ndarray,
-    bands: list[np.ndarray],
-    groups: np.ndarray,
-    scale: Groups,
-    n_points: int,
-    *,
-    dots: bool,
-) -> list[Layer]:
-    """Draw one stretch of features in every node. A line passes over its missing values."""
-    lower, mean, upper = (np.stack([x, y], axis=2) for y in bands)
-    known = ~np.isnan(bands[1])
-    drawn = np.flatnonzero(known.any(axis=1))
-    layers: list[Layer] = []
-    if x.shape[1] > 1:
-        areas = [np.vstack([lower[k, known[k]], upper[k, known[k]][::-1]]) for k in drawn]
-        width = float(np.clip(120 / np.sqrt(n_points * 8), 0.4, 1.3))
-        layers.append(Areas(areas, color=groups[drawn], scale=scale, alpha=0.22))
-        layers.append(
-            Lines(
-                [mean[k, known[k]] for k in drawn],
-                color=groups[drawn],
-                scale=scale,
-                linewidth=width,
-            )
-        )
-    if dots or x.shape[1] == 1:
-        layers.append(
-            Points(x[known], bands[1][known], 5, color=groups[known.nonzero()[0]], scale=scale)
-        )
-    return layers
+    scale = Groups(distinct_colors(names), "Metacluster", legend=len(groups.categories) > 0)
+    return scale, pd.Categorical.from_codes(np.maximum(groups.codes, 0), names)
 
 
 def _node_frames(

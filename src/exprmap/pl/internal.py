@@ -1,15 +1,14 @@
 """What the report and the R bridge need of the plots. It is no part of the public interface."""
 
-from typing import Any
+from types import ModuleType
 
 from exprmap.pl._render.ggplot import for_ggplot
 
-__all__ = ["for_ggplot", "style"]
+__all__ = ["for_ggplot", "renderer"]
 
 
-def style() -> Any:
-    """Return a context in which the plots' style applies."""
-    # R needs no pyplot, which is slow to import.
+def renderer() -> ModuleType:
+    """Return the matplotlib renderer, which is slow to import and which R does not need."""
     from exprmap.pl._render import figure
 
-    return figure.style()
+    return figure

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -17,7 +18,6 @@ from matplotlib.font_manager import fontManager
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from exprmap.pl._chart import (
@@ -35,10 +35,11 @@ from exprmap.pl._chart import (
     Rule,
     Scale,
     labelled,
+    point_places,
     scales_of,
     short,
 )
-from exprmap.pl._render.layers import draw_layer, edges, escaped, fills, place_names
+from exprmap.pl._render.layers import draw_layer, draw_names, edges, escaped, fills
 
 # matplotlib's own font lacks Chinese, Japanese and Korean. Linux, macOS and Windows have these.
 _CJK_FONTS = (
@@ -84,6 +85,7 @@ _BESIDE_AXES: dict[str, dict[str, Any]] = {
     "inside": {"loc": "best"},
 }
 _BESIDE_FIGURE = {"right": "outside right upper", "below": "outside lower center"}
+_laid_out: WeakSet[Figure] = WeakSet()
 
 
 @contextmanager
@@ -108,7 +110,7 @@ def draw(chart: Panel | Grid, ax: Axes | None = None) -> Axes | Figure:
         panels = [chart, *chart.below][: len(axes)]
         for each, panel in zip(axes, panels, strict=True):
             _draw_panel(each, panel)
-        place_names(axes, panels)
+        _place_names(axes, panels)
         return axes[0]
 
 
@@ -164,15 +166,39 @@ def _draw_grid(grid: Grid) -> Figure:
         axes[spare - n_columns].tick_params(labelbottom=True)
     if grid.legend_at:
         layers = [layer for panel in grid.panels for layer in panel.layers]
-        draw_legends(figure, layers, grid.legend_at)
+        _draw_legends(figure, layers, grid.legend_at)
     if grid.title:
         figure.suptitle(escaped(grid.title), x=0.01, ha="left", size=10)
     if grid.x_title:
         figure.supxlabel(escaped(grid.x_title), size=8.5)
     if grid.y_title:
         figure.supylabel(escaped(grid.y_title), size=8.5)
-    place_names(axes[:n], grid.panels)
+    _place_names(axes[:n], grid.panels)
     return figure
+
+
+def _place_names(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
+    """Write the panels' names. This comes last, as it needs the finished layout."""
+    waiting = [
+        (ax, layer, point_places(panel))
+        for ax, panel in zip(axes, panels, strict=True)
+        for layer in panel.layers
+        if isinstance(layer, Names) and len(layer.text)
+    ]
+    figure: Any = axes[0].get_figure(root=True)
+    if waiting and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+        _laid_out.add(figure)
+    for ax, names, avoid in waiting:
+        draw_names(ax, names, avoid)
+
+
+def freeze_layout(figure: Figure) -> None:
+    """Lay a figure out, unless its names did. With its engine it is drawn twice for each file."""
+    if (engine := figure.get_layout_engine()) and figure not in _laid_out:
+        engine.execute(figure)
+    with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
 
 
 def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 1) -> None:
@@ -195,12 +221,14 @@ def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 
         loc="center" if panel.title_style == "center" else "left",
         style="italic" if panel.title_style == "italic" else "normal",
         size=panel.title_size,
+        # A title that is free to move has the axes measured each time that they are drawn.
+        y=None if panel.top else 1,
         pad=6 if panel.title_size > SMALL else 3,
     )
     if legend and panel.fitted:
-        stack_legends(ax, panel.layers)
+        _stack_legends(ax, panel.layers)
     elif legend and panel.legend_at:
-        draw_legends(ax, panel.layers, panel.legend_at)
+        _draw_legends(ax, panel.layers, panel.legend_at)
     if panel.note:
         _footnote(ax, panel.note, panel.note_color)
     elif panel.x.is_hidden and panel.y.is_hidden:
@@ -218,30 +246,7 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
         axis.set_tick_params(length=2 if scale.tick_marks else 0, pad=2.5, color=MUTED)
     if scale.ticks is not None:
         axis.set_ticks(scale.ticks, _escaped_all(scale.labels))
-    if scale.limits:
-        (ax.set_xlim if is_x else ax.set_ylim)(scale.limits)
-    if scale.ticks is None:
-        _choose_ticks(axis, scale)
-    if scale.format == "percent":
-        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
-    elif scale.format == "short":
-        axis.set_major_formatter(ticker.EngFormatter(sep=""))
-    if scale.italic:
-        plt.setp(axis.get_ticklabels(), style="italic")
-    if 0 < scale.angle < 90:
-        plt.setp(axis.get_ticklabels(), ha="right")
-    if scale.stressed is not None:
-        for label, is_stressed in zip(axis.get_ticklabels(), scale.stressed, strict=False):
-            if is_stressed:
-                label.set(color=ACCENT, weight="bold")
-    if not scale.line:
-        ax.spines[["bottom", "top"] if is_x else ["left", "right"]].set_visible(False)
-    if isinstance(scale.line, tuple):
-        ax.spines["bottom" if is_x else "left"].set_bounds(*scale.line)
-
-
-def _choose_ticks(axis: Any, scale: Scale) -> None:
-    if scale.format == "log":
+    elif scale.format == "log":
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(ticker.NullFormatter())
@@ -251,6 +256,22 @@ def _choose_ticks(axis: Any, scale: Scale) -> None:
             scale.n_ticks or "auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole
         )
         axis.set_major_locator(locator)
+    if scale.limits:
+        (ax.set_xlim if is_x else ax.set_ylim)(scale.limits)
+    if scale.format == "percent":
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+    elif scale.format == "short":
+        axis.set_major_formatter(ticker.EngFormatter(sep=""))
+    if scale.italic:
+        plt.setp(axis.get_ticklabels(), style="italic")
+    if 0 < scale.angle < 90:
+        plt.setp(axis.get_ticklabels(), ha="right")
+    for place in scale.stressed:
+        axis.get_major_ticks()[place].label1.set(color=ACCENT, weight="bold")
+    if not scale.line:
+        ax.spines[["bottom", "top"] if is_x else ["left", "right"]].set_visible(False)
+    if isinstance(scale.line, tuple):
+        ax.spines["bottom" if is_x else "left"].set_bounds(*scale.line)
 
 
 def _escaped_all(labels: Sequence[str] | None) -> list[str] | None:
@@ -271,7 +292,7 @@ def _footnote(ax: Axes, text: str, color: str) -> None:
     )
 
 
-def draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> None:
+def _draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> None:
     """Give axes or a figure one legend, of groups and labelled layers, and any colour bar."""
     scales = [scale for scale in scales_of(layers) if scale.has_legend]
     groups = [scale for scale in scales if isinstance(scale, Groups)]
@@ -319,13 +340,13 @@ def _color_bar(owner: Any, scale: Gradient, *, on_top: bool) -> None:
         aspect=22,
         label=escaped(short(scale.title, 48)),
         extend="both" if scale.clipped else "neither",
-        ticks=MaxNLocator(5, integer=True) if scale.whole else None,
+        ticks=ticker.MaxNLocator(5, integer=True) if scale.whole else None,
         **{"location": "top", "shrink": 0.4} if on_top else place,
     )
     bar.outline.set_visible(False)
 
 
-def stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
+def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
     """Stack a legend for each scale to the right of the names, in as many columns as they need."""
     dpi = ax.figure.dpi
     corner = ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
@@ -343,7 +364,7 @@ def stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
         title = escaped(short(scale.title))
         if isinstance(scale, Gradient):
             part = ax.inset_axes((x + 0.03, y - 0.29, 0.95, 0.1), transform=corner)
-            across = {"orientation": "horizontal", "ticks": MaxNLocator(3)}
+            across = {"orientation": "horizontal", "ticks": ticker.MaxNLocator(3)}
             ax.figure.colorbar(scale.mappable(), cax=part, **across).outline.set_visible(False)
             part.tick_params(labelsize=7, length=2, width=0.5, pad=1.5)
             part.text(0, 1.4, title, transform=part.transAxes, size=8, va="bottom")

@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import to_rgba_array
 
 from exprmap.pl import _chart as chart
 from exprmap.pl._chart import Gradient, Grid, Groups, Layer, Panel, Scale, short
-from exprmap.pl._common.parts import text_width
+from exprmap.pl._parts import text_width
 
 # R's user chooses the page. Text shrinks where a figure was meant for a larger one than this.
 _PAGE = (8, 5.2)
@@ -68,12 +67,13 @@ def for_ggplot(plot: Panel | Grid) -> dict[str, Any]:
             "keys": _keys(layers, is_shared=len(panels) > 1 and legend_at == "inside"),
             "legend_at": "right" if gradient and gradient.has_legend else legend_at,
             "overhang": _overhang(first, xs[0], ys[0], zoom),
+            "equal": first.equal,
+            "fitted": first.fitted,
+            "items": first.items,
+            "note_color": first.note_color,
+            "title_style": first.title_style,
         }
     )
-    described |= {
-        name: getattr(first, name)
-        for name in ("equal", "fitted", "items", "note_color", "title_style")
-    }
     if isinstance(plot, Panel) and plot.below:
         described["below"] = for_ggplot(
             Grid(plot.below, len(plot.below), (2.5, 2.5), title=plot.title)
@@ -165,7 +165,7 @@ def _merged_groups(
     groups = {
         "names": np.array(list(colors), object),
         "labels": [short(name, 44) for name in colors],
-        "colors": _hex(to_rgba_array(list(colors.values()))),
+        "colors": _hex(chart.rgba(list(colors.values()))),
         "title": short(scales[0].title) if prefixes and not prefixes[0][1] else "",
         "has_legend": scales[0].has_legend,
     }
@@ -181,7 +181,7 @@ def _keys(layers: Sequence[Layer], *, is_shared: bool) -> pd.DataFrame:
         {
             "label": _respelt(layer.label),
             "fill": _hex(layer.rgba() * [1, 1, 1, layer.alpha])[0],
-            "edge": _hex(to_rgba_array(layer.edge))[0],
+            "edge": _hex(layer.edge_rgba())[0],
             "shape": getattr(layer, "shape", "none" if hasattr(layer, "dash") else "s"),
             "dash": getattr(layer, "dash", "blank"),
         }
@@ -262,8 +262,7 @@ def _table(
                 [f"{prefix}{each}" for each in values.categories]
             )
             mapped = "groups"
-    is_own = isinstance(layer.edge, str) and layer.edge == "face"
-    edges = _hex(layer.rgba() if is_own else to_rgba_array(layer.edge))
+    edges = _hex(layer.edge_rgba())
     table[".edge"] = pd.Categorical(edges)[np.arange(len(table)) % len(edges)]
     table[".alpha"] = np.broadcast_to(np.asarray(layer.alpha, float), len(table))
     if isinstance(layer, chart.Lines | chart.Areas):

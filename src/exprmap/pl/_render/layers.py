@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import singledispatch
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import Collection, LineCollection, PolyCollection
-from matplotlib.colors import to_rgba_array
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text as TextArtist
 
@@ -23,11 +21,9 @@ from exprmap.pl._chart import (
     Layer,
     Lines,
     Names,
-    Panel,
     Points,
     Rule,
     Text,
-    point_places,
     short,
 )
 
@@ -57,8 +53,7 @@ def fills(layer: Layer, n: int) -> np.ndarray:
 
 def edges(layer: Layer, n: int) -> np.ndarray:
     """Return the colours of the outlines of ``n`` marks."""
-    is_own = isinstance(layer.edge, str) and layer.edge == "face"
-    colors = layer.rgba() if is_own else to_rgba_array(layer.edge)
+    colors = layer.edge_rgba()
     return np.broadcast_to(colors if len(colors) else 0.0, (n, 4))
 
 
@@ -67,15 +62,9 @@ def draw_layer(ax: Axes, layer: Layer, zorder: float, n_panels: int) -> None:
     n_marks = len(layer.x) if isinstance(layer, Points) else 0
     if isinstance(layer, Lines | Areas):
         n_marks = sum(map(len, layer.paths)) // 4
-    _draw(layer, ax, zorder=zorder, rasterized=n_marks * n_panels > _MAX_VECTOR_MARKS)
+    _DRAW[type(layer)](layer, ax, zorder=zorder, rasterized=n_marks * n_panels > _MAX_VECTOR_MARKS)
 
 
-@singledispatch
-def _draw(layer: Layer, ax: Axes, **common: Any) -> None:
-    raise NotImplementedError(type(layer))
-
-
-@_draw.register
 def _points(layer: Points, ax: Axes, **common: Any) -> None:
     n = len(layer.x)
     x, y, size = (
@@ -102,7 +91,6 @@ def _keep_values(marks: Collection, layer: Layer, rows: Any = slice(None)) -> No
         marks.set(array=values, cmap=scale.cmap, norm=scale.norm)
 
 
-@_draw.register
 def _bars(layer: Bars, ax: Axes, **common: Any) -> None:
     n = len(layer.places)
     if n:
@@ -111,7 +99,6 @@ def _bars(layer: Bars, ax: Axes, **common: Any) -> None:
         bar(layer.places, layer.lengths, layer.width, layer.start, **common)
 
 
-@_draw.register
 def _lines(layer: Lines, ax: Axes, **common: Any) -> None:
     colors = fills(layer, len(layer.paths))
     common |= {"linewidth": layer.linewidth, "linestyle": layer.dash}
@@ -121,19 +108,16 @@ def _lines(layer: Lines, ax: Axes, **common: Any) -> None:
         ax.add_collection(LineCollection(layer.paths, colors=colors, capstyle="round", **common))
 
 
-@_draw.register
 def _rule(layer: Rule, ax: Axes, **common: Any) -> None:
     common |= {"color": layer.color, "linewidth": layer.linewidth, "linestyle": layer.dash}
-    line, places = (ax.axhline, layer.y) if layer.x is None else (ax.axvline, layer.x)
-    if np.ndim(places) == 0:
-        line(places, **common)
-    elif layer.x is None:
-        ax.hlines(places, 0, 1, transform=ax.get_yaxis_transform(), **common)
+    if layer.x is not None:
+        ax.axvline(layer.x, **common)
+    elif np.ndim(layer.y) == 0:
+        ax.axhline(layer.y, **common)
     else:
-        ax.vlines(places, 0, 1, transform=ax.get_xaxis_transform(), **common)
+        ax.hlines(layer.y, 0, 1, transform=ax.get_yaxis_transform(), **common)
 
 
-@_draw.register
 def _areas(layer: Areas, ax: Axes, **common: Any) -> None:
     n = len(layer.paths)
     common |= {"facecolors": fills(layer, n), "edgecolors": edges(layer, n), "joinstyle": "round"}
@@ -142,7 +126,6 @@ def _areas(layer: Areas, ax: Axes, **common: Any) -> None:
     ax.add_collection(areas)
 
 
-@_draw.register
 def _cells(layer: Cells, ax: Axes, **common: Any) -> None:
     colors, borders = (255 * layer.rgba()).round().astype(np.uint8), []
     for side, centers, step in ((1, layer.x, layer.width), (0, layer.y, layer.height)):
@@ -159,7 +142,6 @@ def _cells(layer: Cells, ax: Axes, **common: Any) -> None:
         ax.pcolormesh(*borders, colors / 255, **common)
 
 
-@_draw.register
 def _text(layer: Text, ax: Axes, **common: Any) -> None:
     n = len(layer.text)
     common |= {
@@ -180,29 +162,24 @@ def _text(layer: Text, ax: Axes, **common: Any) -> None:
         )
 
 
-def place_names(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
-    """Write the panels' names. This comes last, as it needs the finished layout."""
-    waiting = [
-        (ax, layer, point_places(panel))
-        for ax, panel in zip(axes, panels, strict=True)
-        for layer in panel.layers
-        if isinstance(layer, Names) and len(layer.text)
-    ]
-    figure: Any = axes[0].get_figure(root=True)
-    if waiting and (engine := figure.get_layout_engine()):
-        engine.execute(figure)
-    for ax, names, avoid in waiting:
-        ax.autoscale_view()
-        ax.apply_aspect()
-        if (n := _place(ax, names, avoid)) < len(names.text):
-            inform(f"{n:,} of {len(names.text):,} names have room. List those you need in `names`.")
+_DRAW: dict[type, Callable[..., None]] = {
+    Points: _points,
+    Bars: _bars,
+    Lines: _lines,
+    Rule: _rule,
+    Areas: _areas,
+    Cells: _cells,
+    Text: _text,
+}
 
 
-def _place(ax: Axes, names: Names, avoid: np.ndarray) -> int:
-    """Write each name near its anchor, earlier ones first, and return the number written.
+def draw_names(ax: Axes, names: Names, avoid: np.ndarray) -> None:
+    """Write each name near its anchor, earlier ones first, and clear of the places to ``avoid``.
 
     A name that had to move far is tied to its anchor by a line.
     """
+    ax.autoscale_view()
+    ax.apply_aspect()
     figure, size, if_room = ax.figure, names.size, names.if_room
     anchors = np.column_stack([names.x, names.y])
     avoid = avoid if names.avoid is None else np.vstack([avoid, names.avoid])
@@ -237,7 +214,7 @@ def _place(ax: Axes, names: Names, avoid: np.ndarray) -> int:
         outside = (frame[0] - centers + half).clip(0) + (centers + half - frame[1]).clip(0)
         cost = gaps + 5 * hidden + 5 * overlap + 30 * outside.sum(axis=1)
         best = np.where(if_room & (overlap > 0), np.inf, cost).argmin()
-        label = ax.annotate(
+        ax.annotate(
             ruler.get_text(),
             anchor,
             xytext=offsets[best],
@@ -248,12 +225,22 @@ def _place(ax: Axes, names: Names, avoid: np.ndarray) -> int:
             color=color,
             path_effects=[withStroke(linewidth=2, foreground="white")],
             zorder=6,
+            in_layout=False,
         )
-        label.set_in_layout(False)
         taken = np.vstack([taken, [*centers[best], *half]])
         if gaps[best] > _GAPS[2]:
             side = offsets[best] - sides[best] * half
             line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
-            tie = ax.annotate("", anchor, xytext=side, textcoords="offset points", arrowprops=line)
-            tie.set(in_layout=False, zorder=0.9)
-    return len(taken)
+            ax.annotate(
+                "",
+                anchor,
+                side,
+                textcoords="offset points",
+                arrowprops=line,
+                in_layout=False,
+                zorder=0.9,
+            )
+    if len(taken) < len(anchors):
+        inform(
+            f"{len(taken):,} of {len(anchors):,} names have room. List those you need in `names`."
+        )

@@ -11,17 +11,12 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
-import matplotlib as mpl
-import matplotlib.pyplot as plt
-from matplotlib.text import Text
-
 from exprmap._utils.forking import forked
 from exprmap._utils.messages import listed, stopwatch, warn
-from exprmap.pl.internal import style
+from exprmap.pl.internal import renderer
 from exprmap.report._parts import Figure
 
 _DPI = 200
-_NO_LAYOUT: Any = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 @dataclass(frozen=True)
@@ -64,15 +59,21 @@ def _warn_again(messages: Iterable[Any]) -> None:
 
 
 def _draw(part: Figure) -> tuple[Picture, list[Any]]:
-    with warnings.catch_warnings(record=True) as caught, style(), plt.ioff(), stopwatch(part.name):
+    import matplotlib as mpl
+    import matplotlib.pyplot as plt
+
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        renderer().style(),
+        # At the files' resolution, the text that the layout has measured is not measured again.
+        mpl.rc_context({"figure.dpi": _DPI}),
+        plt.ioff(),
+        stopwatch(part.name),
+    ):
         warnings.filterwarnings("always", "Glyph")
         figure = part.draw().figure
-        # A figure that keeps its layout engine is drawn twice for each file.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        with mpl.rc_context(_NO_LAYOUT):
-            figure.set_layout_engine(None)
-            files = {"png": _file(figure, "png"), "pdf": _pdf(figure)}
+        renderer().freeze_layout(figure)
+        files = {"png": _file(figure, "png"), "pdf": _pdf(figure)}
         plt.close(figure)
     picture = Picture(figure.get_figwidth(), figure.get_figheight(), files)
     return picture, [warning.message for warning in caught]
@@ -85,15 +86,20 @@ def _file(figure: Any, suffix: str) -> bytes:
 
 def _pdf(figure: Any) -> bytes:
     """Use the Helvetica of every PDF reader, as R does: embedding a font takes most of the time."""
+    import matplotlib as mpl
+    from matplotlib.text import Text
+
+    text = "".join(each.get_text() for each in figure.findobj(Text) if each.get_visible())
+    # Ticks are written again, with a hyphen for the minus sign.
+    text = text.replace("\N{MINUS SIGN}", "-")
+    if text.encode("cp1252", "replace").decode("cp1252") != text:
+        return _file(figure, "pdf")
     fonts = logging.getLogger("matplotlib.font_manager")
     level = fonts.level
     # It would remark for each text that Helvetica calls its usual weight "medium".
     fonts.setLevel(logging.ERROR)
     try:
         with mpl.rc_context({"pdf.use14corefonts": True, "axes.unicode_minus": False}):
-            file = _file(figure, "pdf")
+            return _file(figure, "pdf")
     finally:
         fonts.setLevel(level)
-    text = "".join(each.get_text() for each in figure.findobj(Text) if each.get_visible())
-    is_western = text.encode("cp1252", "replace").decode("cp1252") == text
-    return file if is_western else _file(figure, "pdf")

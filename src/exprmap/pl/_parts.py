@@ -1,22 +1,23 @@
-"""What several plots use: the decorator, layers, axes, colour scales, and the parts of a map."""
+"""What several plots use: the decorator, colour scales, layers, the parts of a map, and words."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, overload
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
 from exprmap import get
 from exprmap._axis import Axis, select, stored_params
-from exprmap._lookup.symbols import match_genes
-from exprmap._utils.messages import listed
-from exprmap.get.internal import with_help
+from exprmap._axis.circularity import GeneChoice
+from exprmap._lookup.annotations import gene_named
+from exprmap._lookup.symbols import gene_labels
+from exprmap._utils.messages import counted
+from exprmap.get.internal import asked_for, palette, with_help
 from exprmap.pl._chart import (
     ACCENT,
     INK,
@@ -35,7 +36,6 @@ from exprmap.pl._chart import (
     Scale,
     short,
 )
-from exprmap.pl._common.words import color_title, column_title
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -51,6 +51,33 @@ _RETURNS = {
 _LUMINANCE = (0.3, 0.59, 0.11, 0)
 MAX_NAMES_ON_MAP = 150
 _AXIS_NAMES = {"pca_map": "PC", "mds_map": "MDS", "pca": "PC", "umap": "UMAP"}
+# A reader's words for the columns and maps that tools name by their keys.
+_TITLES = {
+    "consensus": "Cluster",
+    "consensus_confidence": "Confidence in the cluster",
+    "dbscan": "Density cluster",
+    "hierarchical": "Tree cluster",
+    "hierarchical_map": "Tree cluster on the map",
+    "kmeans": "K-means cluster",
+    "leiden": "Leiden cluster",
+    "louvain": "Louvain cluster",
+    "minigroup": "Mini-group",
+    "som": "SOM node",
+    "som_metacluster": "Metacluster",
+    "size_factor": "Size factor",
+    "qc_sex": "Sex, by expression",
+    "qc_flag": "Flagged for quality",
+}
+_MAPS = {
+    "tsne": "t-SNE",
+    "ssp": "t-SNE-SSP",
+    "sgi": "t-SNE-SGI",
+    "pca_map": "PCA",
+    "pca": "PCA",
+    "mds_map": "MDS",
+    "neighbor_map": "Neighbour map",
+    "umap": "UMAP",
+}
 
 
 @overload
@@ -82,6 +109,11 @@ def group_colors(adata: AnnData, groupby: str, axis: Axis | None = None) -> dict
     return dict(zip(table["group"], table["color"], strict=True))
 
 
+def distinct_colors(names: Collection[Any]) -> dict[Any, str]:
+    """Give each name a colour of the palette."""
+    return dict(zip(names, palette(len(names)), strict=True))
+
+
 def color_scale(
     adata: AnnData, color: str, axis: Axis, values: pd.Series, *, legend: bool = True
 ) -> Groups | Gradient:
@@ -105,18 +137,12 @@ def value_range(values: Any) -> tuple[float, float]:
 
 def trimmed(cmap: str) -> tuple[tuple[float, ...], ...]:
     """Return a colour map without its palest end, which would look like a blank."""
-    return tuple(map(tuple, mpl.colormaps[cmap](np.linspace(0.1, 0.95, 18))))
+    return tuple(map(tuple, Gradient((0, 1), cmap=cmap).rgba(np.linspace(0.1, 0.95, 18))))
 
 
 def ink_on(scale: Gradient, values: Any, ink: Any = INK) -> np.ndarray:
     """Choose the colour of text on each value's shade: white where that is dark."""
     return np.where(scale.rgba(values) @ _LUMINANCE < 0.5, "white", ink)
-
-
-def darkened(colors: np.ndarray) -> np.ndarray:
-    """Darken pale colours, so that text in them can be read."""
-    factors = np.minimum(1, 0.36 / np.maximum(colors @ _LUMINANCE, 0.01))
-    return np.column_stack([colors[:, :3] * factors[:, None], colors[:, 3]])
 
 
 def legend_key(label: str, color: str = INK, shape: str = "o", **look: Any) -> Points:
@@ -222,14 +248,17 @@ def shape_keys(adata: AnnData, points: pd.DataFrame, shape: str | None) -> list[
     return [legend_key(f"{short(column_title(adata, shape))}:", shape="none"), *entries]
 
 
-def group_names(parts: Sequence[tuple[Any, pd.DataFrame]], scale: Groups) -> Names:
+def group_names(parts: Iterable[tuple[Any, pd.DataFrame]], scale: Groups) -> Names:
     """Name the largest of these sets of points, each in its group's colour."""
     parts = sorted(parts, key=lambda part: -len(part[1]))[:MAX_NAMES_ON_MAP]
     groups = [group for group, _ in parts]
     central = [_central_member(members) for _, members in parts]
     x, y, names = ([member.get(column) for member in central] for column in ("x", "y", "name"))
-    size, color = SMALL if len(parts) <= 40 else 5.5, darkened(scale.rgba(groups))
-    return Names(x, y, groups, size, color=color, names=None if None in names else names)
+    # Pale colours are darkened, so that text in them can be read.
+    colors = scale.rgba(groups)
+    colors[:, :3] *= np.minimum(1, 0.36 / np.maximum(colors @ _LUMINANCE, 0.01))[:, None]
+    size = SMALL if len(parts) <= 40 else 5.5
+    return Names(x, y, groups, size, color=colors, names=None if None in names else names)
 
 
 def _central_member(members: pd.DataFrame) -> pd.Series:
@@ -245,16 +274,83 @@ def item_names(
     if isinstance(names, bool):
         shown = points if names else points[:0]
     else:
-        asked = np.atleast_1d(names).tolist()
-        meant = [pd.Index([name]) for name in asked]
-        if axis == "var":
-            meant = [adata.var_names[rows] for rows in match_genes(adata, asked)]
-        drawn = set(points["name"])
-        if absent := [
-            name for name, ids in zip(asked, meant, strict=True) if drawn.isdisjoint(ids)
-        ]:
-            raise ValueError(f"These `names` are not on the map: {listed(absent)}.")
-        shown = points[points["name"].isin([name for ids in meant for name in ids])]
+        shown = points[pd.notna(asked_for(adata, axis, points["name"], names))]
     crowded = names is True and len(shown) > MAX_NAMES_ON_MAP
     texts = shown.get("symbol", shown["name"])
     return Names(shown["x"], shown["y"], texts, if_room=crowded, names=shown["name"])
+
+
+def column_title(adata: AnnData, name: str) -> str:
+    """Head a legend or an axis for a column. A name that the user chose stays as it is."""
+    params = stored_params(adata, name)
+    if params.get("tool") == "markers" and params["groupby"] != name:
+        return f"Markers by {column_title(adata, params['groupby'])}"
+    usual = name.removeprefix("gene_")
+    is_result = any(key in adata.uns for key in (name, name.rpartition("_")[0], "normalize"))
+    return _TITLES.get(usual, name) if is_result else name
+
+
+def groups_phrase(adata: AnnData, name: str) -> str:
+    """Name a grouping within a sentence: ``the density clusters`` or ``the groups of 'arm'``."""
+    title = column_title(adata, name)
+    if title == name:
+        return f"the groups of '{name}'"
+    proper = title.startswith(("K-", "SOM", "Leiden", "Louvain"))
+    head, on, place = (title if proper else title.lower()).partition(" on ")
+    return f"the {head}s{on}{place}"
+
+
+def column_titles(adata: AnnData, names: Iterable[str]) -> dict[str, str]:
+    """Head several columns. If two would have one title, all keep their names."""
+    titles = {name: column_title(adata, name) for name in names}
+    return titles if len(set(titles.values())) == len(titles) else {name: name for name in titles}
+
+
+def map_title(adata: AnnData, basis: str) -> str:
+    """Name a map by its method, unless the user named it."""
+    usual = basis.removeprefix("gene_")
+    tool = stored_params(adata, basis).get("tool", usual)
+    return _MAPS.get(usual, basis) if tool == usual else basis
+
+
+def color_title(adata: AnnData, color: str, axis: Axis) -> str:
+    """Head the legend for a ``color``, which may be a gene."""
+    gene = gene_named(select(adata, axis=axis), color)
+    return column_title(adata, color) if gene is None else f"{gene_labels(adata)[gene]} expression"
+
+
+def choice_note(params: Mapping[str, Any], consequence: str) -> str:
+    """Word the footnote of a result whose data has seen a label. Any other gets none."""
+    choice = GeneChoice.recorded_in(params)
+    return choice.caveat(consequence) if choice else ""
+
+
+def verdict(entry: Mapping[str, Any]) -> str:
+    """Sum up a result of ``tl.dbscan`` or ``tl.consensus`` in a few words."""
+    if not entry["n_clusters"]:
+        return "no clusters"
+    clusters, p_value = counted(entry["n_clusters"], "cluster"), entry["p_value"]
+    if np.isnan(p_value):
+        return f"{clusters}, not tested against noise"
+    doubt = ", which may be chance" if entry["p_value_note"] else ""
+    return f"{clusters}{doubt} (p = {p_value:.2g} against noise)"
+
+
+def minus_log10(p_values: Any) -> Any:
+    """Turn p-values into strengths; those that underflow to 0 get the largest possible."""
+    return -np.log10(np.maximum(p_values, np.finfo(float).tiny))
+
+
+def part_shown(n_shown: int, n: int, which: str) -> str:
+    """Word the end of a title, such as `` (the 30 largest of 95)``, if some are left out."""
+    return f" (the {n_shown:,} {which} of {n:,})" if n_shown < n else ""
+
+
+def p_labels(p_values: Iterable[float]) -> list[str]:
+    """Write the adjusted p-values that stand beside bars."""
+    return ["not tested" if np.isnan(p) else f"adj. p = {p:.2g}" for p in p_values]
+
+
+def untested_note(notes: Iterable[str]) -> str:
+    """Word the footnote that gives the first reason why a test was not made."""
+    return next((f"Not tested: {note[0].lower()}{note[1:]}" for note in notes if note), "")
