@@ -26,10 +26,10 @@ from exprmap.io._formats.containers import (
     read_zarr,
 )
 from exprmap.io._formats.detect import PER_SAMPLE, binary_format, text_format
-from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.genepattern import read_cls, read_gct, read_res
 from exprmap.io._formats.geo import read_series_matrix, read_soft
 from exprmap.io._formats.seltag import read_seltag, record_positions
+from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._quants.reader import read_samples
 from exprmap.io._quants.tools import NANOSTRING, PLAIN, layout_of, one_sample_error
 from exprmap.io._sheets import add_columns, join_sheet, read_sheet, sheet_of_frame

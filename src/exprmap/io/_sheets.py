@@ -15,9 +15,9 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._utils.messages import ExprmapWarning, counted, inform, listed
-from exprmap.io._formats.excel import workbook_rows
 from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
 from exprmap.io._formats.gtf import is_gtf, read_gtf
+from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._table.header import first_full_row, headings_of, is_comment, tell_of_skipped
 from exprmap.io._text.body import NO_LABEL, check_width, labels, taken, typed
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed

@@ -206,7 +206,7 @@ def _decode_vector(node: Mapping[str, Any]) -> Any:
             return text
         # The one kind of text with missing values that every anndata writes.
         levels = pd.Index(sorted(set(text[~missing])), dtype=object)
-        return pd.Categorical(np.where(missing, None, text), levels)
+        return pd.Categorical.from_codes(np.where(missing, -1, levels.get_indexer(text)), levels)
     values: np.ndarray = _flat(node["values"]).astype(_DTYPES[node["type"]], copy=False)
     if missing is not None:
         if values.dtype.kind == "f":

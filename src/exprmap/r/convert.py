@@ -242,7 +242,7 @@ def _with_layers_renamed(
 def _as_r_holds(parts: Parts, kind: str) -> Parts:
     """Make graphs sparse, and the assays of an ExpressionSet dense."""
     held = {
-        slot: {name: sparse.csr_matrix(graph) for name, graph in parts[slot].items()}
+        slot: {name: sparse.csc_matrix(graph) for name, graph in parts[slot].items()}
         for slot in ("obsp", "varp")
     }
     if kind == "ExpressionSet":
@@ -373,6 +373,7 @@ def _with_types(value: Any, types: Mapping[str, Any], path: tuple[str, ...] = ()
     if isinstance(value, dict | pd.DataFrame):
         entries = {key: _with_types(_values(x), types, (*path, key)) for key, x in value.items()}
         value = entries if isinstance(value, dict) else as_frame(entries, value.index)
+    # A value stays as it is if no type was recorded for it, or if that no longer fits.
     with suppress(AttributeError, KeyError, TypeError, ValueError):
         value = _restored(value, **types[json.dumps(path)])
     return value

@@ -9,7 +9,7 @@ import h5py
 
 from exprmap.io._formats import seltag
 from exprmap.io._formats.containers import R_SUFFIXES, matrices_in
-from exprmap.io._formats.excel import workbook_rows
+from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, unpacked
 from exprmap.io._text.source import COMPRESSION_SUFFIXES, Source, format_suffix
 

@@ -47,10 +47,9 @@ def read_gct(text: TextFile) -> AnnData:
     sizes = " ".join(shape.cells).split()
     if len(sizes) not in (2, 4) or None in map(parse_count, sizes):
         raise source.error(shape.line, "expected the numbers of genes and samples here.")
-    has_fields = len(sizes) == 4
-    n_genes, n_samples, n_gene_fields, n_sample_fields = map(
-        int, sizes if has_fields else (*sizes, "1.2" in version.cells[0], 0)
-    )
+    n_genes, n_samples, *n_fields = map(int, sizes)
+    # Version 1.2 has a description of each gene, and nothing else.
+    n_gene_fields, n_sample_fields = n_fields or (int("1.2" in version.cells[0]), 0)
     check_shape(source, shape.line, n_genes + n_sample_fields, n_samples + n_gene_fields)
     if not n_genes or not n_samples:
         raise source.error(shape.line, "the file declares no values.")
@@ -67,7 +66,7 @@ def read_gct(text: TextFile) -> AnnData:
 
     var = typed_frame(body.ids, ((headings[i], cells) for i, cells in body.text.items()))
     # GTEx gives the symbol as the description of an Ensembl id.
-    if not has_fields and "Description" in var and _ENSEMBL_GENE.match(body.ids[0]):
+    if not n_fields and "Description" in var and _ENSEMBL_GENE.match(body.ids[0]):
         descriptions = var["Description"].dropna().astype(str)
         if descriptions.str.contains(" ").mean() < 0.5:
             var["symbol"] = var["Description"]
