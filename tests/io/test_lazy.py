@@ -18,7 +18,7 @@ from tests.quality.tables import annotated, counts
 def _small_limits(monkeypatch):
     monkeypatch.setattr(matrices, "LARGE", 500)
     monkeypatch.setattr(matrices, "VALUES_PER_BLOCK", 100)
-    monkeypatch.setattr("exprmap.io._text.row_store._VALUES_PER_BATCH", 300)
+    monkeypatch.setattr("exprmap.io._text.body._VALUES_PER_BATCH", 300)
 
 
 @pytest.mark.filterwarnings("ignore:.*zarr")

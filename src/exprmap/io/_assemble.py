@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import re
 import warnings
 from collections.abc import Iterator
@@ -15,7 +14,6 @@ from anndata import AnnData
 
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.io._text.body import labels
 from exprmap.io._text.names import ORIGINAL_ID, add_symbols, made_unique, repeated
 from exprmap.io._text.source import FileError, Source, warn_and_keep
 
@@ -24,7 +22,7 @@ _DATE = re.compile(
     rf"\d\d?[-. ]+{_MONTH}(-\d+)?|{_MONTH}[- ]\d\d|\d{{4}}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{{4}}",
     re.IGNORECASE,
 )
-_SPREADSHEET_DAY_ZERO = dt.date(1899, 12, 30)
+_SPREADSHEET_DAY_ZERO = pd.Timestamp(1899, 12, 30)
 
 
 def assemble(
@@ -49,9 +47,9 @@ def assemble(
 
 def with_unique_names(source: Source, table: pd.DataFrame, noun: str) -> pd.DataFrame:
     """Give every row a name of its own, and keep the original beside it."""
-    names = table.index.tolist()
     if table.index.is_unique and "" not in table.index:
         return table
+    names = table.index.tolist()
     if n_blank := names.count(""):
         warn_and_keep(
             f"{source.at(None)} has {counted(n_blank, noun)} without a name, now 'unnamed'."
@@ -68,25 +66,21 @@ def with_unique_names(source: Source, table: pd.DataFrame, noun: str) -> pd.Data
 
 
 def _warn_of_dates(source: Source, var: pd.DataFrame) -> None:
+    # MARCH1 or SEPT2 as a spreadsheet stores them, such as 44621.
+    days = pd.date_range("1998-08-01", "2036-11-01")
+    days = days[days.month.isin([3, 9, 10, 12]) & (days.day <= 15)]
+    day_counts = set(map(str, (days - _SPREADSHEET_DAY_ZERO).days))
     dates: dict[str, None] = {}
-    for column in (var.index, labels(map(str, var["symbol"])) if "symbol" in var else ()):
+    for column in (var.index, var.get("symbol", ())):
         names = list(map(str, column))
-        are_words = 4 * sum(map(str.isdecimal, names)) <= len(names)
-        dates |= {n: None for n in names if _DATE.fullmatch(n) or (are_words and _is_day_count(n))}
+        numbers = day_counts if 4 * sum(map(str.isdecimal, names)) <= len(names) else ()
+        dates |= {name: None for name in names if name in numbers or _DATE.fullmatch(name)}
     if dates:
         warn_and_keep(
             f"{source.at(None)} has gene names that a spreadsheet has turned into dates: "
             f"{listed(dates)}. They are kept as they are; restore them from the original file.",
             key="notes",
         )
-
-
-def _is_day_count(name: str) -> bool:
-    """Recognise MARCH1 or SEPT2 as a spreadsheet stores them, such as 44621."""
-    if not re.fullmatch("(3[6-9]|4[0-9])[0-9]{3}", name):
-        return False
-    date = _SPREADSHEET_DAY_ZERO + dt.timedelta(int(name))
-    return date.month in (3, 9, 10, 12) and date.day <= 15
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -246,18 +245,12 @@ def annotate(
 ) -> None:
     """Join sheets to data that has been read."""
     for noun, given, table in (("sample", samples, adata.obs), ("gene", genes, adata.var)):
-        if given is None:
-            continue
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
-            if isinstance(given, pd.DataFrame):
-                join_sheet(adata, sheet_of_frame(f"`{noun}s`", given), noun)
-                continue
+        if isinstance(given, pd.DataFrame):
+            join_sheet(adata, sheet_of_frame(f"`{noun}s`", given), noun)
+        elif given is not None:
+            names = frozenset(table.index)
             source = Source(
-                existing_path(given),
-                encoding=encoding,
-                decimal=decimal,
-                describes=frozenset(table.index),
+                existing_path(given), encoding=encoding, decimal=decimal, describes=names
             )
             kind, text = _recognise(source)
             if text is not None and kind == "CLS" and noun == "sample":

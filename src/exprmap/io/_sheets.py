@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ from exprmap._utils.messages import ExprmapWarning, counted, inform, listed
 from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
 from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._formats.spreadsheets import workbook_rows
-from exprmap.io._table.header import first_full_row, headings_of, is_comment, tell_of_skipped
+from exprmap.io._table.layout import first_full_row, headings_of, tell_of_skipped
 from exprmap.io._text.body import NO_LABEL, check_width, labels, taken, typed
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed
 from exprmap.io._text.names import (
@@ -85,18 +85,16 @@ def sheet_of_frame(title: str, table: pd.DataFrame) -> AnnotationTable:
 
 def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> AnnotationTable:
     """Read a file of the format ``kind`` as annotation of each ``noun``."""
-    if kind == "Excel":
-        return _sheet_of_rows(source, list(workbook_rows(source)), noun)
     if text is not None and noun == "gene" and is_gtf(text):
         return sheet_of_frame(source.at(None), read_gtf(text)[0])
-    if text is not None and kind == "table":
-        return _sheet_of_rows(source, list(delimited_rows(text)), noun)
+    if kind in ("table", "Excel"):
+        rows = delimited_rows(text) if text else workbook_rows(source)
+        return _sheet_of_rows(source, list(rows), noun)
     if text is not None and kind == "SOFT" and noun == "gene":
         return replace(sheet_of_frame(source.at(None), read_platform(text)), is_platform=True)
     if text is not None and kind in ("SOFT", "series matrix") and noun == "sample":
-        with warnings.catch_warnings(), kept_warnings():
-            # They are about the values, which are not wanted here.
-            warnings.simplefilter("ignore", ExprmapWarning)
+        # The warnings are about the values, which are not wanted here.
+        with warnings.catch_warnings(action="ignore", category=ExprmapWarning), kept_warnings():
             adata = read_soft(text) if kind == "SOFT" else read_series_matrix(text)
         return sheet_of_frame(source.at(None), adata.obs)
     raise source.error(1, f"this is a {kind} file, and no sheet of {noun} annotation.")
@@ -105,7 +103,7 @@ def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> A
 def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> AnnotationTable:
     start = _header_position(source, rows)
     tell_of_skipped(source, rows[:start])
-    body = [row for row in rows[start + 1 :] if not is_comment(row) or any(row.cells[1:])]
+    body = [row for row in rows[start + 1 :] if not row.is_comment or any(row.cells[1:])]
     if not body:
         raise source.error(rows[start].line, "the sheet has headings, but no rows.")
     headings = headings_of(source, rows[start], body[:200])
@@ -162,16 +160,10 @@ def _warn_of_stray_text(source: Source, heading: str, cells: list[str], lines: l
 def _header_position(source: Source, rows: list[Row]) -> int:
     """Look past export details and group names, which can be as wide as a sheet."""
     start = first_full_row(source, rows[:200])
-
-    def heads_names(row: Row) -> bool:
-        return any(heads_ids(cell) or symbol_heading([cell]) for cell in row.cells)
-
-    candidates = range(start, min(start + 10, len(rows) - 1))
-    if candidates and not heads_names(rows[start]):
-        for position in candidates:
-            cells = trimmed(rows[position].cells)
-            if len(cells) > 1 and re.match("sample|gene|probe|id", cells[0], re.IGNORECASE):
-                return position if heads_ids(cells[0]) else start
+    if not any(heads_ids(cell) or symbol_heading([cell]) for cell in rows[start].cells):
+        for position, row in enumerate(rows[start:-1][:10], start):
+            if len(trimmed(row.cells)) > 1 and re.match("(?i)sample|gene|probe|id", row.label):
+                return position if heads_ids(row.label) else start
     return start
 
 
@@ -236,13 +228,19 @@ def _starts(names: list[str]) -> list[list[str]]:
     ]
 
 
+def _places(names: Iterable[str | None]) -> dict[str, list[int]]:
+    """Return the positions of each name."""
+    places: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        if name:
+            places.setdefault(name, []).append(position)
+    return places
+
+
 def _match_starts(starts: list[list[str]], keys: list[str]) -> list[list[int]]:
     """Return the sheet's rows for each name's longest start. Several names may share a row."""
-    rows_of = defaultdict(list)
-    for row, key in enumerate(keys):
-        # A bare number could be the replicate's.
-        if key and not key.isdecimal():
-            rows_of[_loosely(_VIAL.sub(r"\1_", key))].append(row)
+    # A bare number could be the replicate's.
+    rows_of = _places("" if key.isdecimal() else _loosely(_VIAL.sub(r"\1_", key)) for key in keys)
     # A column of groups names no samples.
     if 2 * len(rows_of) < len(keys):
         rows_of.clear()
@@ -306,12 +304,14 @@ def _agreeing_columns(
 
 def add_columns(table: pd.DataFrame, columns: dict[str, Any]) -> None:
     """Add columns. One that is there already, with other content, is kept under another name."""
-    for heading, values in zip(made_unique(map(storable, columns)), columns.values(), strict=True):
-        if heading in table and list(map(str, table[heading])) != list(map(str, values)):
-            kept_as = made_unique([*table.columns, f"{heading}_original"])[-1]
-            inform(f"The sheet replaces the column '{heading}', which is kept as '{kept_as}'.")
-            table[kept_as] = table[heading]
-        table[heading] = values
+    headings = made_unique(map(storable, columns))
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        for heading, values in zip(headings, columns.values(), strict=True):
+            if heading in table and list(map(str, table[heading])) != list(map(str, values)):
+                kept_as = made_unique([*table.columns, f"{heading}_original"])[-1]
+                inform(f"The sheet replaces the column '{heading}', which is kept as '{kept_as}'.")
+                table[kept_as] = table[heading]
+            table[heading] = values
 
 
 def _best_key(
@@ -350,39 +350,24 @@ def _match(
     names: Sequence[str | None], keys: list[str], respellings: Sequence[_Respelling]
 ) -> list[list[int]]:
     """Return the sheet's rows for each name."""
-    rows_of = defaultdict(list)
-    for row, key in enumerate(keys):
-        if key:
-            rows_of[key].append(row)
-    matches = [rows_of.get(name or "", []) for name in names]
-    if all(matches) or not respellings:
-        return matches
-    spare = set(rows_of) - set(names)
+    rows_of = _places(keys)
+    key_of = {name: name for name in names if name in rows_of}
     for respell_name, respell_key in respellings:
-        keys_of, items_of = defaultdict(list), defaultdict(list)
-        for key in spare:
-            keys_of[respell_key(key)].append(key)
-        for item, name in enumerate(names):
-            if name and not matches[item]:
-                items_of[respell_name(name)].append(item)
-        for spelling, items in items_of.items():
-            if len({names[item] for item in items}) == 1 == len(keys_of[spelling]):
-                for item in items:
-                    matches[item] = rows_of[keys_of[spelling][0]]
-                spare.remove(keys_of[spelling][0])
-    return matches
+        lacking = [name for name in set(names) - set(key_of) if name]
+        spare = list(set(rows_of) - set(key_of.values())) if lacking else []
+        keys_with = _places(map(respell_key, spare))
+        for spelling, found in _places(map(respell_name, lacking)).items():
+            if len(found) == len(keys_with.get(spelling, ())) == 1:
+                key_of[lacking[found[0]]] = spare[keys_with[spelling][0]]
+    return [rows_of[key_of[name]] if name in key_of else [] for name in names]
 
 
 def _check_fit(
     sheet: AnnotationTable, key: str, noun: str, names: pd.Index, across: pd.Index, n_matched: int
 ) -> None:
     other = "gene" if noun == "sample" else "sample"
-
-    def n_among(wanted: pd.Index) -> int:
-        return max((int(wanted.isin(keys).sum()) for keys in sheet.keys.values()), default=0)
-
     first_keys = next(iter(sheet.keys.values()), [])
-    n_across = n_among(across)
+    n_across = max((across.isin(keys).sum() for keys in sheet.keys.values()), default=0)
     if n_matched < len(names) / 2 and n_across > n_matched and 2 * n_across >= len(first_keys):
         raise ValueError(
             f"The {noun}s of {sheet.title} match what was read as {other}s, so the table looks "

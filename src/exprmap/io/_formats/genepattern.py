@@ -14,7 +14,7 @@ from anndata import AnnData
 from exprmap._utils.messages import counted, listed, warn
 from exprmap.io._assemble import assemble
 from exprmap.io._formats.detect import GCT_VERSION, binary_format, table_rows
-from exprmap.io._table.header import headings_of
+from exprmap.io._table.layout import headings_of
 from exprmap.io._text.body import check_width, read_body, typed, typed_frame
 from exprmap.io._text.lines import Line, Row, TextFile, delimited_rows, peek, split_rows, trimmed
 from exprmap.io._text.names import clean, repeated, words

@@ -11,9 +11,10 @@ from functools import lru_cache
 import numpy as np
 
 from exprmap._utils.jit import kernel
+from exprmap.io._text.names import clean, is_read_counter
 
 _SKIPPED, _TEXT = -2, -1
-_TAB, _LINE_END, _QUOTE, _POINT, _ZERO, _NINE = b'\t\n".09'
+_TAB, _LINE_END, _POINT, _ZERO, _NINE = b"\t\n.09"
 # So few digits, and their power of ten, are exact in a float. Their quotient is rounded once.
 _MAX_DIGITS = 15
 _POWERS = np.array([float(10**n) for n in range(_MAX_DIGITS + 1)])
@@ -22,10 +23,17 @@ _POWERS = np.array([float(10**n) for n in range(_MAX_DIGITS + 1)])
 def plain_columns(
     rows: bytes, width: int, texts: Sequence[int], numbers: Sequence[int], has_points: bool
 ) -> tuple[dict[int, list[str]], np.ndarray] | None:
-    """Return the columns of text, and numbers x rows, unless a row is not as programs write it."""
+    """Return the columns of text, and numbers x genes, unless a row is not as programs write it.
+
+    The first of ``texts`` has the ids.
+    """
+    if not (rows.endswith(b"\n") and rows.isascii()) or b'"' in rows:
+        return None
     roles = np.full(width, _SKIPPED)
     roles[list(texts)], roles[list(numbers)] = _TEXT, range(len(numbers))
-    is_plain, text, values, others = _split(np.frombuffer(rows, np.uint8), roles, has_points)
+    data = np.frombuffer(rows, np.uint8)
+    values = np.empty((len(numbers), np.count_nonzero(data == _LINE_END)))
+    is_plain, text, others = _split(data, roles, has_points, values)
     if not is_plain or (len(others) and not has_points):
         return None
     cells = [rows[start:end].replace(b"_", b"?") for start, end in others[:, 2:].tolist()]
@@ -33,29 +41,29 @@ def plain_columns(
         values[others[:, 0], others[:, 1]] = list(map(float, cells))
     except ValueError:
         return None
-    return dict(zip(sorted(texts), _cells(text.tobytes(), len(texts)), strict=True)), values
+    columns, is_gene = _genes(text.tobytes(), tuple(texts))
+    return columns, values if is_gene.all() else values[:, is_gene]
 
 
 # Samples mostly list the same ids.
 @lru_cache(1)
-def _cells(text: bytes, n_columns: int) -> list[list[str]]:
-    cells = text.decode("ascii").split("\t")[:-1]
-    return [cells[column::n_columns] for column in range(n_columns)]
+def _genes(text: bytes, texts: tuple[int, ...]) -> tuple[dict[int, list[str]], np.ndarray]:
+    """Return the columns without the rows that are counters of reads, and which rows remain."""
+    cells = np.array(text.decode("ascii").split("\t")[:-1], object).reshape(-1, len(texts))
+    columns = dict(zip(sorted(texts), cells.T, strict=True))
+    ids = columns[texts[0]] = np.array(list(map(clean, columns[texts[0]])), object)
+    is_gene = np.array([not is_read_counter(name) for name in ids])
+    return {column: own[is_gene].tolist() for column, own in columns.items()}, is_gene
 
 
 @kernel()
 def _split(
-    data: np.ndarray, roles: np.ndarray, has_points: bool
-) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
+    data: np.ndarray, roles: np.ndarray, has_points: bool, values: np.ndarray
+) -> tuple[bool, np.ndarray, np.ndarray]:
     """Gather the text, read plain decimals, and list the places of other numbers, such as 1e-9."""
-    n_rows, is_plain = 0, len(data) > 0 and data[-1] == _LINE_END
-    for i in range(len(data)):
-        n_rows += data[i] == _LINE_END
-        is_plain &= (data[i] != _QUOTE) & (data[i] < 128)
-    text, values = np.empty_like(data), np.empty((roles.max() + 1, n_rows))
-    others = np.empty((values.size, 4), np.int64)
+    text, others = np.empty_like(data), np.empty((values.size, 4), np.int64)
     at = n_text = n_others = 0
-    for row in range(n_rows if is_plain else 0):
+    for row in range(values.shape[1]):
         for column, role in enumerate(roles):
             start, whole, point, n_odd = at, 0, -1, 0
             byte = data[at]
@@ -72,7 +80,7 @@ def _split(
                 at += 1
                 byte = data[np.uint64(at)]
             if byte != (_LINE_END if column == len(roles) - 1 else _TAB):
-                return False, text, values, others
+                return False, text, others
             if role == _TEXT:
                 text[n_text] = _TAB
                 n_text += 1
@@ -82,4 +90,4 @@ def _split(
                 others[n_others] = role, row, start, at
                 n_others += 1
             at += 1
-    return is_plain, text[:n_text], values, others[:n_others]
+    return True, text[:n_text], others[:n_others]

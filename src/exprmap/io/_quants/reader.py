@@ -33,7 +33,6 @@ from exprmap.io._text.body import frame, labels, typed_frame
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import (
     clean,
-    is_read_counter,
     repeated,
     shared_start,
     without_pipeline_suffix,
@@ -57,7 +56,6 @@ _GENES_AND_TRANSCRIPTS = (
 # The tools' own folders of diagnostics, and pipelines' scratch folders.
 _OTHER_FOLDER = re.compile(r"[._].*|aux(_info)?|libParams|logs?|.*_STAR\w+|.*\.stat")
 _MAX_DEPTH = 3
-_MAX_FILE_BYTES = 300_000_000
 
 
 def read_samples(
@@ -84,11 +82,12 @@ def read_samples(
     quants = _read_files(source, found)
     # The folder above a list of files may be the user's home, and is nobody's business.
     title = root.name if len(paths) == 1 else counted(len(found), "file")
-    tool = quants[0].tool
-    ids, values, facts = _aligned(quants)
+    # The rows are in the order that most files have.
+    n_files = Counter(id(quant.ids) for quant in quants)
+    model = max(quants, key=lambda quant: (n_files[id(quant.ids)], len(quant.ids)))
+    tool, values = model.tool, [_in_order_of(model, quant) for quant in quants]
     paths = [quant.source.path for quant in quants]
-    distinct = list(dict.fromkeys(paths))
-    name_of = dict(zip(distinct, _sample_names(distinct), strict=True))
+    name_of = _sample_names(list(dict.fromkeys(paths)))
     names = [name_of[quant.source.path] + quant.suffix for quant in quants]
     about = {"file": title, "format": tool.name}
     if columns is not None:
@@ -102,7 +101,7 @@ def read_samples(
             raise quant.source.error(
                 None, "it has missing values, so its transcripts cannot be summed. Get it again."
             )
-        matrix, var = summed_to_genes(ids, values, columns, source.length_correction)
+        matrix, var = summed_to_genes(model.ids, values, columns, source.length_correction)
         about["summed_as"] = "lengthScaledTPM" if source.length_correction else "counts"
     else:
         if tool.has_transcripts and not paths[0].name.startswith("quant.genes"):
@@ -110,7 +109,7 @@ def read_samples(
         is_stranded = tool.values == STRANDS and not source.value_columns
         column = _strand(np.array(values), names) if is_stranded else 0
         matrix = np.array([sample[column] for sample in values])
-        var = typed_frame(ids, facts.items())
+        var = typed_frame(model.ids, model.facts.items())
     if tool is not PLAIN:
         kind = tool.kind if set(source.value_columns) <= {*tool.values[:1], *STRANDS} else ""
         about |= about_values(tool.name, kind, matrix)
@@ -123,18 +122,16 @@ def read_samples(
 
 
 def _read_file(source: Source) -> list[Quant] | FileError | None:
+    """Read a file's samples. The error is returned if the file may be no sample's at all."""
+    layout = None
     try:
         text = TextFile(source)
         layout = layout_of(text)
+        return samples_in(read_quant(text, layout)) if layout else None
     except FileError as error:
+        if layout and layout.tool is not PLAIN:
+            raise
         return error
-    try:
-        quant = read_quant(text, layout) if layout else None
-    except FileError as error:
-        if layout and layout.tool is PLAIN:
-            return error
-        raise
-    return samples_in(quant) if quant else None
 
 
 def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
@@ -156,21 +153,20 @@ def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
         description="Reading samples",
     )
     for own, result in zip(sources, results, strict=True):
-        if not isinstance(result, list):
+        if isinstance(result, list):
+            for quant in result:
+                # Samples mostly list the same ids, and can share one copy.
+                if quants and quant.ids == quants[-1].ids and quant.tool is quants[-1].tool:
+                    quant.ids, quant.facts = quants[-1].ids, quants[-1].facts
+                quants.append(quant)
+        else:
             unread[own] = result
-            continue
-        for quant in result:
-            # Samples mostly list the same ids, and can share one copy.
-            is_same = quants and quant.ids == quants[-1].ids and quant.tool is quants[-1].tool
-            quants.append(
-                replace(quant, ids=quants[-1].ids, facts=quants[-1].facts) if is_same else quant
-            )
     quants = _of_one_tool(quants, unread, is_named)
     ending = _shared_ending([quant.source.path for quant in quants])
+    alike = [own for own in unread if ending and plain_name(own.path).endswith(ending)]
     for own, error in unread.items():
-        is_like = bool(ending) and plain_name(own.path).endswith(ending)
         # A bare '.txt' is as likely a README's.
-        if is_named[own.path] or (is_like and (error or len(ending) > len(".txt"))):
+        if is_named[own.path] or (own in alike and (error or len(ending) > len(".txt"))):
             model = quants[0].source.at(None) if quants else "any file of one sample that is known"
             raise error or own.error(
                 None,
@@ -187,7 +183,6 @@ def _read_files(source: Source, is_named: dict[Path, bool]) -> list[Quant]:
         )
     if len(quants) == 1:
         raise one_sample_error(quants[0].source, None, quants[0].tool)
-    alike = [own for own in unread if ending and plain_name(own.path).endswith(ending)]
     _tell_of_the_rest(source, quants, alike, is_folder=not any(is_named.values()))
     return quants
 
@@ -196,23 +191,16 @@ def _of_one_tool(
     quants: list[Quant], unread: dict[Source, FileError | None], is_named: dict[Path, bool]
 ) -> list[Quant]:
     """Refuse a mix of tools. Plain tables of two columns count only if nothing else does."""
-    known = [quant for quant in quants if quant.tool is not PLAIN]
-    names, kept = {quant.tool.name for quant in known}, []
+    known = next((quant for quant in quants if quant.tool is not PLAIN), None)
+    has_genes, kept = any(quant.tool.name == "StringTie" for quant in quants), []
     for quant in quants:
-        # StringTie writes a table of transcripts beside that of genes.
-        if quant.tool.name == "StringTie transcripts" and "StringTie" in names:
-            continue
         # Only its last rows show that a file is HTSeq's.
-        if (
-            known
-            and quant.tool is PLAIN
-            and known[0].tool is HTSEQ
-            and quant.ids[0] == known[0].ids[0]
-        ):
-            kept.append(replace(quant, tool=HTSEQ))
-        elif known and quant.tool is PLAIN and not is_named[quant.source.path]:
+        if known and (known.tool, quant.tool) == (HTSEQ, PLAIN) and quant.ids[0] == known.ids[0]:
+            quant.tool = HTSEQ
+        if known and quant.tool is PLAIN and not is_named[quant.source.path]:
             unread[quant.source] = None
-        else:
+        # StringTie writes a table of transcripts beside that of genes.
+        elif not (has_genes and quant.tool.name == "StringTie transcripts"):
             kept.append(quant)
     if stranger := next((quant for quant in kept if quant.tool is not kept[0].tool), None):
         raise stranger.source.error(
@@ -233,10 +221,10 @@ def _tell_of_the_rest(
     folders = {quant.source.path.parent for quant in quants}
     if is_folder and {folder.parent for folder in folders} == {source.path}:
         # A run that failed leaves its folder, with the log that the others have too.
-        usual = set.intersection(*map(_content, folders))
+        usual = set.intersection(*(set(os.listdir(folder)) for folder in folders))  # noqa: PTH208
         usual -= {quant.source.path.name for quant in quants}
         rest = sorted(set(filter(Path.is_dir, source.path.iterdir())) - folders)
-        if failed := [folder.name for folder in rest if _content(folder) <= usual]:
+        if failed := [one.name for one in rest if usual.issuperset(os.listdir(one))]:  # noqa: PTH208
             warn_and_keep(
                 f"The folders {listed(failed)} hold no sample's file. Their runs may have failed."
             )
@@ -247,58 +235,34 @@ def _tell_of_the_rest(
         )
 
 
-def _content(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir()}
-
-
-def _aligned(quants: list[Quant]) -> tuple[list[str], list[np.ndarray], dict[str, list[str]]]:
-    """Return the ids, each sample's values x ids, and the facts, in most files' order."""
-    n_files = Counter(id(quant.ids) for quant in quants)
-    model = max(quants, key=lambda quant: (n_files[id(quant.ids)], len(quant.ids)))
-    ids, rows = _genes(model)
-    values = []
-    for quant in quants:
-        own, own_rows = (ids, rows) if quant.ids is model.ids else _genes(quant)
-        if own is not ids and not own.equals(ids):
-            _check_same_ids(quant.source, own, model.source.at(None), ids)
-            own_rows = own_rows[own.get_indexer(ids)]
-        is_in_order = own is ids and len(rows) == len(quant.ids)
-        values.append(quant.values if is_in_order else quant.values.take(own_rows, axis=1))
-    facts = {name: [cells[row] for row in rows] for name, cells in model.facts.items()}
-    return ids.tolist(), values, facts
-
-
-def _genes(quant: Quant) -> tuple[pd.Index, np.ndarray]:
-    """Return the ids that are no counters of reads, and their rows."""
-    names = pd.Index([clean(name) for name in quant.ids], dtype=object)
-    rows = np.flatnonzero([not is_read_counter(name) for name in names])
-    return names[rows], rows
-
-
-def _check_same_ids(source: Source, own: pd.Index, model: str, ids: pd.Index) -> None:
-    if len(own) < len(ids) and own[:-1].equals(ids[: max(len(own) - 1, 0)]):
-        raise source.error(
-            None,
-            f"it is cut short, after {len(own):,} of the {len(ids):,} rows that {model} has. "
-            "Get it again, or leave it out.",
-        )
-    differences = {"lacks": ids.difference(own), "adds": own.difference(ids)}
-    if parts := [
+def _in_order_of(model: Quant, quant: Quant) -> np.ndarray:
+    """Return a sample's values x the ids of another, which must be the same ones."""
+    if quant.ids is model.ids or quant.ids == model.ids:
+        return quant.values
+    own, ids, other = pd.Index(quant.ids), pd.Index(model.ids), model.source.at(None)
+    differences = [
         f"{verb} {counted(len(names), 'id')} ({listed(names, 2)})"
-        for verb, names in differences.items()
+        for verb, names in (("lacks", ids.difference(own)), ("adds", own.difference(ids)))
         if len(names)
-    ]:
-        raise source.error(
-            None,
-            f"beside {model} it {' and '.join(parts)}, so it was made with another annotation. "
-            "Quantify all samples against one, or leave it out.",
+    ]
+    if len(own) < len(ids) and own[:-1].equals(ids[: len(own) - 1]):
+        problem = (
+            f"it is cut short, after {len(own):,} of the {len(ids):,} rows that {other} has. "
+            "Get it again, or leave it out."
         )
-    if repeats := repeated(own) or repeated(ids):
-        raise source.error(
-            None,
-            f"its rows are not those of {model}, and {listed(repeats, 3)} repeat, so they cannot "
-            "be matched. Keep one row for each id.",
+    elif differences:
+        problem = (
+            f"beside {other} it {' and '.join(differences)}, so it was made with another "
+            "annotation. Quantify all samples against one, or leave it out."
         )
+    elif repeats := repeated(own) or repeated(ids):
+        problem = (
+            f"its rows are not those of {other}, and {listed(repeats, 3)} repeat, so they cannot "
+            "be matched. Keep one row for each id."
+        )
+    else:
+        return quant.values[:, own.get_indexer(ids)]
+    raise quant.source.error(None, problem)
 
 
 def _strand(values: np.ndarray, names: list[str]) -> int:
@@ -329,8 +293,7 @@ def _text_files(folder: Path, wants_transcripts: bool) -> list[Path]:
         is_deep = len(Path(parent).relative_to(folder).parts) >= _MAX_DEPTH
         folders[:] = [] if is_deep else [f for f in folders if not _OTHER_FOLDER.fullmatch(f)]
         for path in (Path(parent, name) for name in sorted(names, reverse=True)):
-            is_small = not path.exists() or path.stat().st_size < _MAX_FILE_BYTES
-            if _TEXT_FILE.fullmatch(plain_name(path)) and is_small:
+            if _TEXT_FILE.fullmatch(plain_name(path)):
                 # Of a file and its compressed copy, one is enough.
                 found[str(path.with_name(plain_name(path)))] = path
     for pair in _GENES_AND_TRANSCRIPTS:
@@ -349,7 +312,7 @@ def _shared_ending(paths: Sequence[Path]) -> str:
     return "".join(shared_start([plain_name(path)[::-1] for path in paths]))[::-1]
 
 
-def _sample_names(paths: Sequence[Path]) -> list[str]:
+def _sample_names(paths: Sequence[Path]) -> dict[Path, str]:
     """Name each sample by its file or, if the files' names repeat, by its folder."""
     suffix = re.search(r"\.[^\W\d].*|$", _shared_ending(paths))
     stems = [plain_name(path).removesuffix(suffix[0] if suffix else "") for path in paths]
@@ -363,4 +326,5 @@ def _sample_names(paths: Sequence[Path]) -> list[str]:
         ["_".join(reversed(parts)) for parts in zip(*varying, strict=True)],
     )
     short = [without_pipeline_suffix(name) for name in names]
-    return [clean(name) for name in (short if all(short) and not repeated(short) else names)]
+    chosen = short if all(short) and not repeated(short) else names
+    return dict(zip(paths, map(clean, chosen), strict=True))

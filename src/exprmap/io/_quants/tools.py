@@ -11,7 +11,6 @@ from itertools import dropwhile, islice, pairwise, takewhile
 import numpy as np
 
 from exprmap._utils.messages import listed
-from exprmap.io._table.header import is_comment
 from exprmap.io._table.layout import is_summary, without_notes, without_summaries
 from exprmap.io._text.body import read_body
 from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed, unpacked
@@ -29,7 +28,11 @@ _PLEX = re.compile(r"(\D+)(\d)s")
 
 @dataclass(frozen=True)
 class Tool:
-    """A program's headings. For transcripts, ``values`` are counts, TPM and effective lengths."""
+    """A program's headings.
+
+    For transcripts, ``values`` are counts, TPM and effective lengths. Without any, the last column
+    holds them.
+    """
 
     name: str
     id: str
@@ -98,12 +101,11 @@ class Layout:
     tool: Tool
     headings: list[str]
     start: int
-    values: tuple[str, ...]
     # Annotation that the program was asked to add.
     attributes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Quant:
     """One sample's file: the tool's values x rows."""
 
@@ -132,30 +134,28 @@ def layout_of(text: TextFile) -> Layout | None:
                 headings = [own.get(_letters(heading), heading) for heading in headings]
                 if tool is _FEATURE_COUNTS:
                     return _feature_counts_layout(headings, first)
-                return Layout(tool, headings, first.line, tool.values)
+                return Layout(tool, headings, first.line)
         patterns = text.source.value_columns
         if any(fnmatchcase(heading, pattern) for heading in headings[1:] for pattern in patterns):
-            return Layout(PLAIN, [PLAIN.id, *headings[1:]], first.line, ())
-    rows = [row for row in rows if not is_comment(row)]
+            return Layout(PLAIN, [PLAIN.id, *headings[1:]], first.line)
+    rows = [row for row in rows if not row.is_comment]
     data = list(dropwhile(lambda row: not is_number(trimmed(row.cells)[-1]), rows))
     widths = {len(trimmed(row.cells)) for row in data[:4]}
     if widths == {4} and data[0] is rows[0] and data[0].cells[0].strip() == "N_unmapped":
-        return Layout(STAR, ["gene", *STRANDS], data[0].line, STRANDS)
+        return Layout(STAR, ["gene", *STRANDS], data[0].line)
     if len(widths) == 1 and min(widths) > 1 and data[0] is rows[0] and _ends_as_htseq(text):
         n_attributes = min(widths) - 2
         added = ("gene_name", *(f"attribute {n + 2}" for n in range(n_attributes)))[:n_attributes]
-        return Layout(HTSEQ, ["gene", *added, "count"], data[0].line, HTSEQ.values, added)
-    return Layout(PLAIN, ["gene", "value"], data[0].line, PLAIN.values) if widths == {2} else None
+        return Layout(HTSEQ, ["gene", *added, "count"], data[0].line, added)
+    return Layout(PLAIN, ["gene", "value"], data[0].line) if widths == {2} else None
 
 
 def _feature_counts_layout(headings: list[str], first: Row) -> Layout | None:
     """Tell the attributes after 'Length' from the samples, of which there must be one."""
     added = list(zip(headings, first.cells, strict=False))[headings.index("Length") + 1 : -1]
     has_others = any(is_number(cell) and not heads_annotation(name, "gene") for name, cell in added)
-    if has_others or headings[-1] == "Length":
-        return None
-    attributes = tuple(name for name, _ in added)
-    return Layout(_FEATURE_COUNTS, headings, first.line, (headings[-1],), attributes)
+    layout = Layout(_FEATURE_COUNTS, headings, first.line, tuple(name for name, _ in added))
+    return None if has_others or headings[-1] == "Length" else layout
 
 
 def _letters(heading: str) -> str:
@@ -186,22 +186,22 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
     chosen = source.among(layout.start, headings, "column").value_columns
     if len(chosen) > 1:
         raise source.error(None, f"`value_columns` must name one column, not {listed(chosen)}.")
-    columns = [headings.index(name) for name in chosen or layout.values]
+    columns = [headings.index(name) for name in chosen or tool.values or headings[-1:]]
     facts = {h: i for i, h in enumerate(headings) if h in (*tool.facts, *layout.attributes)}
     id_column, has_points = headings.index(tool.id), tool not in _COUNTING
     with unpacked(source) as stream:
         content = stream.read()
     is_whole = content.endswith((b"\n", b"\r", b"\0"))
-    texts = {id_column, *facts.values()}
-    is_as_written = not (source.missing or source.decimal or texts.intersection(columns))
+    texts = [id_column, *facts.values()]
+    is_as_written = not (source.missing or source.decimal or set(texts) & set(columns))
     if is_as_written and tool not in (PLAIN, NANOSTRING):
         # It loads numba, which reading one table does not need.
         from exprmap.io._quants.columns import plain_columns
 
         below = content.replace(b"\r", b"").split(b"\n", layout.start - 1)[-1]
-        if found := plain_columns(below, len(headings), list(texts), columns, has_points):
+        if found := plain_columns(below, len(headings), texts, columns, has_points):
             cells, values = found
-            if (ids := cells[id_column])[-1] and not is_summary(ids[-1]):
+            if (ids := cells[id_column]) and ids[-1] and not is_summary(ids[-1]):
                 kept = {name: cells[column] for name, column in facts.items()}
                 return Quant(source, tool, ids, values, kept, is_whole)
     rows = dropwhile(lambda row: row.line < layout.start, delimited_rows(text))
@@ -209,7 +209,7 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
     genes = without_notes(source, section, Row(0, headings), len(headings))
     body = read_body(
         source,
-        (row for row in genes if not is_read_counter(row.cells[0].strip())),
+        (row for row in genes if not is_read_counter(row.label)),
         headings,
         columns,
         id_column=id_column,
@@ -219,7 +219,8 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
         raise source.error(layout.start, "it holds no genes.")
     body = without_summaries(source, body)
     kept = {name: body.text[column] for name, column in facts.items() if column in body.text}
-    return Quant(source, tool, body.ids, body.values.T, kept, is_whole)
+    values = body.values.T[np.searchsorted(body.columns, columns)]
+    return Quant(source, tool, body.ids, values, kept, is_whole)
 
 
 def samples_in(quant: Quant) -> list[Quant]:

@@ -12,7 +12,6 @@ import pandas as pd
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
 from exprmap.io._formats.gtf import is_gtf, read_gtf
-from exprmap.io._table.header import is_comment
 from exprmap.io._text.body import frame, labels
 from exprmap.io._text.lines import TextFile
 from exprmap.io._text.names import clean, symbol_heading, words
@@ -44,7 +43,7 @@ def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[l
         genes, gene_of = read_gtf(text)
         table = pd.DataFrame(gene_of.items(), columns=["transcript_id", "gene_id"])
         return read_tx2gene(table.join(genes.filter(["symbol"]), on="gene_id"), encoding)
-    cells = [row.cells for row in table_rows(source) if not is_comment(row) and any(row.cells[1:])]
+    cells = [row.cells for row in table_rows(source) if not row.is_comment and any(row.cells[1:])]
     width = max(map(len, cells), default=0)
     if cells and len(cells[0]) == width - 1:
         cells[0] = ["", *cells[0]]

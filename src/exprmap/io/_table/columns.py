@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
-from exprmap.io._text.lines import Row
 from exprmap.io._text.names import (
     UNIT,
     heads_annotation,
@@ -59,12 +59,14 @@ def heads_row_numbers(heading: str) -> bool:
     return heading == "...1" or bool(_ROW_NUMBER_HEADING.fullmatch(words(heading)))
 
 
-def find_id_column(source: Source, line: int, headings: list[str], head: list[Row]) -> int:
-    """Return the column that names the rows: the first, unless it plainly does not."""
-    rows = [row.cells for row in head if len(row.cells) >= len(headings)]
+def find_id_column(source: Source, line: int, headings: list[str], starts: list[list[str]]) -> int:
+    """Return the column that names the rows: the first, unless it plainly does not.
+
+    ``starts`` has the first cells of each column.
+    """
 
     def cells(column: int) -> list[str]:
-        return [row[column].strip() for row in rows if not is_missing(row[column])]
+        return [cell.strip() for cell in starts[column] if not is_missing(cell)]
 
     def is_text(column: int) -> bool:
         return not all(map(is_number, cells(column)))
@@ -93,14 +95,11 @@ def find_id_column(source: Source, line: int, headings: list[str], head: list[Ro
     named = [column for column in others if heads_ids(headings[column])]
     named.sort(key=lambda i: (not is_text(i), bool(symbol_heading([headings[i]])), -len(cells(i))))
     is_known = heads_annotation(headings[first], source.nouns[0])
-    if is_text(first):
-        describes_rows = is_known or 2 * len(set(ids)) <= len(rows)
-        return named[0] if named and describes_rows else first
-    if named:
+    if named and (is_known or 2 * len(set(ids)) <= len(starts[first]) or not is_text(first)):
         return named[0]
     are_codes = all(name.isdecimal() for name in ids) and not repeated(ids)
     is_count = are_row_numbers(ids) and len(ids) > _FEW_IDS
-    if are_codes and (is_known or is_count or len(ids) >= _MANY_IDS):
+    if is_text(first) or (are_codes and (is_known or is_count or len(ids) >= _MANY_IDS)):
         return first
     if distinct := [column for column in others if is_text(column) and not repeated(cells(column))]:
         return distinct[0]
@@ -109,6 +108,22 @@ def find_id_column(source: Source, line: int, headings: list[str], head: list[Ro
         f"no column names the {source.nouns[0]}s: the first, '{headings[first]}', seems to hold "
         "measurements. Add a column of names, or head this one 'id'.",
     )
+
+
+def repeated_id_columns(headings: list[str], id_column: int, starts: list[list[str]]) -> list[int]:
+    """Find the names of further tables that were pasted beside the first."""
+    corner = headings[id_column]
+    # R and pandas number a repeated heading.
+    again = re.compile(rf"{re.escape(corner)}(\.+\d+)?")
+
+    def is_repeat(column: int) -> bool:
+        own = starts[column]
+        are_names = set(own) == set(starts[id_column]) or not any(map(is_number, own))
+        follows_values = any(map(is_number, chain(*starts[id_column + 1 : column])))
+        return follows_values and (headings[column] == corner or are_names)
+
+    later = range(id_column + 2, len(headings)) if heads_ids(corner) else ()
+    return [column for column in later if again.fullmatch(headings[column]) and is_repeat(column)]
 
 
 def statistic_headings(numeric: Sequence[str]) -> list[str]:
@@ -128,10 +143,10 @@ def statistic_headings(numeric: Sequence[str]) -> list[str]:
     return [heading for heading in spelt if heading in found]
 
 
-def may_be_a_sample(heading: str, headings: list[str]) -> bool:
+def may_be_a_sample(heading: str, headings: Sequence[str]) -> bool:
     """Tell whether a heading that is taken for annotation could also name a time or a cell type."""
+    about_loci = ("chr", "seqname", "strand", "length")
     if heading.lower() in ("start", "end", "stop", "gc"):
-        about_loci = ("chr", "seqname", "strand", "length")
         return not any(other.lower().startswith(about_loci) for other in headings)
     return heading.lower() == "total"
 
@@ -148,6 +163,4 @@ def is_annotation(source: Source, heading: str, cells: Sequence[str]) -> bool:
                 return False
         elif not is_missing(cell, source.missing):
             labels.add(cell)
-    if not n_numbers:
-        return bool(labels)
-    return len(labels) > max(_FEW_LABELS, 2 * n_numbers)
+    return len(labels) > max(_FEW_LABELS, 2 * n_numbers) if n_numbers else bool(labels)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, compress
 
@@ -20,13 +20,12 @@ from exprmap.io._table.columns import (
     heads_row_numbers,
     is_annotation,
     may_be_a_sample,
+    repeated_id_columns,
     statistic_headings,
 )
-from exprmap.io._table.header import check_not_data, headings_of, split_head
-from exprmap.io._table.layout import without_notes, without_summaries
-from exprmap.io._table.samples import samples_only
+from exprmap.io._table.samples import keep_samples
 from exprmap.io._text.body import Body, TextColumn, read_body, typed_frame
-from exprmap.io._text.lines import Row, peek, trimmed, without_margin
+from exprmap.io._text.lines import Row, peek, trimmed
 from exprmap.io._text.names import clean, repeated
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import LayoutError, Source, warn_and_keep
@@ -38,7 +37,7 @@ _REMEDY = " If the column holds no measurements, list it in `annotation`."
 
 def read_table(source: Source, rows: Iterable[Row]) -> AnnData:
     """Read a table of measurements, and set its other columns and rows aside as annotation."""
-    head, rest = peek(without_margin(rows))
+    head, rest = peek(layout.without_margin(rows))
     try:
         return _read_table(layout.oriented(source, head), head, rest)
     except LayoutError as error:
@@ -54,50 +53,54 @@ def _as_read(row: Row) -> str:
 
 
 def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData:
-    header, extra_rows, head = split_head(source, head)
-    headings = headings_of(source, header, head)
+    header, fact_rows, head = layout.split_head(source, head)
+    line, headings = header.line, layout.headings_of(source, header, head)
     if len(headings) < 2:
-        raise source.no_table(header.line, "this is not a table: it has only one column.")
+        raise source.no_table(line, "this is not a table: it has only one column.")
     if not head:
-        raise source.no_table(header.line, "the table has headings, but no rows of numbers.")
+        raise source.no_table(line, "the table has headings, but no rows of numbers.")
     shift = len(headings) - len(trimmed(header.cells))
     # Remarks are often typed beside a table, under no heading.
     n_used = min(len(header.cells), max(len(trimmed(row.cells)) for row in head))
     headings += [""] * (n_used - len(headings))
-    source = source.among(header.line, headings, "column")
-    is_judged = source.genes_in == "rows" and not source.value_columns
+    whole = [row.cells for row in head if len(row.cells) >= len(headings)]
+    starts = [[cells[column] for cells in whole] for column in range(len(headings))]
+
+    source = source.among(line, headings, "column")
     program = programs.recognised(headings)
-    if is_judged and program and (measure := program.samples(source, headings)):
-        source, is_judged = replace(source, value_columns=measure), False
+    if program and source.genes_in == "rows" and not source.value_columns:
+        source = replace(source, value_columns=program.samples(source, headings))
     id_column = program.id_column(headings) if program else None
     if id_column is None:
-        id_column = find_id_column(source, header.line, headings, head)
-    body, columns = _read_columns(source, header, headings, id_column, head, rest)
-    names = [headings[column] for column in columns]
-    check_not_data(source, header, headings[id_column], names)
+        id_column = find_id_column(source, line, headings, starts)
+    rows = layout.without_notes(source, chain(head, rest), header, len(headings))
+    body = _read_columns(source, line, headings, id_column, starts, rows)
+    _check_has_values(source, head[0].line, bool(body.values.size))
+    layout.check_not_data(source, line, headings[id_column], body.names)
     if not any(body.ids):
-        raise source.no_table(
-            header.line, f"column {id_column + 1} should hold names, but is empty."
-        )
+        raise source.no_table(line, f"column {id_column + 1} should hold names, but is empty.")
 
-    body = without_summaries(source, body)
-    layout.check_not_long(source, header.line, headings, body)
-    layout.check_orientation(source, header.line, headings[id_column], body, names)
-    if is_judged:
-        body, columns = samples_only(source, header.line, headings, columns, body)
-        names = [headings[column] for column in columns]
+    body = layout.without_summaries(source, body)
+    layout.check_not_long(source, line, body)
+    layout.check_orientation(source, line, headings[id_column], body)
+    if source.genes_in == "rows" and not source.value_columns:
+        keep_samples(source, line, body)
     for error, _ in body.faults.values():
         raise error
-    if not body.values.size or np.isnan(body.values).all():
-        raise _no_measurements(source, head[0].line)
-    row_table = typed_frame(body.ids, _annotation_columns(headings, body), body.decimal)
-    facts = [_row_as_column(row, columns, shift * (row.line < header.line)) for row in extra_rows]
-    column_table = _column_table(source, names, facts)
+    _check_has_values(source, head[0].line, not np.isnan(body.values).all())
+    annotation = [
+        (headings[column] or f"column {column + 1}", cells)
+        for column, cells in sorted(body.text.items())
+        if headings[column] or any(map(str.strip, cells))
+    ]
+    row_table = typed_frame(body.ids, annotation, body.decimal)
+    facts = [_row_as_column(row, body.columns, shift * (row.line < line)) for row in fact_rows]
+    column_table = _column_table(source, body.names, facts)
 
-    if len(row_table.columns):
+    if annotation:
         inform(f"Set aside as {source.nouns[0]} annotation: {listed(row_table.columns, 20)}.")
     if source.genes_in == "rows":
-        about = program.about(names, body.values) if program else {}
+        about = program.about(body.names, body.values) if program else {}
         values, var = programs.without_controls(source, body.values.T, row_table)
         return assemble(source, values, column_table, var, **about)
     return assemble(source, body.values, row_table, column_table)
@@ -105,91 +108,90 @@ def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData
 
 def _read_columns(
     source: Source,
-    header: Row,
+    line: int,
     headings: list[str],
     id_column: int,
-    head: list[Row],
-    rest: Iterator[Row],
-) -> tuple[Body, list[int]]:
-    """Read the body, and return it with the positions of its value columns."""
-    whole = [row.cells for row in head if len(row.cells) >= len(headings)]
-    starts = {i: [cells[i] for cells in whole] for i in range(len(headings)) if i != id_column}
-    numeric = [i for i, cells in starts.items() if headings[i] and any(map(is_number, cells))]
-    pasted = layout.repeated_id_columns(headings, id_column, head)
+    starts: list[list[str]],
+    rows: Iterator[Row],
+) -> Body:
+    """Read the body, with the columns whose heading and text allow it as its values."""
+    numeric = [
+        column
+        for column, cells in enumerate(starts)
+        if column != id_column and headings[column] and any(map(is_number, cells))
+    ]
+    pasted = repeated_id_columns(headings, id_column, starts)
     numbering = [column for column in range(id_column) if heads_row_numbers(headings[column])]
     if source.genes_in == "rows":
         statistics = statistic_headings([headings[column] for column in numeric])
         source = replace(source, annotation=(*source.annotation, *statistics))
 
-    def holds_values(column: int, cells: Sequence[str]) -> bool:
+    def holds_values(column: int, cells: list[str]) -> bool:
+        heading = headings[column]
         if column in pasted or column in numbering:
             return False
         if source.value_columns:
-            return headings[column] in source.value_columns
-        is_ambiguous = source.genes_in == "rows" and may_be_a_sample(headings[column], headings)
-        if is_ambiguous and headings[column] not in source.annotation:
-            return not is_annotation(source, "", cells)
-        return not is_annotation(source, headings[column], cells)
+            return heading in source.value_columns
+        is_ambiguous = source.genes_in == "rows" and may_be_a_sample(heading, headings)
+        says_nothing = is_ambiguous and heading not in source.annotation
+        return not is_annotation(source, "" if says_nothing else heading, cells)
 
     # Columns that start as numbers are parsed on the way. The others are judged once whole.
     columns = [column for column in numeric if holds_values(column, starts[column])]
-    rows = without_notes(source, chain(head, rest), header, len(headings))
     body = read_body(
         source, rows, headings, columns, id_column=id_column, remedy=_REMEDY, has_points=False
     )
-    for column in pasted:
-        if any(column < later for later in columns):
-            layout.check_aligned(source, body, column)
+    late = {}
+    for column, cells in list(body.text.items()):
+        if column in pasted and column < max(columns, default=0):
+            _check_aligned(source, body, column, body.text.pop(column))
+        elif column in numbering and are_row_numbers(cells):
             del body.text[column]
-    for column in numbering:
-        if are_row_numbers(body.text[column]):
-            del body.text[column]
-    late = []
-    for column, cells in body.text.items():
-        if holds_values(column, cells):
+        elif holds_values(column, cells):
             if headings[column]:
-                late.append(column)
+                late[column] = body.text.pop(column)
             elif filled := [*compress(body.lines, map(str.strip, cells))]:
                 problem = f"column {column + 1} holds numbers, but has no heading."
                 if 2 * len(filled) >= len(cells):
-                    raise source.no_table(header.line, f"{problem} Give each column a heading.")
+                    raise source.no_table(line, f"{problem} Give each column a heading.")
                 warn_and_keep(f"{source.at(filled[0])}: {problem} It is kept as annotation.")
     if late:
-        body = _with_columns(source, body, headings, columns, late)
-    if not body.values.size:
-        raise _no_measurements(source, head[0].line)
-    return body, sorted(columns + late)
+        _add_values(source, body, late)
+    return body
 
 
-def _no_measurements(source: Source, line: int) -> ValueError:
-    return source.no_table(
-        line,
-        "no column holds measurements of a sample, as in a table of test results. If this is a "
-        "sheet of annotation, pass it as `samples` or `genes`.",
-    )
+def _check_has_values(source: Source, line: int, has_values: bool) -> None:
+    if not has_values:
+        raise source.no_table(
+            line,
+            "no column holds measurements of a sample, as in a table of test results. If this is a "
+            "sheet of annotation, pass it as `samples` or `genes`.",
+        )
 
 
-def _with_columns(
-    source: Source, body: Body, headings: list[str], columns: list[int], late: list[int]
-) -> Body:
-    cells = zip(body.ids, *(body.text[column] for column in late), strict=True)
-    rows = map(Row, body.lines, map(list, cells))
-    late_headings = ["", *(headings[column] for column in late)]
+def _check_aligned(source: Source, body: Body, column: int, names: list[str]) -> None:
+    """Refuse a table pasted beside the first, if it lists other names or has another order."""
+    for line, name, other in zip(body.lines, body.ids, map(clean, names), strict=True):
+        if other != name:
+            raise source.error(
+                line,
+                f"column {column + 1} has '{other}' in the row of '{name}', so tables that "
+                "stand side by side do not line up. Join them by name.",
+            )
+
+
+def _add_values(source: Source, body: Body, text: dict[int, list[str]]) -> None:
+    """Parse columns that were read as text, and put them in their places among the values."""
+    columns = list(text)
+    rows = map(Row, body.lines, map(list, zip(*text.values(), body.ids, strict=True)))
+    headings = [*(body.headings[column] for column in columns), ""]
+    n = len(columns)
     added = read_body(
-        source, rows, late_headings, range(1, len(late) + 1), remedy=_REMEDY, has_points=False
+        source, rows, headings, range(n), id_column=n, remedy=_REMEDY, has_points=False
     )
-    values = np.insert(body.values, np.searchsorted(columns, late), added.values, axis=1)
-    text = {column: cells for column, cells in body.text.items() if column not in late}
-    place = {column: i for i, column in enumerate(sorted(columns + late))}
-    faults = {place[columns[i]]: fault for i, fault in body.faults.items()}
-    faults |= {place[late[i]]: fault for i, fault in added.faults.items()}
-    return replace(body, values=values, text=text, faults=faults)
-
-
-def _annotation_columns(headings: list[str], body: Body) -> Iterator[TextColumn]:
-    for column, cells in body.text.items():
-        if headings[column] or any(map(str.strip, cells)):
-            yield headings[column] or f"column {column + 1}", cells
+    body.values = np.insert(body.values, np.searchsorted(body.columns, columns), added.values, 1)
+    body.columns = sorted(body.columns + columns)
+    body.faults |= {columns[i]: fault for i, fault in added.faults.items()}
 
 
 def _row_as_column(row: Row, columns: list[int], shift: int) -> TextColumn:

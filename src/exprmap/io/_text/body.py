@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import atexit
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+import shutil
+import tempfile
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.messages import counted
+from exprmap._utils import matrices
+from exprmap._utils.memory import require_memory
+from exprmap._utils.messages import counted, inform
+from exprmap._utils.parallel import blocks
 from exprmap.io._text.lines import Row, peek, trimmed
 from exprmap.io._text.names import clean, heads_ids, made_unique, storable
 from exprmap.io._text.numbers import (
@@ -22,11 +30,12 @@ from exprmap.io._text.numbers import (
     is_number,
     may_be_either,
     parse_number,
-    parse_plain_row,
+    parse_plain,
 )
-from exprmap.io._text.row_store import RowStore
 from exprmap.io._text.source import FileError, Source, warn_and_keep
 
+_CELLS_PER_PARSE = 2**12
+_VALUES_PER_BATCH = 2**24
 _MAX_FAULTY_COLUMNS = 20
 _LIST = re.compile(r"[\d.]+(;[\d.]+)+|[\d.]+(,[\d.]+){2,}")
 
@@ -37,58 +46,55 @@ NO_LABEL = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "---"
 _CODE = re.compile(r"0\d+|\d{16,}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Body:
-    """Rows x value columns, and every other column as text, by its position."""
+    """A table's rows: the numbers in ``columns``, and every other column as text, by position."""
 
-    # A Dask array, if the table is large and read with ``lazy``.
+    headings: Sequence[str]
+    columns: list[int]
+    # Rows x columns. A Dask array, if the table is large and read with ``lazy``.
     values: np.ndarray
     ids: list[str]
     text: dict[int, list[str]]
     lines: list[int]
     decimal: str | None
-    # By value column: its first error, and the text of each row that holds no number.
-    faults: dict[int, tuple[FileError, dict[int, str]]] = field(default_factory=dict)
+    # By position: a column's first error, and the text on each line that holds no number.
+    faults: dict[int, tuple[FileError, dict[int, str]]]
+
+    @property
+    def names(self) -> list[str]:
+        """The headings of the values."""
+        return [self.headings[column] for column in self.columns]
+
+    def only(self, is_kept: np.ndarray) -> Body:
+        """Return some of the rows."""
+        return replace(
+            self,
+            values=self.values[is_kept],
+            ids=list(compress(self.ids, is_kept)),
+            text={column: list(compress(cells, is_kept)) for column, cells in self.text.items()},
+            lines=list(compress(self.lines, is_kept)),
+        )
 
 
-class _RowParser:
-    """Reads the values of one row, and says what is wrong with them."""
+class _CellParser:
+    """Reads the values that are no plain numbers, and says what is wrong with them."""
 
-    def __init__(self, source: Source, names: list[str], sample: list[str], remedy: str) -> None:
-        self.source, self.names, self.remedy = source, names, remedy
-        found = decimal_mark(sample)
-        self.mark = source.decimal or found
+    def __init__(self, source: Source, sample: list[str], remedy: str) -> None:
+        self.source, self.remedy = source, remedy
+        self.mark = source.decimal or decimal_mark(sample)
         # Whole numbers say nothing about the mark, so a later 1,234 would be in doubt.
-        self.mark_is_known = bool(source.decimal) or any(str(found) in cell for cell in sample)
+        self.known_mark = self.mark if source.decimal or str(self.mark) in "".join(sample) else None
         self.told_of_grouping = bool(source.decimal)
-        self.faults: dict[int, tuple[FileError, dict[int, str]]] = {}
 
-    def __call__(self, line: int, name: str, cells: list[str]) -> np.ndarray:
-        missing = self.source.missing
-        if self.mark and not (missing and any(cell.strip() in missing for cell in cells)):
-            plain = parse_plain_row(cells, self.mark)
-            if plain is not None:
-                return plain
-        values = []
-        for column, cell in enumerate(cells):
-            try:
-                values.append(self._one(line, name, self.names[column], cell))
-            except FileError as error:
-                # A table's column may yet prove to be annotation, but not so many of them.
-                self.faults.setdefault(column, (error, {}))[1][line] = cell
-                if not self.remedy or len(self.faults) > _MAX_FAULTY_COLUMNS:
-                    raise next(iter(self.faults.values()))[0] from None
-                values.append(math.nan)
-        return np.array(values)
-
-    def _one(self, line: int, name: str, column: str, cell: str) -> float:
-        if is_missing(cell, self.source.missing):
+    def __call__(self, line: int, name: str, column: str, cell: str) -> float:
+        if is_missing(cell):
             return math.nan
         row_noun, column_noun = self.source.nouns
-        found = f"{row_noun} '{name}', {column_noun} '{column}' has '{cell.strip()[:60]}'"
+        found = f"{row_noun} '{clean(name)}', {column_noun} '{column}' has '{cell.strip()[:60]}'"
         mark = self.mark or "."
-        if may_be_either(cell) and (self.mark is None or mark not in cell):
-            if not self.mark_is_known:
+        if may_be_either(cell) and str(self.mark) not in cell:
+            if not self.known_mark:
                 raise self.source.error(
                     line,
                     f"{found}, which may be a fraction or thousands. "
@@ -118,11 +124,62 @@ class _RowParser:
             raise self.source.error(line, f"{found}, {problem}") from None
 
 
-def _picker(columns: Sequence[int]) -> Callable[[list[str]], list[str]]:
-    if columns and list(columns) == list(range(columns[0], columns[-1] + 1)):
-        span = slice(columns[0], columns[-1] + 1)
-        return lambda cells: cells[span]
-    return lambda cells: [cells[column] for column in columns]
+class _RowStore:
+    """Collects rows of float64: in memory or, with ``lazy``, in files once they are many."""
+
+    def __init__(self, source: Source, width: int) -> None:
+        self._source, self._width = source, width
+        self._held = array("d")
+        self._folder: Path | None = None
+
+    def add(self, line: int, values: np.ndarray) -> None:
+        """Add the rows that end on ``line`` of the file."""
+        self._held.frombytes(values.tobytes())
+        if self._source.lazy:
+            if len(self._held) > (_VALUES_PER_BATCH if self._folder else matrices.LARGE):
+                self._spill()
+        elif len(self._held) % _VALUES_PER_BATCH < len(values):
+            job = f"Reading on from {self._source.at(line)}"
+            require_memory(8 * _VALUES_PER_BATCH, job, "Read it with `lazy`.")
+
+    def matrix(self, n_rows: int) -> Any:
+        """Return all rows, as an array or as a Dask array in chunks of samples."""
+        if not self._folder:
+            return np.frombuffer(self._held).reshape(n_rows, self._width)
+        self._spill()
+        paths = tuple(sorted(self._folder.iterdir()))
+        if self._source.genes_in == "columns":
+            return matrices.as_dask(_Files(paths, (n_rows, self._width)))
+        return matrices.as_dask(_Files(paths, (self._width, n_rows))).T
+
+    def _spill(self) -> None:
+        """Write samples x genes: further samples to the same file, and further genes to another."""
+        if not self._folder:
+            self._folder = Path(tempfile.mkdtemp(prefix="exprmap-"))
+            atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
+            inform(f"The table is large, so its values are kept in '{self._folder}' for now.")
+        rows = np.frombuffer(self._held).reshape(-1, self._width)
+        by_sample = self._source.genes_in == "columns"
+        for part in blocks(len(rows), _VALUES_PER_BATCH // self._width):
+            number = 0 if by_sample else len(list(self._folder.iterdir()))
+            with (self._folder / f"{number:09}").open("ab") as file:
+                file.write(np.ascontiguousarray(rows[part] if by_sample else rows[part].T).data)
+        self._held = array("d")
+
+
+@dataclass(frozen=True)
+class _Files:
+    """A samples x genes matrix, of which each file holds some genes."""
+
+    paths: tuple[Path, ...]
+    shape: tuple[int, int]
+    dtype = np.dtype(np.float64)
+    ndim = 2
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        parts = (np.memmap(path, self.dtype, "r").reshape(self.shape[0], -1) for path in self.paths)
+        return np.hstack([np.asarray(part[rows]) for part in parts])[:, columns]
 
 
 def check_width(source: Source, row: Row, width: int) -> None:
@@ -140,39 +197,58 @@ def read_body(
     source: Source,
     rows: Iterable[Row],
     headings: Sequence[str],
-    value_columns: Sequence[int],
+    value_columns: Collection[int],
     *,
     id_column: int = 0,
     remedy: str = "",
     has_points: bool = True,
 ) -> Body:
-    """Read every row.
+    """Read every row. The values keep the file's order of columns.
 
     With a ``remedy``, which ends their messages, cells that are no numbers are left in ``faults``
     for the caller to raise. With ``has_points``, the format fixes the decimal point, so that
     1.234 is never in doubt.
     """
-    width, pick = len(headings), _picker(value_columns)
+    width, columns = len(headings), sorted(value_columns)
+    is_value = np.isin(range(width), columns).tolist()
+
+    def value_cells(rows: list[Row]) -> list[str]:
+        return list(chain.from_iterable(compress(row.cells, is_value) for row in rows))
+
     head, rest = peek(rows)
-    sample = [cell for row in head if len(row.cells) >= width for cell in pick(row.cells)]
+    sample = value_cells([row for row in head if len(row.cells) >= width])
     # A spreadsheet may yet have saved the file again, with commas.
-    if has_points and not source.decimal and not any("," in cell for cell in sample):
+    if has_points and not source.decimal and "," not in "".join(sample):
         source = replace(source, decimal=".")
-    parse = _RowParser(source, pick(list(headings)), sample, remedy)
-    text: dict[int, list[str]] = {
-        column: [] for column in sorted(set(range(width)) - {id_column, *value_columns})
-    }
-    values, ids, lines = RowStore(source, len(value_columns)), [], []
-    for row in chain(head, rest):
-        check_width(source, row, width)
-        name = clean(row.cells[id_column])
-        values.add(row.line, parse(row.line, name, pick(row.cells)))
-        ids.append(name)
-        lines.append(row.line)
+    parse, store = _CellParser(source, sample, remedy), _RowStore(source, len(columns))
+    text: dict[int, list[str]] = {i: [] for i in range(width) if i == id_column or not is_value[i]}
+    faults: dict[int, tuple[FileError, dict[int, str]]] = {}
+    rows, lines = chain(head, rest), list[int]()
+    while batch := list(islice(rows, _CELLS_PER_PARSE // width + 1)):
+        for row in batch:
+            check_width(source, row, width)
+        cells = value_cells(batch)
+        if source.missing:
+            cells = ["" if cell.strip() in source.missing else cell for cell in cells]
+        values = parse_plain(cells, parse.mark)
+        for i in np.flatnonzero(np.isinf(values)).tolist():
+            row, column = batch[i // len(columns)], columns[i % len(columns)]
+            try:
+                values[i] = parse(row.line, row.cells[id_column], headings[column], cells[i])
+            except FileError as error:
+                values[i] = math.nan
+                faults.setdefault(column, (error, {}))[1][row.line] = cells[i]
+                # A table's column may yet prove to be annotation, but not so many of them.
+                if not remedy or len(faults) > _MAX_FAULTY_COLUMNS:
+                    raise next(iter(faults.values()))[0] from None
+        store.add(batch[-1].line, values)
+        lines += [row.line for row in batch]
         for column, kept in text.items():
-            kept.append(row.cells[column])
-    matrix = values.matrix()
-    return Body(matrix, ids, text, lines, parse.mark if parse.mark_is_known else None, parse.faults)
+            kept += [row.cells[column] for row in batch]
+    ids = list(map(clean, text.pop(id_column)))
+    return Body(
+        headings, columns, store.matrix(len(ids)), ids, text, lines, parse.known_mark, faults
+    )
 
 
 def labels(cells: Iterable[str]) -> Any:
@@ -201,7 +277,7 @@ def typed(heading: str, cells: Sequence[str], decimal: str | None = None) -> Any
     if not all(map(is_number, present)) or any(map(_CODE.fullmatch, present)):
         return labels(cells)
     mark = decimal or decimal_mark(present)
-    if mark is None and any("," in cell for cell in present):
+    if mark is None and "," in "".join(present):
         problem = f"Column '{heading}' stays text: a cell may be a fraction or thousands."
         warn_and_keep(problem, min(filter(may_be_either, present)))
         return labels(cells)
@@ -213,9 +289,7 @@ def typed(heading: str, cells: Sequence[str], decimal: str | None = None) -> Any
         )
         return labels(cells)
     values = np.array([numbers.get(cell.strip(), np.nan) for cell in cells])
-    is_whole = (np.nan_to_num(values, nan=0.5, posinf=0.5, neginf=0.5) % 1 == 0).all() and not any(
-        (mark or ".") in cell for cell in present
-    )
+    is_whole = np.array_equal(values, values.round()) and (mark or ".") not in "".join(present)
     return values.astype(np.int64) if is_whole and np.abs(values).max() < 2**53 else values
 
 
@@ -238,8 +312,7 @@ def typed_frame(
 
 def taken(column: pd.Series, positions: np.ndarray) -> Any:
     """Pick rows, with a missing value for -1, in a type that h5ad can hold."""
-    has_missing = (positions < 0).any()
-    if has_missing and column.dtype == bool:
+    if column.dtype == bool and (positions < 0).any():
         column = column.astype("boolean")
     values = pd.Series(column.reset_index(drop=True).reindex(positions).array)
     if isinstance(values.dtype, pd.CategoricalDtype):

@@ -10,15 +10,16 @@ import json
 import lzma
 import re
 import zlib
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import islice, tee
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from exprmap._utils.messages import inform, progress
+from exprmap.io._text.names import clean
 from exprmap.io._text.numbers import is_number
 from exprmap.io._text.source import MAX_LINE_LENGTH, Source, check_expansion
 
@@ -48,25 +49,29 @@ _MAX_CELLS_PEEKED = 50_000
 
 
 class _Unpacked(io.RawIOBase):
-    """Holds decompression to its limit, and names the line at which it fails."""
+    """Decompresses a file within the limit, shows progress, and names the line of any damage."""
 
-    def __init__(self, source: Source, packed: BinaryIO, stream: Any) -> None:
-        self.source, self.packed, self.stream = source, packed, stream
+    def __init__(
+        self, source: Source, file: Any, stream: Any, advance: Callable[[int], object]
+    ) -> None:
+        self.source, self.file, self.stream, self.advance = source, file, stream, advance
         self.n_bytes, self.line = 0, 1
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        start = self.file.tell()
         try:
             data = self.stream.read1(len(buffer))
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise self.source.error(
-                self.line, "the compressed data is cut short or damaged. Get the file again."
+                self.line, "the data is cut short or damaged. Get the file again."
             ) from error
         buffer[: len(data)] = data
         self.n_bytes, self.line = self.n_bytes + len(data), self.line + data.count(b"\n")
-        check_expansion(self.source, self.packed.tell(), self.n_bytes)
+        self.advance(self.file.tell() - start)
+        check_expansion(self.source, self.file.tell(), self.n_bytes)
         return len(data)
 
 
@@ -75,26 +80,10 @@ def unpacked(source: Source) -> Iterator[io.BufferedReader[Any]]:
     """Open a file's bytes, which are decompressed on the way if need be."""
     size = source.path.stat().st_size
     title = f"Reading '{source.path.name}'" if size > _BYTES_FOR_BAR else None
-    with progress(size, title) as advance, io.BufferedReader(_Counted(source.path, advance)) as raw:
-        start = raw.peek(8)
-        unpack = next((_UNPACKERS[magic] for magic in _UNPACKERS if start.startswith(magic)), None)
-        if unpack is None:
-            yield raw
-            return
-        with unpack(raw) as stream:
-            yield io.BufferedReader(_Unpacked(source, raw, stream))
-
-
-class _Counted(io.FileIO):
-    """A file that advances a progress bar by the bytes that are read."""
-
-    def __init__(self, path: Path, advance: Callable[[int], object]) -> None:
-        super().__init__(path)
-        self._advance = advance
-
-    def readinto(self, buffer: Any) -> int:
-        self._advance(n_bytes := super().readinto(buffer))
-        return n_bytes
+    with progress(size, title) as advance, source.path.open("rb") as file:
+        magic = next(filter(file.peek(8).startswith, _UNPACKERS), None)
+        stream = _Unpacked(source, file, _UNPACKERS[magic](file) if magic else file, advance)
+        yield io.BufferedReader(stream, _BLOCK) if magic or title else file
 
 
 class TextFile:
@@ -167,6 +156,16 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def label(self) -> str:
+        """The first cell, as a name."""
+        return clean(self.cells[0])
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether the row starts as a comment does."""
+        return self.cells[0].lstrip().startswith("#")
+
     def padded(self, width: int) -> Row:
         """Return the row with empty cells added, up to ``width``."""
         return Row(self.line, self.cells + [""] * (width - len(self.cells)))
@@ -174,7 +173,7 @@ class Row(NamedTuple):
 
 def trimmed(cells: list[str]) -> list[str]:
     """Strip each cell, and drop the empty ones at the end."""
-    kept = [cell.strip() for cell in cells]
+    kept = list(map(str.strip, cells))
     while kept and not kept[-1]:
         kept.pop()
     return kept
@@ -187,16 +186,6 @@ def peek(rows: Iterable[Row]) -> tuple[list[Row], Iterator[Row]]:
     width = max((len(row.cells) for row in head), default=1)
     head.extend(islice(rest, _MAX_CELLS_PEEKED // width))
     return head, rest
-
-
-def without_margin(rows: Iterable[Row]) -> Iterator[Row]:
-    """Take off the empty columns to the left of a table that does not start in the first."""
-    head, rest = peek(rows)
-    filled = ([i for i, cell in enumerate(row.cells) if cell.strip()] for row in head)
-    margin = min((columns[0] for columns in filled if len(columns) > 1), default=0)
-    for row in chain(head, rest):
-        is_indented = margin and not any(map(str.strip, row.cells[:margin]))
-        yield Row(row.line, row.cells[margin:]) if is_indented else row
 
 
 def delimited_rows(text: TextFile) -> Iterator[Row]:
@@ -231,18 +220,15 @@ def find_separator(lines: list[str]) -> str:
 def split_rows(source: Source, lines: Iterable[Line], separator: str) -> Iterator[Row]:
     """Yield the rows that hold anything. A quoted cell may span lines."""
     rest = iter(lines)
-    ahead: deque[Line] = deque()
-    while item := (ahead.popleft() if ahead else next(rest, None)):
+    while item := next(rest, None):
         number, line = item
-        cells = _split(line, separator)
-        if cells is None:
-            ahead.extend(islice(rest, _MAX_LINES_IN_A_CELL - len(ahead)))
-            cells = _split_spanning(line, ahead, separator)
+        if (cells := _split(line, separator)) is None:
+            rest, cells = _split_spanning(line, rest, separator)
         if cells is None:
             if separator != "\t":
                 raise source.error(number, "a quotation mark opens a cell and does not close it.")
             # Most programs write tab-separated text without quoting, so the mark is plain text.
-            cells = [_unquoted(cell) for cell in line.split(separator)]
+            cells = [re.sub('^"(.*)"$', r"\1", cell) for cell in line.split(separator)]
         if any(map(str.strip, cells)):
             yield Row(number, cells)
 
@@ -251,37 +237,33 @@ def _split(line: str, separator: str) -> list[str] | None:
     """Split one line, or return None if its quotes do not pair up."""
     if '"' not in line:
         return line.split() if separator == " " else line.split(separator)
-    if separator == " ":
-        line = line.strip()
-    else:
+    if separator != " " and '" ' in line:
         line = re.sub(f'" +(?={re.escape(separator)}|$)', '"', line)
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
+        text = line.strip() if separator == " " else line
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return None
 
 
-def _split_spanning(line: str, ahead: deque[Line], separator: str) -> list[str] | None:
+def _split_spanning(
+    line: str, lines: Iterator[Line], separator: str
+) -> tuple[Iterator[Line], list[str] | None]:
+    """Join lines until a quoted cell ends. Return the lines that are left, and the cells if so."""
+    untouched, rest = tee(lines)
     n_separators = line.count(separator)
-    for n_taken, (_, following) in enumerate(ahead, 1):
+    for _, following in islice(rest, _MAX_LINES_IN_A_CELL):
         line += "\n" + following
         if '"' in following and (cells := _split(line, separator)):
-            spanning = [cell for cell in cells if "\n" in cell]
             # Two stray marks would swallow the rows between them.
-            if any(_holds_a_row(cell, separator, n_separators) for cell in spanning):
-                return None
-            for _ in range(n_taken):
-                ahead.popleft()
-            return cells
-    return None
+            if any(_holds_a_row(cell, separator, n_separators) for cell in cells if "\n" in cell):
+                break
+            return rest, cells
+    return untouched, None
 
 
 def _holds_a_row(cell: str, separator: str, n_separators: int) -> bool:
     if separator == "\t":
         return separator in cell
-    parts = [*chain.from_iterable(part.split(separator) for part in cell.split("\n"))]
+    parts = cell.replace("\n", separator).split(separator)
     return cell.count(separator) >= max(n_separators, 1) and any(map(is_number, parts))
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell

@@ -60,8 +60,8 @@ _READ_COUNTER = re.compile(
     r"N_(unmapped|multimapping|noFeature|ambiguous)"
 )
 
-_FORMULA = re.compile(r"'*\s*[=+\-@].", re.DOTALL)
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# Starts as a formula does, and is no signed number.
+_FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)'*\s*[=+\-@].", re.DOTALL)
 
 
 def clean(name: str) -> str:
@@ -70,8 +70,9 @@ def clean(name: str) -> str:
         name = unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\u200b", "")
     name = name.strip()
     # Exports write ="001" to keep a spreadsheet from making a number or a date of it.
-    is_wrapped = name.startswith('="') and name.endswith('"') and name.count('"') == 2
-    return name[2:-1] if is_wrapped else unescaped(name)
+    if name.startswith('="') and name.endswith('"') and name.count('"') == 2:
+        return name[2:-1]
+    return name[1:] if name.startswith("'") and _FORMULA.match(name, 1) else name
 
 
 def words(heading: str) -> str:
@@ -155,15 +156,6 @@ def storable(heading: str) -> str:
     return heading.replace("/", "_")
 
 
-def _needs_guard(text: str) -> bool:
-    return bool(_FORMULA.match(text)) and not _SIGNED_NUMBER.fullmatch(text)
-
-
 def escaped(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would evaluate."""
-    return f"'{text}" if _needs_guard(text) else text
-
-
-def unescaped(text: str) -> str:
-    """Undo :func:`escaped`."""
-    return text[1:] if text.startswith("'") and _needs_guard(text[1:]) else text
+    return f"'{text}" if _FORMULA.match(text) else text

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 from fastnumbers import try_array
@@ -29,18 +31,24 @@ _MISSING = PORTAL_MARKS | {
     *_DASHES,
 }
 
-_UNSIGNED = r"(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?"
-_NUMBER = re.compile(rf"[+-]?({_UNSIGNED}|inf|infinity)", re.IGNORECASE)
-# 1,234 is a fraction in one country and a count in the next.
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = {
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?"),
+# By decimal mark. Thousands may be set off by the other mark, an apostrophe or a space.
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?((\d+([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity|"
+        rf"[1-9]\d?\d?(?P<gap>[{other}' ])\d\d\d((?P=gap)\d\d\d)*([{mark}]\d*)?)",
+        re.IGNORECASE,
+    )
+    for mark, other in ((".", ","), (",", "."))
+}
+# By decimal mark, or None if it is in doubt. fastnumbers would take nan(text) for NaN.
+_FOR_FASTNUMBERS = {
+    ".": bytes.maketrans(b"(", b"?"),
+    ",": bytes.maketrans(b"(.,", b"??."),
+    None: bytes.maketrans(b"(.", b"??"),
 }
 _SPOILT_NUMBER = re.compile(r"[^\w:]*\d[\d\s.,'()%*+-]*(\s[^\W\d]{1,5}(/\w+)?)?")
 _SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"})
 _USUAL_MISSING = dict.fromkeys(("", "NA", "null", "na", "NULL"), math.nan)
-_OTHER_MARK = {".": ",", ",": "."}
 
 
 def _plain(cell: str) -> str:
@@ -61,7 +69,7 @@ def is_missing(cell: str, also: Collection[str] = ()) -> bool:
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number in either convention."""
     cell = _plain(cell)
-    return bool(_NUMBER.fullmatch(cell)) or any(form.fullmatch(cell) for form in _GROUPED.values())
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
 def is_meant_as_number(cell: str) -> bool:
@@ -77,53 +85,37 @@ def parse_count(cell: str) -> int | None:
 
 def parse_number(cell: str, mark: str) -> float:
     """Read one number, with ``mark`` before its decimals, or raise a ``ValueError``."""
-    cell = _plain(cell)
-    if _GROUPED[mark].fullmatch(cell):
-        cell = re.sub(rf"[{_OTHER_MARK[mark]}' ]", "", cell)
-    if _OTHER_MARK[mark] in cell or not _NUMBER.fullmatch(cell):
+    if not (found := _NUMBER[mark].fullmatch(_plain(cell))):
         raise ValueError(cell)
-    return float(cell.replace(",", "."))
+    digits = found[0].replace(found["gap"], "") if found["gap"] else found[0]
+    return float(digits.replace(",", "."))
 
 
 def may_be_either(cell: str) -> bool:
-    """Tell whether a cell is a number in both conventions, a thousand times apart."""
-    return bool(_EITHER.fullmatch(_plain(cell)))
+    """Tell whether a cell, such as 1,234, is a fraction in one country and a count in the next."""
+    return bool(re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", _plain(cell)))
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
+def decimal_mark(cells: Collection[str]) -> str | None:
     """Find the decimal mark from the numbers themselves, or return None if it is in doubt."""
-    sure = {".": 0, ",": 0}
-    doubtful = {".": 0, ",": 0}
-    has_small_count = has_large_count = False
-    for cell in map(_plain, cells):
-        if cell.lstrip("+-").isdecimal():
-            n_digits = len(cell.lstrip("+-0"))
-            has_small_count |= 0 < n_digits <= 3
-            has_large_count |= n_digits > 3
-        elif _EITHER.fullmatch(cell):
-            doubtful[cell[-4]] += 1
-        elif (last := max(cell.rfind("."), cell.rfind(","))) >= 0 and is_number(cell):
-            mark = cell[last]
-            sure[mark if cell.count(mark) == 1 else _OTHER_MARK[mark]] += 1
-            if sure["."] > 200 and not sure[","]:
-                break
-    if any(sure.values()):
-        return max(sure, key=sure.__getitem__)
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    sure = (_plain(cell) for cell in marked if not may_be_either(cell))
+    votes = (mark for cell in sure for mark in _NUMBER if _NUMBER[mark].fullmatch(cell))
+    if counts := Counter(islice(votes, 200)):
+        return max(_NUMBER, key=counts.__getitem__)
+    doubtful = "".join(filter(may_be_either, marked))
+    if "." not in doubtful or "," in doubtful:
+        return None if doubtful else "."
     # Counts that all have a point from 1.000 up, and none below, may be grouped in thousands.
-    if doubtful[","] or (doubtful["."] and has_small_count and not has_large_count):
-        return None
-    return "."
+    digits = [cell.lstrip("+-0") for cell in map(_plain, cells)]
+    return None if 0 < max(map(len, filter(str.isdecimal, digits)), default=0) <= 3 else "."
 
 
-def parse_plain_row(cells: Sequence[str], mark: str) -> np.ndarray | None:
-    """Read a row of plain numbers and missing values quickly; None if it holds anything else."""
+def parse_plain(cells: list[str], mark: str | None) -> np.ndarray:
+    """Read plain numbers and the usual missing values quickly. Any other cell gives infinity."""
     joined = "\0".join(cells)
-    # fastnumbers would take a footnote's superscript for a digit, and nan(text) for NaN.
-    if not joined.isascii() or "(" in joined or _OTHER_MARK[mark] in joined:
-        return None
-    if mark == "," and cells:
-        cells = joined.replace(",", ".").split("\0")
-    try:
-        return try_array(cells, on_fail=_USUAL_MISSING.__getitem__)
-    except KeyError:
-        return None
+    # fastnumbers would take a footnote's superscript for a digit.
+    if mark != "." or not joined.isascii() or "(" in joined:
+        plain = joined.encode("ascii", "replace").translate(_FOR_FASTNUMBERS[mark])
+        cells = plain.decode().split("\0")[: len(cells)]
+    return try_array(cells, on_fail=defaultdict(lambda: math.inf, _USUAL_MISSING).__getitem__)
