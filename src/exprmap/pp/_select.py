@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import Items, Mask, Results, select, tool
@@ -26,17 +27,21 @@ _DEFAULT_N_TOP = 200
 
 def _selection(
     items: Items,
-    key: str,
-    tool_name: str,
+    name: str,
+    key_added: str | None,
     chosen: np.ndarray,
     scores: dict[str, np.ndarray],
+    labels: pd.Categorical | None = None,
     **params: object,
 ) -> Results:
-    """Collect the mark of the ``chosen`` genes, and the scores that they were chosen by."""
-    results = Results(items, key, tool_name, **params, n_selected=chosen.sum())
+    """Collect the mark of the ``chosen`` genes, and the scores and labels that chose them."""
+    key = items.key(name, key_added)
+    results = Results(items, key, f"select_{name}", **params, n_selected=chosen.sum())
     results.selection(key, chosen)
-    for name, values in scores.items():
-        results.column(f"{key}_{name}", values, of_features=True)
+    for score, values in scores.items():
+        results.column(f"{key}_{score}", values, of_features=True)
+    if labels is not None:
+        results.column(f"{key}_label", labels)
     return results
 
 
@@ -90,14 +95,12 @@ def select_variable(
     Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
-    key = items.key("variable", key_added)
     n_top = whole_number("n_top", n_top)
     variances, n_values = feature_variances(items.blocks(keep_sparse=True))
     chosen = np.isin(np.arange(len(variances)), most_variable(variances, n_values, n_top))
-    results = _selection(
-        items, key, "select_variable", chosen, {"variance": variances}, n_top=n_top
-    )
-    return results.commit(copy)
+    return _selection(
+        items, "variable", key_added, chosen, {"variance": variances}, n_top=n_top
+    ).commit(copy)
 
 
 @tool(makes="selection")
@@ -159,7 +162,6 @@ def select_expressed(
     Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
-    key = items.key("expressed", key_added)
     cutoff = number("cutoff", cutoff)
     min_fraction = number("min_fraction", min_fraction, minimum=0, maximum=1)
     fractions = expressed_fractions(items.blocks(keep_sparse=True), cutoff)
@@ -169,16 +171,15 @@ def select_expressed(
             f"No gene is above {cutoff:g} in {min_fraction:.0%} of the samples; the best reaches "
             f"{fractions.max():.0%}. Lower `cutoff` or `min_fraction`, and filter before centring."
         )
-    results = _selection(
+    return _selection(
         items,
-        key,
-        "select_expressed",
+        "expressed",
+        key_added,
         chosen,
         {"fraction": fractions},
         cutoff=cutoff,
         min_fraction=min_fraction,
-    )
-    return results.commit(copy)
+    ).commit(copy)
 
 
 @tool(makes="selection")
@@ -247,7 +248,6 @@ def select_changing(
     Name: count, dtype: int64
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
-    key = items.key("changing", key_added)
     min_fold = number("min_fold", min_fold, minimum=1)
     min_delta = number("min_delta", min_delta, minimum=0)
     minimum = -np.inf if floor is None else number("floor", floor)
@@ -273,18 +273,17 @@ def select_changing(
             f"No gene changes {min_fold:g}-fold and by {min_delta:g}. {remedy}"
         )
 
-    results = _selection(
+    return _selection(
         items,
-        key,
-        "select_changing",
+        "changing",
+        key_added,
         chosen,
         {"fold": fold, "delta": delta},
         min_fold=min_fold,
         min_delta=min_delta,
         floor=floor,
         ceiling=ceiling,
-    )
-    return results.commit(copy)
+    ).commit(copy)
 
 
 def _extremes(rows: slice, x: np.ndarray) -> np.ndarray:
@@ -363,7 +362,6 @@ def select_differential(
     2         0  33
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
-    key = items.key("differential", key_added)
     if n_top is None and max_p is None:
         n_top = _DEFAULT_N_TOP
     n_top = None if n_top is None else whole_number("n_top", n_top)
@@ -387,17 +385,16 @@ def select_differential(
             f"No gene has a p-value up to {max_p:g}; the lowest is {np.nanmin(p_values):.3g}. "
             "Raise `max_p`, or use `n_top`."
         )
-    results = _selection(
+    return _selection(
         items,
-        key,
-        "select_differential",
+        "differential",
+        key_added,
         chosen,
         {"p_value": p_values},
+        labels,
         label=label,
         n_top=n_top,
         max_p=max_p,
         n_candidates=len(chosen),
         n_samples=len(items),
-    )
-    results.column(f"{key}_label", labels)
-    return results.commit(copy)
+    ).commit(copy)
