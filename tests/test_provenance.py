@@ -11,8 +11,7 @@ from scipy import sparse
 
 import exprmap as em
 from exprmap._axis import select
-from exprmap._axis.results import forget
-from exprmap._axis.transforms import store_values
+from exprmap._axis.results import forget, store_values
 from exprmap._provenance import fingerprints, why_stale
 from tests.contract.case import cohort
 from tests.quality.tables import annotated, counts

@@ -10,8 +10,7 @@ import pytest
 
 import exprmap as em
 from exprmap.report._analysis import current
-from exprmap.report._privacy import private_columns
-from exprmap.report._shareable import _scrubber
+from exprmap.report._privacy import _scrubber, private_columns
 from tests.cli.test_run import exprmap
 from tests.report.conftest import three_tissues
 

@@ -1,8 +1,8 @@
 """The only code that chooses ``obs`` or ``var``, applies masks and writes results."""
 
 from exprmap._axis.circularity import circular_choice
-from exprmap._axis.columns import column_kind
-from exprmap._axis.items import Axis, Items, Mask, as_labels
+from exprmap._axis.columns import as_labels, column_kind
+from exprmap._axis.items import Axis, Items, Mask
 from exprmap._axis.results import Results, make_writable
 from exprmap._axis.selecting import select
 from exprmap._axis.tool import Rng, seed_from, tool

@@ -8,22 +8,18 @@ and for subsets. Each result then records it, and passes it on to the results ma
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._axis.columns import column_kind
-from exprmap._axis.items import Items, as_labels
+from exprmap._axis.columns import as_labels, column_kind, flags
+from exprmap._axis.items import UNKNOWN_LABEL, GeneChoice, Items
 from exprmap._provenance import mask_of, result_behind, stored_params, traits_of, why_stale
-from exprmap._provenance.history import labels_seen
+from exprmap._provenance.history import histories
 from exprmap._provenance.record import any_params, entry_of
 from exprmap.core.stats.crosstab import same_groups
 
-UNKNOWN_LABEL = "(unknown)"
 _RELATED_BELOW_P = 0.1
 _MIN_SHARE = 0.9
 # As limma, edgeR, DESeq2, Seurat, GEO2R and spreadsheets name them, with or without a contrast.
@@ -31,58 +27,6 @@ _FOLD_CHANGE = re.compile(r"log_?2?_?(fc|fold|ratio)|fold_?change|(^|_)(l2?)?fc(
 _P_VALUE = re.compile(r"(^|_)((adj|raw)?[pq]_?val(ue)?s?|p_?adj(ust(ed)?)?|fdr|p)(_|$)")
 # The p-values of genes without an effect reach up to 1, and a whole table has over 2% of those.
 _HITS_SHARE, _HITS_BELOW_P, _MIN_HITS = 0.98, 0.25, 5
-
-
-@dataclass(frozen=True)
-class GeneChoice:
-    """The genes in use were chosen on ``label``, by the selection ``key`` if that is known.
-
-    Values that the transform ``fitted_by`` has fitted to a label mislead in the same way.
-    """
-
-    label: str
-    key: str | None = None
-    fitted_by: str | None = None
-
-    @classmethod
-    def recorded_in(cls, params: Mapping[str, Any]) -> GeneChoice | None:
-        """Return the choice on which a stored result rests."""
-        label = params.get("genes_chosen_on")
-        return (
-            cls(label, params.get("genes_chosen_by"), params.get("values_fitted_by"))
-            if label
-            else None
-        )
-
-    @property
-    def reason(self) -> str:
-        """How the label got into the data, as a clause."""
-        if self.fitted_by:
-            return f"the values were fitted to the label '{self.label}' by pp.{self.fitted_by}"
-        if self.label == UNKNOWN_LABEL:
-            return "the genes were chosen by a label, as their own p-values show"
-        return f"the genes were chosen by the label '{self.label}'"
-
-    @property
-    def basis(self) -> str:
-        """The same as a phrase."""
-        if self.label == UNKNOWN_LABEL:
-            return "genes chosen by a label, as their own p-values show"
-        how = "values fitted to" if self.fitted_by else "genes chosen by"
-        return f"{how} the label '{self.label}'"
-
-    @property
-    def remedy(self) -> str:
-        """What would allow a fair test, as a sentence."""
-        if self.fitted_by:
-            return f"Use the values before pp.{self.fitted_by}, or run it without the label."
-        if self.label == UNKNOWN_LABEL:
-            return "Start from the table of all genes."
-        return "Use genes chosen without labels, as by pp.select_variable."
-
-    def caveat(self, consequence: str) -> str:
-        """Word a footnote."""
-        return f"{self.reason[4].upper()}{self.reason[5:]}, {consequence}."
 
 
 def find_gene_choice(items: Items) -> GeneChoice | None:
@@ -105,7 +49,9 @@ def find_gene_choice(items: Items) -> GeneChoice | None:
     if chosen is None and foreign and "PCs" in adata.varm:
         # scanpy gives the genes that it left out loadings of 0.
         chosen = _choice_behind(adata, np.abs(np.asarray(adata.varm["PCs"])).sum(axis=1) > 0)
-    steps = labels_seen(adata, items.layer)
+    # Finding the values' own history takes a pass over them, so look first whether it can matter.
+    saw_labels = any(step.saw for steps in histories(adata).values() for step in steps)
+    steps = [step for step in items.history if step.saw] if saw_labels else []
     if not steps:
         return chosen
     # With both chosen genes and fitted values, a test cannot repeat the choice on shuffles.
@@ -296,18 +242,6 @@ def _hit_list(adata: AnnData, used: np.ndarray) -> GeneChoice | None:
         if small.sum() >= max(_HITS_SHARE * tested, len(p_values) / 2, _MIN_HITS):
             return GeneChoice(UNKNOWN_LABEL)
     return None
-
-
-def flags(frame: pd.DataFrame, column: str) -> np.ndarray | None:
-    """Return a column of True and False, if it is still there."""
-    return as_flags(frame[column]) if column in frame else None
-
-
-def as_flags(values: pd.Series) -> np.ndarray | None:
-    """Return True and False, with False for gaps, if that is all that the values are."""
-    values = values if values.dtype == bool else values.astype(object)
-    is_boolean = pd.api.types.infer_dtype(values) == "boolean"
-    return values.astype("boolean").fillna(False).to_numpy(dtype=bool) if is_boolean else None
 
 
 def _selections(adata: AnnData, *, by_label: bool) -> list[str]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from exprmap._axis.columns import as_labels
 from exprmap._provenance import Transform, history_of, with_details
 from exprmap._provenance.fingerprints import values_in
 from exprmap._provenance.record import ids_of, looked_up
@@ -21,9 +23,6 @@ from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, listed, suggestion, warn
 from exprmap._utils.sharing import known_about
 
-if TYPE_CHECKING:
-    from exprmap._axis.circularity import GeneChoice
-
 Axis: TypeAlias = Literal["obs", "var"]
 Mask: TypeAlias = "str | np.ndarray | pd.Series | list[bool] | None"
 
@@ -31,6 +30,7 @@ NOUNS = {"obs": "sample", "var": "gene"}
 OTHER: dict[Axis, Axis] = {"obs": "var", "var": "obs"}
 # In place of a large X and its layers: the genes in use in obsm, and which they are in uns.
 KEPT_VALUES = "values_in_use"
+UNKNOWN_LABEL = "(unknown)"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,58 @@ class Chosen:
 
     values: np.ndarray
     name: str | None
+
+
+@dataclass(frozen=True)
+class GeneChoice:
+    """The genes in use were chosen on ``label``, by the selection ``key`` if that is known.
+
+    Values that the transform ``fitted_by`` has fitted to a label mislead in the same way.
+    """
+
+    label: str
+    key: str | None = None
+    fitted_by: str | None = None
+
+    @classmethod
+    def recorded_in(cls, params: Mapping[str, Any]) -> GeneChoice | None:
+        """Return the choice on which a stored result rests."""
+        label = params.get("genes_chosen_on")
+        return (
+            cls(label, params.get("genes_chosen_by"), params.get("values_fitted_by"))
+            if label
+            else None
+        )
+
+    @property
+    def reason(self) -> str:
+        """How the label got into the data, as a clause."""
+        if self.fitted_by:
+            return f"the values were fitted to the label '{self.label}' by pp.{self.fitted_by}"
+        if self.label == UNKNOWN_LABEL:
+            return "the genes were chosen by a label, as their own p-values show"
+        return f"the genes were chosen by the label '{self.label}'"
+
+    @property
+    def basis(self) -> str:
+        """The same as a phrase."""
+        if self.label == UNKNOWN_LABEL:
+            return "genes chosen by a label, as their own p-values show"
+        how = "values fitted to" if self.fitted_by else "genes chosen by"
+        return f"{how} the label '{self.label}'"
+
+    @property
+    def remedy(self) -> str:
+        """What would allow a fair test, as a sentence."""
+        if self.fitted_by:
+            return f"Use the values before pp.{self.fitted_by}, or run it without the label."
+        if self.label == UNKNOWN_LABEL:
+            return "Start from the table of all genes."
+        return "Use genes chosen without labels, as by pp.select_variable."
+
+    def caveat(self, consequence: str) -> str:
+        """Word a footnote."""
+        return f"{self.reason[4].upper()}{self.reason[5:]}, {consequence}."
 
 
 @dataclass
@@ -313,21 +365,3 @@ def column_of(adata: AnnData, axis: Axis, name: str) -> pd.Series:
     if name in getattr(adata, OTHER[axis]):
         raise ValueError(f"'{name}' annotates the {NOUNS[OTHER[axis]]}s, not the {NOUNS[axis]}s.")
     raise ValueError(f"The {NOUNS[axis]}s have no column '{name}'. {suggestion(name, frame)}")
-
-
-def as_labels(values: Any) -> pd.Categorical:
-    """Turn any values into text categories, all in use. Blank text is no label."""
-    try:
-        labels = pd.Categorical(pd.Series(values)).remove_unused_categories()
-    except TypeError as error:
-        raise ValueError("Labels must be single values, such as text or numbers.") from error
-    names = pd.Series([_as_text(category) for category in labels.categories], dtype=object)
-    codes, categories = pd.factorize(names.where(names.str.strip() != ""))
-    return pd.Categorical.from_codes(
-        np.append(codes, -1)[labels.codes], pd.Index(categories, dtype=object)
-    )
-
-
-def _as_text(value: object) -> str:
-    # Whole numbers turn into floats in a column that has missing values.
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

@@ -1,4 +1,4 @@
-"""Collects a tool's results, and writes them all at once in forms that h5ad keeps.
+"""Collects a tool's results or transformed values, and writes them in forms that h5ad keeps.
 
 What the user, or an earlier result, has under a result's name is set aside or removed.
 """
@@ -6,7 +6,8 @@ What the user, or an earlier result, has under a result's name is set aside or r
 from __future__ import annotations
 
 import zlib
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy import sparse
 
 from exprmap._axis.items import OTHER, Items
 from exprmap._provenance import fingerprints, record_of, stored_params, why_stale
-from exprmap._provenance.history import write_history
+from exprmap._provenance.history import Transform, fingerprint_of, histories, write_history
 from exprmap._provenance.record import (
     IDS,
     Record,
@@ -30,6 +31,7 @@ from exprmap._provenance.record import (
     write_record,
 )
 from exprmap._provenance.traits import running, traits_of
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.matrices import as_dask, stays_in_store
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import inform, listed, warn
@@ -45,11 +47,9 @@ class Results:
     """
 
     def __init__(self, items: Items, key: str, tool: str, /, **params: Any) -> None:
-        self._items, self._key = items, key
+        self._items, self._key, self._ids = items, key, ids_to_store(items.adata)
         # By ``slot/name``; ``None`` removes what is there.
         self._parts: dict[str, Any] = {}
-        self._arrays: dict[str, np.ndarray] = {}
-        self._kept: list[str] = []
         self._names: dict[str, str] = {}
         self._borrowed: str | None = None
         choice = items.gene_choice
@@ -95,7 +95,8 @@ class Results:
 
     def keep_array(self, name: str, values: np.ndarray) -> None:
         """Keep an array with a row for each item out of the user's way, in ``uns``."""
-        self._arrays[name] = self._spread(values, np.nan, of_features=False)[1]
+        axis, whole = self._spread(values, np.nan, of_features=False)
+        self._entry[name] = by_id(whole, self._ids[axis], np.nan)
 
     def pairs(self, name: str, source: np.ndarray, target: np.ndarray, values: np.ndarray) -> None:
         """Add values for pairs of items to ``obsp`` or ``varp``. A 0 would not last."""
@@ -126,31 +127,25 @@ class Results:
         found = records(self._items.adata)
         self._items.reads.results |= {key: found[key].stamp for key in keys if key in found}
 
-    def keep_earlier_parts(self) -> None:
-        """Let columns of the last call stay, since they describe another layer."""
-        self._kept = record_of(self._items.adata, self._key).wrote
-
     def commit(self, copy: bool) -> AnnData | None:
         """Write everything, into a copy that is returned if ``copy`` is set."""
         items, key = self._items, self._key
         new = {part: values for part, values in self._parts.items() if values is not None}
-        ids = ids_to_store(items.adata)
-        record = self._record(new, ids)
-        arrays = {name: by_id(rows, ids[items.axis], np.nan) for name, rows in self._arrays.items()}
-        new[f"uns/{key}"] = self._entry | arrays
+        record = self._record(new)
+        new[f"uns/{key}"] = self._entry
         adata = make_writable(items.adata, copy)
 
         earlier = _still_own(adata, key)
         if self._borrowed:
             _move_map(adata, self._borrowed, key, earlier)
         remove(adata, {*earlier, *self._parts} - {*new, *record.wrote})
-        for axis, numbers in ids.items():
+        for axis, numbers in self._ids.items():
             getattr(adata, f"{axis}m")[IDS] = numbers.astype(np.int32)[:, None]
         for part, values in new.items():
             slot, _, name = part.partition("/")
             # Matrices of pairs are named after our own groupings, whichever tool writes them.
             if name in getattr(adata, slot) and part not in earlier and not slot.endswith("p"):
-                set_aside(adata, slot, name)
+                _set_aside(adata, slot, name)
             getattr(adata, slot)[name] = values
             if slot in OTHER:
                 adata.uns.pop(f"{name}_colors", None)
@@ -169,13 +164,15 @@ class Results:
         whole[items.features if of_features else items.rows] = values
         return axis, whole
 
-    def _record(self, new: dict[str, Any], ids: dict[str, np.ndarray]) -> Record:
+    def _record(self, new: dict[str, Any]) -> Record:
         """Fingerprint what the tool has read, and the grouping and maps that it has made."""
         items, key, params = self._items, self._key, self._entry["params"]
-        adata, axis, reads = items.adata, items.axis, items.reads
-        wrote = list(dict.fromkeys([*new, *self._kept]))
+        adata, axis, reads, ids = items.adata, items.axis, items.reads, self._ids
+        earlier = record_of(adata, key).wrote
+        # The columns of a transform's last call stay, since they describe another layer.
+        wrote = list(dict.fromkeys([*new, *(earlier if "target" in params else ())]))
         parts = {part: part_of(adata, part) for part in sorted(reads.parts.difference(wrote))}
-        if lost := parts.keys() & record_of(adata, key).wrote:
+        if lost := parts.keys() & earlier:
             raise ValueError(
                 f"`key_added` cannot be '{key}': that would delete "
                 f"'{min(lost).partition('/')[2]}', from which this result is made."
@@ -195,7 +192,7 @@ class Results:
         if reads.values and values is not None:
             each = packed(fingerprints.of_values(values, axis, ids, used) * used[axis], ids[axis])
             if traits_of(params["tool"]).as_read:
-                whole = fingerprints.of_matrix(values, ids["obs"], ids["var"])
+                whole = fingerprint_of(adata, params["layer"])
         call = running.get()
         return Record(
             wrote,
@@ -210,17 +207,93 @@ class Results:
             },
             dates=[part for part, found in parts.items() if fingerprints.holds_dates(found)],
             made_from=reads.results,
-            names={place: [side, self._named(place, ids)] for place, side in self._names.items()},
+            names={place: [side, self._named(place, side)] for place, side in self._names.items()},
             stamp=f"{zlib.crc32(repr((params, masks, each, read)).encode()):08x}",
             call=call.text if call else "",
         )
 
-    def _named(self, place: str, ids: dict[str, np.ndarray]) -> str:
+    def _named(self, place: str, axis: str) -> str:
         """Record which item each name in a part of the summary stands for."""
         name, _, column = place.partition("/")
         cells = self._entry[name][column] if column else self._entry[name]
-        names = getattr(self._items.adata, self._names[place]).index
-        return packed(fingerprints.of_names(names) * names.isin(cells), ids[self._names[place]])
+        names = getattr(self._items.adata, axis).index
+        return packed(fingerprints.of_names(names) * names.isin(cells), self._ids[axis])
+
+
+def target_layer(items: Items, key_added: str | None, copy: bool) -> str | None:
+    """Name the layer that a transform writes, or ``None`` for ``X``."""
+    target = items.layer if key_added is None else items.key("", key_added)
+    if target is None and items.adata.isbacked and not copy:
+        raise ValueError(
+            "The values are in a file on disk, which is never changed. "
+            "Pass `key_added` or `copy`, or load them with to_memory()."
+        )
+    return target
+
+
+def _is_users(items: Items, layer: str) -> bool:
+    """Tell whether no transform wrote a layer, or other values have been put there since."""
+    adata = items.adata
+    if not (steps := histories(adata).get(layer)):
+        return True
+    # A subset changes every fingerprint, that of the source too.
+    is_whole = fingerprint_of(adata, items.layer) in {step.before for step in steps}
+    return is_whole and fingerprint_of(adata, layer) != steps[-1].after
+
+
+def store_values(
+    items: Items,
+    values: Any,
+    target: str | None,
+    tool: str,
+    copy: bool,
+    gene_columns: Mapping[str, np.ndarray] | None = None,
+    *,
+    sample_columns: Mapping[str, Any] | None = None,
+    summary: Mapping[str, Any] | None = None,
+    saw: Sequence[str] = (),
+    **params: Any,
+) -> AnnData | None:
+    """Write a whole matrix to ``X`` or a layer, and add the step to that matrix's history.
+
+    ``values`` may be ``Blocks``. From a large file or a Dask array they become a Dask array, which
+    computes them when they are read. ``uns[tool]`` describes the latest call. ``saw`` names the
+    labels that the values were fitted to, which results made from them then cannot be tested for.
+    """
+    source = fingerprints.values_in(items.adata, items.layer)
+    dtype = np.float32 if source.dtype == np.float32 else np.float64
+    if isinstance(values, Blocks):
+        values = values.as_matrix(dtype, lazy=stays_in_store(source))
+    else:
+        values = values.astype(dtype, copy=False)
+    steps, adata = items.history, make_writable(items.adata, copy)
+    if target != items.layer and target in adata.layers and _is_users(items, str(target)):
+        _set_aside(adata, "layers", str(target))
+    # What is replaced in place is no longer there to be compared with.
+    reads = replace(items.reads, values=target != items.layer)
+    results = Results(
+        replace(items, adata=adata, reads=reads), tool, tool, target=target or "X", **params
+    )
+    for name, column in (sample_columns or {}).items():
+        results.column(name, column)
+    for name, column in (gene_columns or {}).items():
+        results.column(name, column, of_features=True)
+    results.summary(**summary or {})
+    write_history(adata, items.layer, steps)
+    results.commit(copy=False)
+
+    before = fingerprint_of(adata, items.layer) or ""
+    if target is None:
+        adata.X = values
+    else:
+        adata.layers[target] = values
+    kept = (
+        {name: packed(column, ids_of(adata, axis), np.nan) for name, column in given.items()}
+        for axis, given in (("var", gene_columns or {}), ("obs", sample_columns or {}))
+    )
+    step = Transform(tool, params, list(saw), before, fingerprint_of(adata, target) or "", *kept)
+    write_history(adata, target, [*steps, step])
+    return adata if copy else None
 
 
 def free_name(name: str, taken: Container[str]) -> str:
@@ -230,7 +303,7 @@ def free_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def set_aside(adata: AnnData, slot: str, name: str) -> None:
+def _set_aside(adata: AnnData, slot: str, name: str) -> None:
     """Keep what the user, or another result, has under a result's name."""
     place = getattr(adata, slot)
     kept = free_name(f"{name}_original", place)

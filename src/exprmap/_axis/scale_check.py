@@ -8,9 +8,9 @@ from typing import Any
 from anndata import AnnData
 
 from exprmap._axis.items import Items
-from exprmap._provenance import log_steps
-from exprmap._provenance.fingerprints import of_matrix, values_in
-from exprmap._provenance.record import any_params, entry_of, ids_to_store
+from exprmap._provenance.fingerprints import values_in
+from exprmap._provenance.history import fingerprint_of, log_steps
+from exprmap._provenance.record import any_params, entry_of
 from exprmap._provenance.traits import running
 from exprmap._utils.matrices import is_sparse
 from exprmap.core.preprocess import value_kinds
@@ -32,7 +32,7 @@ def judgement_of(items: Items, x: Any, kind: str = "auto") -> Judgement:
         kind = texts[items.layer or "X"]
     known = dict(_parsed(text) for text in texts.values() if text.startswith("{"))
     if (known or steps) and not items.use_rep:
-        now = _fingerprint(items)
+        now = fingerprint_of(adata, items.layer) or ""
         if steps and steps[-1].after == now:
             origin = known.get(steps[0].before)
             if log_steps(steps) or (origin and origin.kind == "log"):
@@ -50,7 +50,9 @@ def settle(items: Items, kind: str = "auto") -> Judgement:
     adata, name = items.adata, items.layer or "X"
     adata.uns[SETTLED] = {k: text for k, text in entry_of(adata.uns, SETTLED).items() if k != name}
     judged = judgement_of(items, items.blocks(keep_sparse=True), kind)
-    adata.uns[SETTLED][name] = json.dumps(vars(judged) | {"fingerprint": _fingerprint(items)})
+    adata.uns[SETTLED][name] = json.dumps(
+        vars(judged) | {"fingerprint": fingerprint_of(adata, items.layer)}
+    )
     return judged
 
 
@@ -58,12 +60,6 @@ def settled(adata: AnnData, layer: str | None) -> Judgement | None:
     """Return the judgement that ``settle`` stored for a layer."""
     text = entry_of(adata.uns, SETTLED).get(layer or "X", "")
     return _parsed(text)[1] if text.startswith("{") else None
-
-
-def _fingerprint(items: Items) -> str:
-    # Before the first result is stored, the samples and genes do not have their ids yet.
-    ids = ids_to_store(items.adata)
-    return of_matrix(values_in(items.adata, items.layer), ids["obs"], ids["var"])
 
 
 def _parsed(text: str) -> tuple[str, Judgement]:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from exprmap._axis.circularity import as_flags, find_gene_choice
+from exprmap._axis.circularity import find_gene_choice
+from exprmap._axis.columns import as_flags
 from exprmap._axis.items import (
     KEPT_VALUES,
     NOUNS,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from numbers import Integral
 from pathlib import Path
-from typing import Any, ParamSpec, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -20,16 +20,13 @@ from exprmap._utils.sharing import values_unchanged
 
 Rng: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-
 # A seed below this fits h5ad, scikit-learn and an R integer.
 _SEED_LIMIT = 2**31
 _MAX_VALUES_IN_CALL = 20
 
 
 @overload
-def tool(function: Callable[Arguments, Returned], /) -> Callable[Arguments, Returned]: ...
+def tool(function: Function, /) -> Function: ...
 @overload
 def tool(**traits: Any) -> Callable[[Function], Function]: ...
 def tool(function: Any = None, /, **traits: Any) -> Any:

@@ -10,7 +10,14 @@ import numpy as np
 from anndata import AnnData
 
 from exprmap._provenance.fingerprints import of_matrix, values_in
-from exprmap._provenance.record import RECORD, entry_of, ids_of, stored_params, unpacked
+from exprmap._provenance.record import (
+    RECORD,
+    entry_of,
+    ids_of,
+    ids_to_store,
+    stored_params,
+    unpacked,
+)
 
 # In uns: each matrix's steps, by layer. r-wrapper/R/objects.R knows these two names as well.
 HISTORY, MAIN = "exprmap_history", "_X"
@@ -72,8 +79,9 @@ def log_steps(steps: list[Transform]) -> list[Transform]:
 
 def fingerprint_of(adata: AnnData, layer: str | None) -> str | None:
     """Fingerprint a whole matrix, if it is there."""
-    values = values_in(adata, layer)
-    return None if values is None else of_matrix(values, ids_of(adata, "obs"), ids_of(adata, "var"))
+    # Before the first result is stored, the samples and genes do not have their ids yet.
+    values, ids = values_in(adata, layer), ids_to_store(adata)
+    return None if values is None else of_matrix(values, ids["obs"], ids["var"])
 
 
 def write_history(adata: AnnData, layer: str | None, steps: list[Transform]) -> None:
@@ -86,10 +94,3 @@ def write_history(adata: AnnData, layer: str | None, steps: list[Transform]) -> 
         for name, kept in known.items()
         if kept
     }
-
-
-def labels_seen(adata: AnnData, layer: str | None) -> list[Transform]:
-    """Return the steps behind a matrix that looked at labels."""
-    if not any(step.saw for steps in histories(adata).values() for step in steps):
-        return []
-    return [step for step in history_of(adata, layer) if step.saw]

@@ -126,7 +126,8 @@ def _stale(
 def _replaced_source(adata: AnnData, key: str) -> str | None:
     """Release 0.1.0 kept no fingerprints, so only a source that was made again shows."""
     params = stored_params(adata, key)
-    sources = [params.get("groupby"), params.get("basis"), *np.atleast_1d(params.get("made_from"))]
+    steps = np.atleast_1d(params.get("made_from", ())).tolist()
+    sources = [params.get("groupby"), params.get("basis"), *steps]
     later = (
         name for name in sources if record_of(adata, name).used and params["tool"] != "project"
     )

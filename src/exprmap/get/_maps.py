@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import Axis, as_labels, select, stored, stored_params
-from exprmap._axis.circularity import GeneChoice
+from exprmap._axis.items import GeneChoice
 from exprmap._axis.selecting import mapped_items, warn_if_stale
 from exprmap._lookup.annotations import annotation
 from exprmap._lookup.symbols import gene_labels, item_labels, match_genes, symbol_column

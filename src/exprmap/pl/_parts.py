@@ -13,7 +13,7 @@ import pandas as pd
 
 from exprmap import get
 from exprmap._axis import Axis, select, stored_params
-from exprmap._axis.circularity import GeneChoice
+from exprmap._axis.items import GeneChoice
 from exprmap._lookup.annotations import gene_named
 from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.messages import counted

@@ -11,8 +11,8 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import Items, Mask, make_writable, select, tool
+from exprmap._axis.results import store_values, target_layer
 from exprmap._axis.scale_check import judgement_of
-from exprmap._axis.transforms import store_values, target_layer
 from exprmap._provenance import log_steps
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.checks import number, one_of

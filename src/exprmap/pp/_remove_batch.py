@@ -9,8 +9,8 @@ import numpy as np
 from anndata import AnnData
 
 from exprmap._axis import Items, Mask, select, tool
+from exprmap._axis.results import store_values, target_layer
 from exprmap._axis.scale_check import judgement_of
-from exprmap._axis.transforms import store_values, target_layer
 from exprmap._design import Annotation, Sheet
 from exprmap._design.design import column_names, inseparable_levels
 from exprmap._utils.checks import one_of

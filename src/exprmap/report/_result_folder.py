@@ -109,9 +109,11 @@ def _replaceable(
 def replacing_result(
     folder: str | os.PathLike[str], *, force: bool, inputs: Iterable[object] = ()
 ) -> Iterator[Path]:
-    """Yield an empty draft folder, whose files take the earlier result's place if all goes well."""
-    folder, inputs = Path(folder).expanduser(), list(inputs)
-    _replaceable(folder, [], force, inputs)
+    """Yield an empty draft folder, whose files take the earlier result's place if all goes well.
+
+    A folder is refused only then, so call ``check_folder`` before any long work.
+    """
+    folder = Path(folder).expanduser()
     with unwinding(), ExitStack() as stack:
         _make_folder(folder, stack)
         scratch = stack.enter_context(draft_folder(folder))

@@ -25,11 +25,11 @@ from exprmap._utils.sharing import values_unchanged
 from exprmap.report._analysis import analyze, current
 from exprmap.report._content import Content
 from exprmap.report._parts import Figure, Map, Table
+from exprmap.report._privacy import shareable
 from exprmap.report._render.page import render_page
 from exprmap.report._render.summaries import console_text, multiqc_section
 from exprmap.report._result_folder import check_folder, replacing_result
 from exprmap.report._run import Run
-from exprmap.report._shareable import shareable
 
 
 def save(

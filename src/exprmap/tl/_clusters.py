@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis import Axis, Items, Mask, Results, Rng, seed_from, select, stored_params, tool
-from exprmap._axis.circularity import flags
+from exprmap._axis.columns import flags
 from exprmap._design import StudyDesign
 from exprmap._lookup.annotations import (
     classes_or_numbers,

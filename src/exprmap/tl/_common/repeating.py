@@ -6,7 +6,8 @@ import numpy as np
 
 from exprmap import tl
 from exprmap._axis import Items, as_labels, select, stored_params
-from exprmap._axis.circularity import UNKNOWN_LABEL, GeneChoice, label_columns
+from exprmap._axis.circularity import label_columns
+from exprmap._axis.items import UNKNOWN_LABEL, GeneChoice
 from exprmap._provenance import mask_of, traits_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
