@@ -130,9 +130,11 @@ def map_caveat(adata: AnnData, basis: str = "tsne", *, axis: Axis | None = None)
     return caveat_on(GeneChoice.recorded_in(params) if params else items.gene_choice)
 
 
-def caveat_on(choice: GeneChoice | None) -> str:
+def caveat_on(
+    choice: GeneChoice | None, consequence: str = "so it would separate even in noise"
+) -> str:
     """Return the footnote for a view of values that have seen a label; otherwise nothing."""
-    return choice.caveat("so it would separate even in noise") if choice else ""
+    return choice.caveat(consequence) if choice else ""
 
 
 @with_help

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -150,18 +150,18 @@ def gene_clusters(
         explains, where it is ``highest``, and those that it ``also_follows``; and its most enriched
         ``gene_set``, once :func:`exprmap.tl.enrichment` has run.
     """
-    clusters = _gene_clusters(adata, genes, layer, mask_obs)
+    clustered, labels, values, means = _gene_clusters(adata, genes, layer, mask_obs)
     n_central = whole_number("n_central", n_central)
-    samples, symbols = _samples_of(clusters.genes), item_labels(clusters.genes)
+    samples, symbols = _samples_of(clustered), item_labels(clustered)
     if annotations is None:
         annotations = [name for name in user_columns(samples) if not is_identifier(samples, name)]
-    followed = _associations(samples, np.atleast_1d(annotations).tolist(), clusters.means)
-    sets, rows = enriched_sets(adata, clusters.genes.source), []
-    for code, name in enumerate(clusters.labels.categories):
-        members, profile = np.flatnonzero(clusters.labels.codes == code), clusters.means[code]
+    followed = _associations(samples, np.atleast_1d(annotations).tolist(), means)
+    sets, rows = enriched_sets(adata, clustered.source), []
+    for code, name in enumerate(labels.categories):
+        members, profile = np.flatnonzero(labels.codes == code), means[code]
         fits = pd.Series(np.nan, members)
         if not np.isnan(profile).all():
-            fits[:] = correlations_with(clusters.values[members].T, profile)[0]
+            fits[:] = correlations_with(values[members].T, profile)[0]
         central = pd.unique(symbols[fits.sort_values(ascending=False, kind="stable").index])
         share, follows, highest = followed[code][0] if followed[code] else (np.nan, "", "")
         rows.append(
@@ -177,7 +177,7 @@ def gene_clusters(
                 "gene_set": sets.get(name, ""),
             }
         )
-    return pd.DataFrame(rows).astype({"cluster": clusters.labels.dtype})
+    return pd.DataFrame(rows).astype({"cluster": labels.dtype})
 
 
 def _associations(
@@ -254,9 +254,9 @@ def profiles(
         ``groupby`` used, and titles for the time axis and the values.
     """
     if genes is None or is_gene_column(adata, genes):
-        clusters = _gene_clusters(adata, genes, layer, mask_obs)  # type: ignore[arg-type]
-        samples, levels, source = _samples_of(clusters.genes), clusters.means, clusters.genes.source
-        names, sizes = clusters.labels.categories, np.bincount(clusters.labels.codes)
+        clustered, labels, _, levels = _gene_clusters(adata, genes, layer, mask_obs)  # type: ignore[arg-type]
+        samples, source = _samples_of(clustered), clustered.source
+        names, sizes = labels.categories, np.bincount(labels.codes)
     else:
         samples, source = select(adata, layer=layer, mask_obs=mask_obs), ""
         found = find_genes(adata, np.atleast_1d(genes).tolist())
@@ -275,20 +275,13 @@ def profiles(
     return table
 
 
-@dataclass(frozen=True)
-class _GeneClusters:
-    """Clustered genes, their ``values`` in the samples, and each cluster's mean z-score."""
-
-    genes: Items
-    labels: pd.Categorical
-    values: Any
-    means: np.ndarray
-
-
 def _gene_clusters(
     adata: AnnData, column: str | None, layer: str | None, mask_obs: Mask
-) -> _GeneClusters:
-    """Look up a column of ``var``; by default the clusters that a tool has left there."""
+) -> tuple[Items, pd.Categorical, Any, np.ndarray]:
+    """Return the clustered genes, their clusters and values, and each cluster's mean z-scores.
+
+    ``column`` is one of ``var``; by default the clusters that a tool has left there.
+    """
     column = column or next((name for name in _USUAL_CLUSTERS if name in adata.var), None)
     if column is None:
         raise ValueError(
@@ -307,8 +300,7 @@ def _gene_clusters(
     if f"{som}_mirrored" in adata.var:
         mirrored = genes.column(f"{som}_mirrored").to_numpy(bool, na_value=False)
         values = sparse.diags(np.where(mirrored, -1.0, 1.0)) @ values
-    means = _mean_z_scores(values, labels.codes, len(labels.categories))
-    return _GeneClusters(genes, labels, values, means)
+    return genes, labels, values, _mean_z_scores(values, labels.codes, len(labels.categories))
 
 
 def _mean_z_scores(x: Any, codes: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -530,11 +522,13 @@ def som_portraits(
         titles, parts = labels.categories, list(members(labels.codes).values())
     chosen = _portrayed(titles, names, "sample" if groupby is None else "group")
 
-    cells = som.layout()[["node", "x", "y", "shape"]]
-    portrait, node = np.repeat(chosen, len(cells)), np.tile(np.arange(len(cells)), len(chosen))
-    table = cells.iloc[node].reset_index(drop=True)
-    table.insert(0, "portrait", pd.Categorical(titles[portrait], titles[chosen].unique()))
-    table.insert(1, "n_samples", np.array([len(part) for part in parts])[portrait])
+    portraits = pd.DataFrame(
+        {
+            "portrait": pd.Categorical(titles[chosen], titles[chosen].unique()),
+            "n_samples": [len(parts[k]) for k in chosen],
+        }
+    )
+    table = portraits.merge(som.layout()[["node", "x", "y", "shape"]], how="cross")
     return table.assign(value=np.concatenate([levels[parts[k]].mean(axis=0) for k in chosen]))
 
 

@@ -45,34 +45,28 @@ def stored_table(
     return table.reset_index(drop=True)
 
 
-def _summary(*params: str) -> Part:
+def _summary(params: Sequence[str], adata: AnnData, key: str, entry: Entry) -> pd.DataFrame:
     """Put a result's single numbers and texts in one row, after some of its parameters."""
-
-    def row(adata: AnnData, key: str, entry: Entry) -> pd.DataFrame:
-        values = {name: entry["params"].get(name) or "" for name in params}
-        names = sorted(set(entry) - {RECORD})
-        values |= {name: entry[name] for name in names if pd.api.types.is_scalar(entry[name])}
-        return pd.DataFrame([values])
-
-    return row
+    values = {name: entry["params"].get(name) or "" for name in params}
+    names = sorted(set(entry) - {RECORD})
+    values |= {name: entry[name] for name in names if pd.api.types.is_scalar(entry[name])}
+    return pd.DataFrame([values])
 
 
-def _items(*columns: str, basis: str = "") -> Callable[..., pd.DataFrame]:
+def _items(
+    columns: Sequence[str], adata: AnnData, key: str, entry: Entry, basis: str = "", **further: str
+) -> pd.DataFrame:
     """List the items that have the first of the result's ``columns``.
 
     ``basis`` is the parameter that names a map, on which their places are wanted.
     """
-
-    def rows(adata: AnnData, key: str, entry: Entry, **further: str) -> pd.DataFrame:
-        items = select(adata, axis=entry["params"]["axis"])
-        table = pd.DataFrame({"name": items.names})
-        if basis:
-            table[["x", "y"]] = items.coords(entry["params"][basis])
-        for name, column in ({name: f"{key}_{name}" for name in columns} | further).items():
-            table[name] = items.column(column).array
-        return table.dropna(subset=columns[0], ignore_index=True)
-
-    return rows
+    items = select(adata, axis=entry["params"]["axis"])
+    table = pd.DataFrame({"name": items.names})
+    if basis:
+        table[["x", "y"]] = items.coords(entry["params"][basis])
+    for name, column in ({name: f"{key}_{name}" for name in columns} | further).items():
+        table[name] = items.column(column).array
+    return table.dropna(subset=columns[0], ignore_index=True)
 
 
 @with_help
@@ -143,7 +137,7 @@ def survival(adata: AnnData, key: str | None = None, *, part: str = "groups") ->
         ``n_censored``, ``survival``, ``low`` and ``high``. For ``"summary"``: one row with the
         columns that were used, the ``reference``, ``n_divided`` and the log-rank ``p_value``.
     """
-    summary = _summary("groupby", "time", "event", "unit", "reference")
+    summary = partial(_summary, ["groupby", "time", "event", "unit", "reference"])
     return stored_table(
         adata, key, "survival", part, groups="table", curves="curves", summary=summary
     )
@@ -236,7 +230,7 @@ def purity(adata: AnnData, key: str | None = None, *, part: str = "groups") -> p
         groups="groups",
         counts="counts",
         null=lambda _, __, entry: pd.DataFrame({"misjudged": entry["null_misjudged"]}),
-        summary=_summary("groupby", "label"),
+        summary=partial(_summary, ["groupby", "label"]),
     )
 
 
@@ -262,9 +256,9 @@ def stability(adata: AnnData, key: str | None = None, *, part: str = "groups") -
         "stability",
         part,
         groups="groups",
-        items=_items("support", "group"),
+        items=partial(_items, ["support", "group"]),
         edges="edges",
-        summary=_summary("groupby", "genes_chosen_on"),
+        summary=partial(_summary, ["groupby", "genes_chosen_on"]),
     )
 
 
@@ -285,8 +279,10 @@ def map_quality(adata: AnnData, key: str | None = None, *, part: str = "items") 
         ``basis`` and the whole map's scores.
     """
     scores = ("trustworthiness", "continuity", "neighbor_recall", "p_value", "unreliable")
-    items = _items(*scores, basis="basis")
-    return stored_table(adata, key, "map_quality", part, items=items, summary=_summary("basis"))
+    items = partial(_items, scores, basis="basis")
+    return stored_table(
+        adata, key, "map_quality", part, items=items, summary=partial(_summary, ["basis"])
+    )
 
 
 @with_help
@@ -306,17 +302,15 @@ def projection(adata: AnnData, key: str | None = None, *, label: str | None = No
         A row for each placed sample: ``name``, ``x``, ``y``, ``nearest``, ``distance``,
         ``novelty``, ``novel``, and if anything was transferred, ``value`` and ``confidence``.
     """
-    return stored_table(adata, key, "project", "items", items=partial(_placed, label))
-
-
-def _placed(label: str | None, adata: AnnData, key: str, entry: Entry) -> pd.DataFrame:
-    rows = _items("nearest", "distance", "novelty", "novel", basis="stored_as")
-    transferred = entry["transferred"].set_index("label")["column"]
-    if label is None and transferred.empty:
-        return rows(adata, key, entry)
-    label = transferred.index[0] if label is None else label
-    column = transferred[one_of("label", label, list(transferred.index))]
-    return rows(adata, key, entry, value=column, confidence=f"{column}_confidence")
+    key, entry = stored(adata, key, "project", allow_subset=True)
+    transferred, further = entry["transferred"].set_index("label")["column"], {}
+    label = next(iter(transferred.index), None) if label is None else label
+    if label is not None:
+        column = transferred[one_of("label", label, list(transferred.index))]
+        further = {"value": column, "confidence": f"{column}_confidence"}
+    return _items(
+        ["nearest", "distance", "novelty", "novel"], adata, key, entry, "stored_as", **further
+    )
 
 
 @with_help

@@ -2,15 +2,21 @@
 
 from exprmap._lookup.times import sample_times
 from exprmap.get._help import with_help
-from exprmap.get._maps import asked_for, palette
-from exprmap.get._overview import Heatmap, distance_heatmap, gene_heatmap, pca_tables
+from exprmap.get._maps import asked_for, caveat_on, palette
+from exprmap.get._overview import (
+    Heatmap,
+    consensus_rows,
+    distance_heatmap,
+    gene_heatmap,
+    pca_tables,
+)
 from exprmap.get._profiles import enriched_sets
 from exprmap.get._stored import stored_outliers
-from exprmap.get._trees import consensus_rows
 
 __all__ = [
     "Heatmap",
     "asked_for",
+    "caveat_on",
     "consensus_rows",
     "distance_heatmap",
     "enriched_sets",

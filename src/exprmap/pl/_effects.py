@@ -126,17 +126,32 @@ def design(adata: AnnData) -> Grid:
 
 
 def _counts(counts: pd.DataFrame, title: str, y: Scale, scale: Gradient) -> Panel:
-    values = counts.to_numpy()
-    down, across = (np.arange(length) for length in values.shape)
-    layers: list[Cells | Text] = [Cells(across, down, color=values, scale=scale, edge="white")]
-    x = Scale("", (-0.5, len(across) - 0.5), (), line=False, tick_marks=False)
-    if len(across) <= _MAX_LEVELS_NAMED:
-        row, column = np.nonzero(values)
-        filled, names = values[row, column], [short(name, 18) for name in counts.columns]
-        layers.append(Text(column, row, filled.astype(str), color=ink_on(scale, filled)))
-        is_long = len(names) > 1 and max(map(len, names)) > 3
-        x = replace(x, ticks=across, labels=names, angle=90 if is_long else 0)
+    is_named = counts.shape[1] <= _MAX_LEVELS_NAMED
+    names = [short(name, 18) for name in counts.columns] if is_named else []
+    layers, x = _number_table(counts.to_numpy(), names, scale, least=1 if is_named else np.inf)
+    x = replace(x, angle=90 if len(names) > 1 and max(map(len, names)) > 3 else 0)
     return Panel(layers, x, y, title, title_size=8.5, title_style="center")
+
+
+def _number_table(
+    values: np.ndarray,
+    names: list[str],
+    scale: Gradient,
+    *,
+    least: float,
+    digits: int = 0,
+    gap: float = 0.5,
+) -> tuple[list[Layer], Scale]:
+    """Shade a matrix, and write the values from ``least`` upwards. Also return the x axis."""
+    down, across = (np.arange(length) for length in values.shape)
+    row, column = np.nonzero(values >= least)
+    shown = values[row, column]
+    layers = [
+        Cells(across, down, color=values, scale=scale, edge="white", linewidth=gap),
+        Text(column, row, [f"{value:.{digits}f}" for value in shown], color=ink_on(scale, shown)),
+    ]
+    limits = (-0.5, len(across) - 0.5)
+    return layers, Scale("", limits, across[: len(names)], names, line=False, tick_marks=False)
 
 
 @plot
@@ -208,16 +223,9 @@ def _components(components: pd.DataFrame, order: pd.Series, y: Scale) -> Panel:
     # An interaction has no row there.
     values = grid.reindex(list(order), fill_value=0).to_numpy().clip(0, 1)
     scale = Gradient((0, 1), cmap="Blues", has_legend=False)
-    down, across = (np.arange(length) for length in values.shape)
-    row, column = np.nonzero(values >= 0.1)
-    clear = values[row, column]
-    layers = [
-        Cells(across, down, color=values, scale=scale, edge="white", linewidth=1),
-        Text(column, row, [f"{value:.2f}" for value in clear], color=ink_on(scale, clear)),
-    ]
     ratios = components.groupby("component")["variance_ratio"].first()
-    labels = [f"PC{k}\n{ratio:.0%}" for k, ratio in ratios.items()]
-    x = Scale("", (-0.5, len(across) - 0.5), across, labels, line=False, tick_marks=False)
+    names = [f"PC{k}\n{ratio:.0%}" for k, ratio in ratios.items()]
+    layers, x = _number_table(values, names, scale, least=0.1, digits=2, gap=1)
     return Panel(layers, x, replace(y, line=False), "Adjusted R² with components")
 
 

@@ -1,4 +1,4 @@
-"""How far groups can be believed: their purity, support, enrichment and what they follow."""
+"""Groups and clusters: how they came about, how far they can be believed, and what they follow."""
 
 from __future__ import annotations
 
@@ -11,21 +11,29 @@ import numpy as np
 import pandas as pd
 
 from exprmap import get
-from exprmap._axis import stored
+from exprmap._axis import Axis, stored
 from exprmap._axis.items import NOUNS, OTHER
+from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.checks import one_of
+from exprmap._utils.messages import counted, distance_name
 from exprmap.core.stats.significance import ALPHA
 from exprmap.pl._chart import (
     ACCENT,
     BLUE,
+    HIDDEN,
     INK,
     MISSING,
     MUTED,
+    ORANGE,
     SMALL,
+    Areas,
     Bars,
     Cells,
     Gradient,
+    Grid,
     Groups,
+    Layer,
+    Lines,
     Panel,
     Points,
     Rule,
@@ -34,21 +42,31 @@ from exprmap.pl._chart import (
     short,
 )
 from exprmap.pl._parts import (
+    boxes,
     choice_note,
     column_title,
+    curve,
     distinct_colors,
+    dots,
     group_colors,
     groups_phrase,
     ink_on,
     legend_key,
+    map_panel,
+    map_title,
     minus_log10,
     p_labels,
     part_shown,
     plot,
+    point_size,
+    rings,
     row_axis,
+    steps,
     text_width,
     trimmed,
     untested_note,
+    value_range,
+    verdict,
 )
 
 if TYPE_CHECKING:
@@ -64,6 +82,19 @@ _MAX_GROUPS = 150
 _FEW_CELLS = 9
 _MAX_NAMED_CLUSTERS = 100
 _CELL_INCHES, _MAX_INCHES = 0.23, 13
+_MAX_NAMED_LEAVES = 60
+# Across a tanglegram: where each tree's root and leaves are, and where its strip of colours ends.
+_ROOT, _LEAVES, _STRIP = 1.0, 0.36, 0.32
+_TREE_CAVEAT = "so its branches prove nothing"
+_METHODS = {
+    "dbscan": "DBSCAN",
+    "hierarchical": "Hierarchical",
+    "kmeans": "K-means",
+    "mixture": "Gaussian mixture",
+}
+_SPACES = {"expression": "In expression space", "map": "On the map"}
+# As a share of the plot's width.
+_MIN_TICK_GAP = 0.07
 
 
 def _group_axis(groups: pd.DataFrame, title: str) -> tuple[pd.Index, Scale, float]:
@@ -225,14 +256,16 @@ def associations(adata: AnnData, key: str | None = None, *, ax: Axes | None = No
 
 
 def _cell_grid(
-    values: np.ndarray,
+    cells: pd.DataFrame,
     rows: Sequence[Any],
     columns: Sequence[Any],
     scale: Gradient,
     titles: tuple[str, str],
     widen: float = 1,
 ) -> tuple[Panel, float]:
-    """Describe a heat map with named rows and columns, and return the font size for its cells."""
+    """Describe a heat map of each ``shade`` at ``x`` and ``y``. Also give a font size."""
+    values = np.full((len(rows), len(columns)), np.nan)
+    values[cells["y"], cells["x"]] = cells["shade"]
     down, across = (
         min(float(np.clip(2.4 / count, usual, 0.5)), _MAX_INCHES / count)
         for count, usual in ((len(rows), _CELL_INCHES), (len(columns), _CELL_INCHES * widen))
@@ -247,7 +280,7 @@ def _cell_grid(
         max(across * len(columns), 2.6) + left + 1.4,
         max(down * len(rows), 1.3) + (below if is_upright else 0) + 1.2,
     )
-    cells = Cells(
+    shades = Cells(
         x.ticks,
         y.ticks,
         color=values,
@@ -257,7 +290,7 @@ def _cell_grid(
     )
     x = replace(x, limits=(-0.5, len(columns) - 0.5), angle=90 if is_upright else 0)
     y = replace(y, limits=(len(rows) - 0.5, -0.5))
-    return Panel([cells], x, y, size=size), min(y.size, 36 * across / widen)
+    return Panel([shades], x, y, size=size), min(y.size, 36 * across / widen)
 
 
 def _blues(top: float, title: str) -> Gradient:
@@ -306,17 +339,15 @@ def enrichment(
     if "direction" in table:
         shade, top = shade.where(table["direction"] == "up", -shade), scale.limits[1]
         scale = Gradient((-top, top), f"{scale.title}\n(below 0: down)", "RdBu_r")
-    values = np.full((len(labels.categories), len(groups.categories)), np.nan)
-    values[labels.codes, groups.codes] = shade.where(is_drawn)
+    cells = table.assign(x=groups.codes, y=labels.codes, shade=shade)[is_drawn]
     titles = column_title(adata, params["groupby"]), label or "Gene set"
     widen = max(1, (len(str(table["overlap"].max())) + 1) / 3)
-    panel, font = _cell_grid(values, labels.categories, groups.categories, scale, titles, widen)
-    cells = table.assign(x=groups.codes, y=labels.codes, shade=shade)[is_drawn]
+    panel, font = _cell_grid(cells, labels.categories, groups.categories, scale, titles, widen)
     counts = Text(
         cells["x"],
         cells["y"],
         cells["overlap"].astype(str) + np.where(cells["significant"], "*", ""),
-        font * (1.25 if values.size <= _FEW_CELLS else 0.87),
+        font * (1.25 if panel.layers[0].color.size <= _FEW_CELLS else 0.87),
         color=ink_on(scale, cells["shade"], np.where(cells["misplaced"], ACCENT, INK)),
     )
     remark = f"* adjusted p ≤ {params['alpha']:g}."
@@ -361,26 +392,25 @@ def robustness(
     if entry["p_value_note"]:
         raise ValueError(f"There is nothing to draw. {entry['p_value_note']}")
     tests = get.robustness(adata, key, part="labels" if by_cutoff else "enrichment")
-    tests = tests[tests["significant"]].assign(strength=lambda rows: minus_log10(rows["p_value"]))
-    labels = tests["label"].cat.categories
+    tests = tests[tests["significant"]]
     if by_cutoff or tests.empty:
-        summary = get.robustness(adata, key)
-        place, columns = ["cutoff"], summary
-        names = [f"{row.cutoff:g} ({row.n_genes:,})" for row in summary.itertuples()]
+        place, columns = ["cutoff"], get.robustness(adata, key)
+        names = [f"{row.cutoff:g} ({row.n_genes:,})" for row in columns.itertuples()]
         caption = "Cut-off (genes kept)"
     else:
         place = ["cutoff", "group"]
         columns = tests.sort_values("p_value").drop_duplicates(place).sort_values(["label", *place])
         names = [f"{row.cutoff:g}: {row.group}" for row in columns.itertuples()]
         caption = "Cut-off: cluster"
-    values = np.full((len(labels), len(columns)), np.nan)
-    column = columns.set_index(place).index.get_indexer(tests.set_index(place).index)
-    values[tests["label"].cat.codes, column] = tests["strength"]
-    scale, params = (
-        _blues(np.max([3, *tests["strength"]]), "-log₁₀ p"),
-        entry["params"],
+    cells = tests.assign(
+        x=columns.set_index(place).index.get_indexer(tests.set_index(place).index),
+        y=tests["label"].cat.codes,
+        shade=minus_log10(tests["p_value"]),
     )
-    panel, _ = _cell_grid(values, labels, names, scale, (caption, params["label"]))
+    scale, params = _blues(np.max([3, *cells["shade"]]), "-log₁₀ p"), entry["params"]
+    panel, _ = _cell_grid(
+        cells, tests["label"].cat.categories, names, scale, (caption, params["label"])
+    )
     if len(names) > _MAX_NAMED_CLUSTERS:
         caption = f"The {len(names):,} enriched clusters of all cut-offs"
         panel = replace(panel, x=replace(panel.x, title=caption, ticks=(), labels=None))
@@ -390,3 +420,286 @@ def robustness(
         note=f"Blank: adjusted p above {params['alpha']:g}.",
         note_color=ACCENT if tests.empty else MUTED,
     )
+
+
+@plot
+def dendrogram(
+    adata: AnnData,
+    color: str | None = None,
+    *,
+    space: str = "expression",
+    key: str | None = None,
+    ax: Axes | None = None,
+) -> Panel:
+    """Draw one tree of :func:`exprmap.tl.hierarchical`, over a strip of colours.
+
+    Parameters
+    ----------
+    color
+        The annotation in the strip; by default, the tree's own clusters.
+    space
+        ``"expression"`` or ``"map"``.
+
+    See Also
+    --------
+    exprmap.tl.hierarchical : Cluster hierarchically.
+    exprmap.get.dendrogram : The numbers behind this plot.
+    exprmap.pl.tanglegram : Draw two trees face to face.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.hierarchical(adata, 7)
+    >>> ax = em.pl.dendrogram(adata, "tissue")
+    """
+    key, entry = stored(adata, key, "hierarchical")
+    params = entry["params"]
+    suffix = "_map" if one_of("space", space, ("expression", "map")) == "map" else ""
+    lines = _lines(get.dendrogram(adata, key), space)
+    color = color or key + suffix
+    leaves = get.tanglegram(adata, color, key=key).sort_values(f"position{suffix}")
+    top, places = lines[..., 1].max() or 1, leaves[f"position{suffix}"].to_numpy()
+    strip = boxes(places - 0.5, -0.06 * top, places + 0.5, -0.01 * top)
+    x = Scale("", (0, len(leaves) + 1), (), line=False, tick_marks=False)
+    if len(leaves) <= _MAX_NAMED_LEAVES:
+        names = leaves["name"]
+        if params["axis"] == "var":
+            names = names.map(dict(zip(adata.var_names, gene_labels(adata), strict=True)))
+        x = replace(x, ticks=places, labels=[short(name, 24) for name in names], angle=90, size=7)
+    where = "on the map" if suffix else "in expression space"
+    unit = "map units" if suffix else distance_name(params["metric"])
+    return Panel(
+        [_tree(lines), _strip(strip, leaves, _leaf_scale(adata, color, params["axis"], leaves))],
+        x,
+        Scale(f"Height ({unit})", (-0.06 * top, 1.02 * top), line=(0, top)),
+        f"{params['linkage'].capitalize()} linkage {where}",
+        size=(8.4, 4.4),
+        note=choice_note(params, _TREE_CAVEAT),
+    )
+
+
+@plot
+def tanglegram(
+    adata: AnnData, color: str | None = None, *, key: str | None = None, ax: Axes | None = None
+) -> Panel:
+    """Draw the tree of the expression values and the tree of the map face to face.
+
+    A line links each sample's places in the two trees. Few crossings mean that the trees agree.
+
+    Parameters
+    ----------
+    color
+        The annotation that colours the links; by default, the clusters in expression space.
+
+    See Also
+    --------
+    exprmap.tl.hierarchical : Cluster hierarchically.
+    exprmap.get.tanglegram : The numbers behind this plot.
+    exprmap.pl.dendrogram : Draw the tree.
+
+    References
+    ----------
+    Taskesen E, Reinders MJT (2016). 2D representation of transcriptomes by t-SNE exposes
+    relatedness between human tissues. *PLOS ONE* 11, e0149853.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.hierarchical(adata, 7, basis="pca_map")
+    >>> ax = em.pl.tanglegram(adata, "tissue")
+    """
+    key, entry = stored(adata, key, "hierarchical")
+    params, color = entry["params"], color or key
+    leaves, lines = get.tanglegram(adata, color, key=key), get.dendrogram(adata, key)
+    scale, n = _leaf_scale(adata, color, params["axis"], leaves), len(leaves)
+    headings = ["Expression space", f"Map ({short(map_title(adata, params['basis']), 24)})"]
+    layers: list[Layer] = [Text([-0.68, 0.68], -0.028 * n, headings, 9)]
+    for side, space, position in ((-1, "expression", "position"), (1, "map", "position_map")):
+        tree, places = _lines(lines, space)[..., ::-1], leaves[position]
+        tree[..., 0] = side * np.interp(tree[..., 0], [0, tree[..., 0].max()], [_LEAVES, _ROOT])
+        strip = boxes(side * _STRIP, places - 0.5, side * _LEAVES, places + 0.5)
+        layers += [_tree(tree), _strip(strip, leaves, scale)]
+    along = np.linspace(0, 1, 24)
+    left, right = leaves[["position"]].to_numpy(), leaves[["position_map"]].to_numpy()
+    heights = left + (right - left) * along**2 * (3 - 2 * along)
+    links = np.stack(np.broadcast_arrays(_STRIP * (2 * along - 1), heights), axis=-1)
+    width = float(np.clip(300 / n, 0.2, 1.4))
+    layers.append(Lines(links, color=leaves["value"], scale=scale, alpha=0.7, linewidth=width))
+    return Panel(
+        layers,
+        replace(HIDDEN, limits=(-1.01, 1.01)),
+        replace(HIDDEN, limits=(n + 1, -0.05 * n)),
+        f"Cophenetic correlation {entry['cophenetic_correlation']:.2f}",
+        size=(8, float(np.clip(2 + n / 25, 4, 7.5))),
+        note=choice_note(params, _TREE_CAVEAT),
+        title_style="center",
+    )
+
+
+def _lines(table: pd.DataFrame, space: str) -> np.ndarray:
+    ends = table.loc[table["space"] == space, ["position", "height", "position_end", "height_end"]]
+    if ends.empty:
+        raise ValueError(
+            "There is no tree on a map. Make a map, then run tl.hierarchical with that `basis`."
+        )
+    return ends.to_numpy(copy=True).reshape(-1, 2, 2)
+
+
+def _tree(lines: np.ndarray) -> Lines:
+    many = len(lines) > 3 * _MAX_NAMED_LEAVES
+    return Lines(lines, color=MUTED if many else INK, linewidth=0.45 if many else 0.8)
+
+
+def _strip(cells: np.ndarray, leaves: pd.DataFrame, scale: Groups) -> Areas:
+    return Areas(cells, color=leaves["value"], scale=scale, edge="face", linewidth=0.2)
+
+
+def _leaf_scale(adata: AnnData, color: str, axis: Axis, leaves: pd.DataFrame) -> Groups:
+    """List the groups in the order in which the tree has them."""
+    places = pd.Series(np.arange(len(leaves))).groupby(leaves["value"].array, observed=True)
+    known = group_colors(adata, color, axis)
+    colors = {group: known[group] for group in places.median().sort_values().index}
+    return Groups(colors, column_title(adata, color))
+
+
+@plot
+def dbscan_search(adata: AnnData, key: str | None = None, *, ax: Axes | None = None) -> Panel:
+    """Draw the silhouette and the unassigned share against DBSCAN's radius.
+
+    The silhouette is high when the clusters are well separated. The numbers along the top count the
+    clusters.
+
+    See Also
+    --------
+    exprmap.tl.dbscan : Find the clusters on a map.
+    exprmap.get.dbscan_search : The numbers behind this plot.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.dbscan(adata, "pca_map", n_null=0)
+    >>> ax = em.pl.dbscan_search(adata)
+    """
+    key, entry = stored(adata, key, "dbscan")
+    search = get.dbscan_search(adata, key)
+    limit = entry["params"]["max_unassigned"]
+    eps, low = search["eps"].to_numpy(), np.nanmin([0, *search["silhouette"]]) - 0.02
+    # Each run of radii that are not eligible is shaded up to the next radius.
+    changes = np.flatnonzero(np.diff(np.concatenate([[True], search["valid"], [True]])))
+    starts, stops = eps[np.minimum(changes, len(eps) - 1)].reshape(-1, 2).T
+    layers = [
+        *curve(*steps(eps, search["silhouette"]), BLUE, label="Mean silhouette"),
+        *curve(*steps(eps, search["unassigned"]), ORANGE, label="Unassigned"),
+        Rule(y=limit, color=ORANGE, linewidth=1, dash="dotted", label=f"Limit, {limit:.0%}"),
+        Areas(boxes(starts, low, stops, 1.02), color=MUTED, alpha=0.09, label="Not eligible"),
+    ]
+    if search["chosen"].any():
+        layers += [
+            Rule(x=entry["eps"], color=ACCENT, linewidth=1, label=f"eps = {entry['eps']:.3g}"),
+            Points([entry["eps"]], [entry["silhouette"]], 25, color=ACCENT),
+        ]
+    return Panel(
+        layers,
+        Scale("eps (map units)", format="log" if len(eps) else "plain", margin=0),
+        Scale("Silhouette, or share unassigned", (low, 1.02)),
+        f"DBSCAN: {verdict(entry)}",
+        note=entry["p_value_note"].replace("`", ""),
+        top=_cluster_counts(search) if len(eps) else None,
+    )
+
+
+def _cluster_counts(search: pd.DataFrame) -> Scale:
+    """Mark each number of clusters at its best radius, as far as there is room."""
+    eligible = search[search["valid"] | search["chosen"]]
+    best = eligible.sort_values(["chosen", "silhouette"], ascending=False).drop_duplicates(
+        "n_clusters"
+    )
+    gap = _MIN_TICK_GAP * np.ptp(np.log(search["eps"].to_numpy()))
+    ticks: dict[float, str] = {}
+    for eps, count in zip(best["eps"], best["n_clusters"], strict=True):
+        if all(abs(np.log(eps / other)) > gap for other in ticks):
+            ticks[eps] = str(count)
+    return Scale("Clusters", ticks=list(ticks), labels=list(ticks.values()))
+
+
+@plot
+def davies_bouldin(adata: AnnData, key: str | None = None) -> Grid:
+    """Draw each method's Davies-Bouldin index against the number of clusters.
+
+    The index is low when clusters are compact and far apart. It is shown both for the expression
+    values and for the map.
+
+    See Also
+    --------
+    exprmap.tl.compare_clusterings : Compare four clustering methods.
+    exprmap.get.clusterings : The numbers behind this plot.
+    exprmap.pl.clusterings : Draw each clustering on the map.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.compare_clusterings(adata, "tissue", basis="pca_map", methods="hierarchical")
+    >>> fig = em.pl.davies_bouldin(adata)
+    """
+    summary, curves = (get.clusterings(adata, key, part=part) for part in ("summary", "curves"))
+    colors = distinct_colors(_METHODS)
+    top = 1.05 * value_range(curves["davies_bouldin"])[1] or 1
+    panels: list[Panel] = []
+    for space, title in _SPACES.items():
+        layers: list[Layer] = []
+        for row in summary[summary["space"] == space].itertuples():
+            line = curves[(curves["space"] == space) & (curves["method"] == row.method)]
+            color, name = colors[row.method], f"{_METHODS[row.method]}: {row.n_clusters or 'none'}"
+            layers += curve(line["n_clusters"], line["davies_bouldin"], color, dots=9, label=name)
+            if row.n_clusters:
+                chosen = pd.DataFrame({"x": [row.n_clusters], "y": row.davies_bouldin})
+                layers.append(rings(chosen, 9, color=color))
+        x = Scale("Number of clusters", format="whole")
+        y = Scale("" if panels else "Davies-Bouldin index (lower is better)", (0, top))
+        panels.append(Panel(layers, x, y, title, legend_at="inside"))
+    return Grid(panels, 2, (3.7, 3.6), share_x=True, share_y=True)
+
+
+@plot
+def clusterings(adata: AnnData, key: str | None = None) -> Grid:
+    """Draw the map once for each clustering of :func:`exprmap.tl.compare_clusterings`.
+
+    See Also
+    --------
+    exprmap.tl.compare_clusterings : Compare four clustering methods.
+    exprmap.get.clusterings : The numbers behind this plot.
+    exprmap.pl.davies_bouldin : Draw the score of each number of clusters.
+
+    Examples
+    --------
+    >>> import exprmap as em
+    >>> adata = em.datasets.tissues()
+    >>> em.tl.pca_map(adata)
+    >>> em.tl.compare_clusterings(adata, "tissue", basis="pca_map", methods="hierarchical")
+    >>> fig = em.pl.clusterings(adata)
+    """
+    key, entry = stored(adata, key, "compare_clusterings")
+    basis, axis = entry["params"]["basis"], entry["params"]["axis"]
+    summary = get.clusterings(adata, key)
+    tables = [get.map(adata, basis, column, axis=axis) for column in summary["column"]]
+    # Items that a mask left out are in no clustering.
+    clustered = np.any([table["value"].notna() for table in tables], axis=0)
+    panels: list[Panel] = []
+    for row, table in zip(summary.itertuples(), tables, strict=True):
+        points = table[clustered] if clustered.any() else table
+        scale = Groups(group_colors(adata, row.column, axis), legend=False)
+        found = counted(row.n_clusters, "cluster") if row.n_clusters else "no clusters"
+        score = f", ARI {row.ari:.2f}" if row.n_clusters and "ari" in summary else ""
+        layers = [dots(points, scale, 0.7 * point_size(len(points)))]
+        title = f"{_METHODS[row.method]}\n{found}{score}"
+        panel = map_panel(adata, basis, axis, layers, title, title_size=8.5)
+        space = "" if len(panels) % (len(summary) // 2) else _SPACES[row.space]
+        panels.append(replace(panel, x=replace(panel.x, title=""), y=replace(panel.y, title=space)))
+    return Grid(panels, len(summary) // 2, (2.5, 2.7))

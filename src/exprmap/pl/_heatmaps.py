@@ -348,11 +348,11 @@ class Side:
     names: Sequence[Any] | np.ndarray | pd.Index | None = None
     #: A scipy linkage. It is drawn, and its leaves give the order.
     tree: np.ndarray | None = None
-    #: A bar for each column, the first outermost. Floats are quantities; all else are classes.
+    #: A bar for each column, the first outermost. Floats are quantities, and text is classes.
     annotations: pd.DataFrame | None = None
     #: The annotation at whose changes there is a gap. Without a tree, its groups are named.
     split_by: str | None = None
-    label: str = ""
+    #: The axis's title, where the items cannot be named.
     label_if_unnamed: str = ""
     italic: bool = False
 
@@ -437,21 +437,18 @@ class _Margin:
         side, size = self.side, min(SMALL, _FONT_PER_INCH * self.step)
         look: dict[str, Any] = {"line": False, "tick_marks": False, "opposite": not self.is_top}
         if side.names is None or size < _MIN_FONT:
-            return Scale(side.label or side.label_if_unnamed, limits, (), **look)
+            return Scale(side.label_if_unnamed, limits, (), **look)
         names = [short(name, 28) for name in np.asarray(side.names, object)[self.order]]
         angle = 90 if self.is_top and text_width(names, size) > 0.85 * self.step else 0
         look |= {"size": size, "angle": angle, "italic": side.italic}
-        return Scale(side.label, limits, self.centers, names, **look)
+        return Scale("", limits, self.centers, names, **look)
 
     def layers(self, scales: Mapping[str, Any], titled: pd.Index) -> list[Layer]:
         """Describe the bars, the outermost first, and what lies outside them."""
         layers: list[Layer] = []
         for name, column in self.bars.items():
             middle, end, scale = np.array([self.bar_places[name]]), self.inches + _PAD, scales[name]
-            if isinstance(scale, Groups):
-                values = column.astype(str).where(column.notna()).to_numpy(object)
-            else:
-                values = column.to_numpy(float, na_value=np.nan)
+            values = column.to_numpy()
             if self.is_top:
                 bar = Cells(self.centers, middle, self.step, _BAR, color=values[None], scale=scale)
                 title = Text(end, middle, [short(name, 28)], align="left")
@@ -513,10 +510,9 @@ def _bar_scales(
     for name in names:
         column = pd.concat([table[name] for table in tables if name in table])
         if column.dtype.kind == "f":
-            limits = value_range(column.to_numpy(float, na_value=np.nan))
-            scales[name] = Gradient(limits, name, trimmed(next(colormaps)))
+            scales[name] = Gradient(value_range(column), name, trimmed(next(colormaps)))
             continue
-        groups = pd.Categorical(column).remove_unused_categories().categories.map(str)
+        groups = pd.Categorical(column).remove_unused_categories().categories
         if name in chosen:
             colors = {group: chosen[name][group] for group in groups}
         else:

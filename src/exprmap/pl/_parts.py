@@ -17,7 +17,7 @@ from exprmap._axis.items import GeneChoice
 from exprmap._lookup.annotations import gene_named
 from exprmap._lookup.symbols import gene_labels
 from exprmap._utils.messages import counted
-from exprmap.get.internal import asked_for, palette, with_help
+from exprmap.get.internal import asked_for, caveat_on, palette, with_help
 from exprmap.pl._chart import (
     ACCENT,
     INK,
@@ -179,9 +179,17 @@ def band(x: Any, low: Any, high: Any) -> np.ndarray:
 
 def rings(points: pd.DataFrame, size: float, label: str = "", color: str = ACCENT) -> Points:
     """Circle the points of a table with ``x`` and ``y``, which have the area ``size``."""
-    look: dict[str, Any] = {"color": "none", "edge": color, "linewidth": 1, "label": label}
     area = (np.sqrt(size) + 5) ** 2
-    return Points(points["x"], points["y"], area, names=points.get("name"), **look)
+    return Points(
+        points["x"],
+        points["y"],
+        area,
+        color="none",
+        edge=color,
+        linewidth=1,
+        label=label,
+        names=points.get("name"),
+    )
 
 
 def row_axis(names: Iterable[Any], maximum: int = 32, **look: Any) -> Scale:
@@ -321,8 +329,7 @@ def color_title(adata: AnnData, color: str, axis: Axis) -> str:
 
 def choice_note(params: Mapping[str, Any], consequence: str) -> str:
     """Word the footnote of a result whose data has seen a label. Any other gets none."""
-    choice = GeneChoice.recorded_in(params)
-    return choice.caveat(consequence) if choice else ""
+    return caveat_on(GeneChoice.recorded_in(params), consequence)
 
 
 def verdict(entry: Mapping[str, Any]) -> str:

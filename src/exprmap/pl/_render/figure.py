@@ -1,9 +1,9 @@
-"""Draws a description with matplotlib: the figure, its axes and its legends."""
+"""Draws a description with matplotlib: the figure, its axes, legends, layers and names."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
@@ -13,17 +13,23 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection, LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from matplotlib.transforms import ScaledTranslation
 
+from exprmap._utils.messages import inform
 from exprmap.pl._chart import (
     ACCENT,
     MUTED,
     SMALL,
+    Areas,
+    Bars,
+    Cells,
     Gradient,
     Grid,
     Groups,
@@ -34,12 +40,12 @@ from exprmap.pl._chart import (
     Points,
     Rule,
     Scale,
+    Text,
     labelled,
     point_places,
     scales_of,
     short,
 )
-from exprmap.pl._render.layers import draw_layer, draw_names, edges, escaped, fills
 
 # matplotlib's own font lacks Chinese, Japanese and Korean. Linux, macOS and Windows have these.
 _CJK_FONTS = (
@@ -85,6 +91,12 @@ _BESIDE_AXES: dict[str, dict[str, Any]] = {
     "inside": {"loc": "best"},
 }
 _BESIDE_FIGURE = {"right": "outside right upper", "below": "outside lower center"}
+# Beyond these, a figure's marks are saved as an image, which keeps a PDF small.
+_MAX_VECTOR_MARKS = 20_000
+_MAX_VECTOR_CELLS = 5000
+_GAPS = (0, 4, 9, 16, 25, 38, 55)  # in points, from the anchor to the nearest side of a name
+_ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False) + np.pi / 2
+_MAX_OBSTACLES = 2000
 _laid_out: WeakSet[Figure] = WeakSet()
 
 
@@ -168,11 +180,11 @@ def _draw_grid(grid: Grid) -> Figure:
         layers = [layer for panel in grid.panels for layer in panel.layers]
         _draw_legends(figure, layers, grid.legend_at)
     if grid.title:
-        figure.suptitle(escaped(grid.title), x=0.01, ha="left", size=10)
+        figure.suptitle(_escaped(grid.title), x=0.01, ha="left", size=10)
     if grid.x_title:
-        figure.supxlabel(escaped(grid.x_title), size=8.5)
+        figure.supxlabel(_escaped(grid.x_title), size=8.5)
     if grid.y_title:
-        figure.supylabel(escaped(grid.y_title), size=8.5)
+        figure.supylabel(_escaped(grid.y_title), size=8.5)
     _place_names(axes[:n], grid.panels)
     return figure
 
@@ -190,7 +202,7 @@ def _place_names(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
         engine.execute(figure)
         _laid_out.add(figure)
     for ax, names, avoid in waiting:
-        draw_names(ax, names, avoid)
+        _draw_names(ax, names, avoid)
 
 
 def freeze_layout(figure: Figure) -> None:
@@ -206,23 +218,23 @@ def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 
         ax.set_xscale("log")
     for depth, layer in enumerate(panel.layers):
         if not isinstance(layer, Names):
-            draw_layer(ax, layer, 1 + depth / len(panel.layers), n_panels)
+            _draw_layer(ax, layer, 1 + depth / len(panel.layers), n_panels)
     ax.margins(panel.x.margin, panel.y.margin)
     _set_axis(ax, ax.xaxis, panel.x)
     _set_axis(ax, ax.yaxis, panel.y)
     if panel.top:
-        top = ax.secondary_xaxis("top", xlabel=escaped(panel.top.title))
-        top.set_xticks(panel.top.ticks, _escaped_all(panel.top.labels))
+        top = ax.secondary_xaxis("top", xlabel=panel.top.title)
+        top.set_xticks(panel.top.ticks, panel.top.labels)
         top.minorticks_off()
     if panel.equal:
         ax.set_aspect("equal", adjustable="box" if panel.x.limits else "datalim")
     ax.set_title(
-        escaped(panel.title),
+        _escaped(panel.title),
         loc="center" if panel.title_style == "center" else "left",
         style="italic" if panel.title_style == "italic" else "normal",
         size=panel.title_size,
-        # A title that is free to move has the axes measured each time that they are drawn.
-        y=None if panel.top else 1,
+        # A title that may have to avoid ticks or an exponent is slow, as it measures the axes.
+        y=None if panel.top or panel.y.ticks is None else 1,
         pad=6 if panel.title_size > SMALL else 3,
     )
     if legend and panel.fitted:
@@ -240,12 +252,12 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
     if scale.opposite:
         axis.tick_right()
         axis.set_label_position("right")
-    axis.set_label_text(escaped(scale.title))
+    axis.set_label_text(_escaped(scale.title))
     axis.set_tick_params(labelsize=scale.size, labelrotation=scale.angle)
     if not (scale.tick_marks and scale.line):
         axis.set_tick_params(length=2 if scale.tick_marks else 0, pad=2.5, color=MUTED)
     if scale.ticks is not None:
-        axis.set_ticks(scale.ticks, _escaped_all(scale.labels))
+        axis.set_ticks(scale.ticks, scale.labels and [_escaped(label) for label in scale.labels])
     elif scale.format == "log":
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter("{x:g}")
@@ -274,14 +286,10 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
         ax.spines["bottom" if is_x else "left"].set_bounds(*scale.line)
 
 
-def _escaped_all(labels: Sequence[str] | None) -> list[str] | None:
-    return None if labels is None else [escaped(label) for label in labels]
-
-
 def _footnote(ax: Axes, text: str, color: str) -> None:
     inches = ax.bbox.width / ax.figure.dpi
     ax.annotate(
-        escaped(textwrap.fill(text, max(45, int(15 * inches)))),
+        _escaped(textwrap.fill(text, max(45, int(15 * inches)))),
         (0, 0),
         xycoords=("axes fraction", ax.xaxis.label),
         xytext=(0, -4),
@@ -306,8 +314,8 @@ def _draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> 
         where = _BESIDE_AXES[place] if isinstance(owner, Axes) else {"loc": _BESIDE_FIGURE[place]}
         owner.legend(
             [handle for _, handle in entries],
-            [escaped(label) for label, _ in entries],
-            title=escaped(short(groups[0].title)) if groups else None,
+            [_escaped(label) for label, _ in entries],
+            title=_escaped(short(groups[0].title)) if groups else None,
             ncols=len(entries) if place == "below" else -(-len(entries) // _LEGEND_ROWS),
             **_LEGEND_LOOK | where,
         )
@@ -321,7 +329,7 @@ def _draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> 
 
 
 def _handle(layer: Layer) -> Line2D | Patch:
-    fill, edge = fills(layer, 1)[0], edges(layer, 1)[0]
+    fill, edge = _fills(layer, 1)[0], _edges(layer, 1)[0]
     if isinstance(layer, Lines | Rule):
         return Line2D([], [], color=fill, linewidth=layer.linewidth, linestyle=layer.dash)
     if isinstance(layer, Points):
@@ -338,7 +346,7 @@ def _color_bar(owner: Any, scale: Gradient, *, on_top: bool) -> None:
         scale.mappable(),
         ax=axes,
         aspect=22,
-        label=escaped(short(scale.title, 48)),
+        label=_escaped(short(scale.title, 48)),
         extend="both" if scale.clipped else "neither",
         ticks=ticker.MaxNLocator(5, integer=True) if scale.whole else None,
         **{"location": "top", "shrink": 0.4} if on_top else place,
@@ -361,7 +369,7 @@ def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
         needed = 0.55 if isinstance(scale, Gradient) else 0.2 + 0.135 * len(scale.colors)
         if y < top and y - needed < top - room:
             x, y = right + 0.15, top
-        title = escaped(short(scale.title))
+        title = _escaped(short(scale.title))
         if isinstance(scale, Gradient):
             part = ax.inset_axes((x + 0.03, y - 0.29, 0.95, 0.1), transform=corner)
             across = {"orientation": "horizontal", "ticks": ticker.MaxNLocator(3)}
@@ -372,7 +380,7 @@ def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
             part = Legend(
                 ax,
                 [Patch(facecolor=color) for color in scale.colors.values()],
-                [escaped(short(group)) for group in scale.colors],
+                [_escaped(short(group)) for group in scale.colors],
                 title=title,
                 loc="upper left",
                 bbox_to_anchor=(x, y),
@@ -385,3 +393,213 @@ def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
         # Text is a little larger or smaller at the resolution of the saved file.
         right = max(right, (box.x1 + 0.04 * box.width - ax.bbox.x1) / dpi)
         y -= 1.06 * box.height / dpi + 0.12
+
+
+def _escaped(text: object) -> str:
+    """Keep text from being read as mathtext, but for the base of a logarithm."""
+    text = str(text).replace("$", r"\$")
+    return (
+        text.replace("log₂", "log$_2$").replace("-log₁₀", "$-$log₁₀").replace("log₁₀", "log$_{10}$")
+    )
+
+
+def _fills(layer: Layer, n: int) -> np.ndarray:
+    """Return the colours of ``n`` marks, with their alpha."""
+    colors = layer.rgba()
+    colors = np.array(np.broadcast_to(colors if len(colors) else 0.0, (n, 4)))
+    colors[:, 3] *= np.asarray(layer.alpha)
+    return colors
+
+
+def _edges(layer: Layer, n: int) -> np.ndarray:
+    """Return the colours of the outlines of ``n`` marks."""
+    colors = layer.edge_rgba()
+    return np.broadcast_to(colors if len(colors) else 0.0, (n, 4))
+
+
+def _draw_layer(ax: Axes, layer: Layer, zorder: float, n_panels: int) -> None:
+    """Draw a layer in one of a figure's ``n_panels``."""
+    n_marks = len(layer.x) if isinstance(layer, Points) else 0
+    if isinstance(layer, Lines | Areas):
+        n_marks = sum(map(len, layer.paths)) // 4
+    _DRAW[type(layer)](layer, ax, zorder=zorder, rasterized=n_marks * n_panels > _MAX_VECTOR_MARKS)
+
+
+def _points(layer: Points, ax: Axes, **common: Any) -> None:
+    n = len(layer.x)
+    x, y, size = (
+        np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y, layer.size)
+    )
+    inside, outline, shapes = _fills(layer, n), _edges(layer, n), np.broadcast_to(layer.shape, n)
+    common["linewidths"] = layer.linewidth if outline.any() else 0
+    for shape in np.unique(shapes):
+        rows = shapes == shape
+        dots = ax.scatter(x[rows], y[rows], _fewest(size[rows]), marker=str(shape), **common)
+        dots.set(facecolor=_fewest(inside[rows]), edgecolor=_fewest(outline[rows]))
+        _keep_values(dots, layer, rows)
+
+
+def _fewest(looks: np.ndarray) -> np.ndarray:
+    # Marks that are all alike draw far faster, and make a smaller PDF, given one size or colour.
+    return looks[:1] if (looks == looks[:1]).all() else looks
+
+
+def _keep_values(marks: Collection, layer: Layer, rows: Any = slice(None)) -> None:
+    """Tie marks to their numbers, so that users can call ``set_cmap`` or ``set_clim``."""
+    if isinstance(layer.scale, Gradient):
+        scale, values = layer.scale.mappable(), np.asarray(layer.color, float)[rows]
+        marks.set(array=values, cmap=scale.cmap, norm=scale.norm)
+
+
+def _bars(layer: Bars, ax: Axes, **common: Any) -> None:
+    n = len(layer.places)
+    if n:
+        common |= {"color": _fills(layer, n), "edgecolor": _edges(layer, n), "lw": layer.linewidth}
+        bar = ax.barh if layer.horizontal else ax.bar
+        bar(layer.places, layer.lengths, layer.width, layer.start, **common)
+
+
+def _lines(layer: Lines, ax: Axes, **common: Any) -> None:
+    colors = _fills(layer, len(layer.paths))
+    common |= {"linewidth": layer.linewidth, "linestyle": layer.dash}
+    if len(layer.paths) == 1:
+        ax.plot(*layer.paths[0].T, color=colors[0], **common)
+    elif len(layer.paths):
+        ax.add_collection(LineCollection(layer.paths, colors=colors, capstyle="round", **common))
+
+
+def _rule(layer: Rule, ax: Axes, **common: Any) -> None:
+    common |= {"color": layer.color, "linewidth": layer.linewidth, "linestyle": layer.dash}
+    if layer.x is not None:
+        ax.axvline(layer.x, **common)
+    elif np.ndim(layer.y) == 0:
+        ax.axhline(layer.y, **common)
+    else:
+        ax.hlines(layer.y, 0, 1, transform=ax.get_yaxis_transform(), **common)
+
+
+def _areas(layer: Areas, ax: Axes, **common: Any) -> None:
+    n = len(layer.paths)
+    common |= {"facecolors": _fills(layer, n), "edgecolors": _edges(layer, n), "joinstyle": "round"}
+    areas = PolyCollection(layer.paths, linewidths=layer.linewidth, **common)
+    _keep_values(areas, layer)
+    ax.add_collection(areas)
+
+
+def _cells(layer: Cells, ax: Axes, **common: Any) -> None:
+    colors, borders = (255 * layer.rgba()).round().astype(np.uint8), []
+    for side, centers, step in ((1, layer.x, layer.width), (0, layer.y, layer.height)):
+        # A gap between two blocks is a transparent cell.
+        gaps = np.flatnonzero(np.diff(centers) > 1.001 * step) + 1
+        starts = np.insert(centers - step / 2, gaps, centers[gaps - 1] + step / 2)
+        borders.append(np.append(starts, centers[-1] + step / 2))
+        colors = np.insert(colors, gaps, 0, axis=side)
+    is_large = colors[..., 0].size > _MAX_VECTOR_CELLS
+    if is_large and layer.edge == "none":
+        ax.pcolorfast(*borders, colors, **common)
+    else:
+        common |= {"edgecolors": layer.edge, "linewidth": layer.linewidth, "rasterized": is_large}
+        ax.pcolormesh(*borders, colors / 255, **common)
+
+
+def _text(layer: Text, ax: Axes, **common: Any) -> None:
+    n = len(layer.text)
+    common |= {
+        "size": layer.size,
+        "ha": layer.align,
+        "va": "center_baseline",
+        "rotation": layer.angle,
+        "rotation_mode": "anchor",
+        "weight": "bold" if layer.bold else "normal",
+    }
+    if layer.edge != "none":
+        common["path_effects"] = [withStroke(linewidth=1.5, foreground=layer.edge)]
+    places = (np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y))
+    for x, y, text, color in zip(*places, layer.text, _fills(layer, n), strict=True):
+        # Measuring each count of a heat map would take longer than drawing it.
+        ax.text(
+            x, y, _escaped(text), color=tuple(color), in_layout=layer.align != "center", **common
+        )
+
+
+_DRAW: dict[type, Callable[..., None]] = {
+    Points: _points,
+    Bars: _bars,
+    Lines: _lines,
+    Rule: _rule,
+    Areas: _areas,
+    Cells: _cells,
+    Text: _text,
+}
+
+
+def _draw_names(ax: Axes, names: Names, avoid: np.ndarray) -> None:
+    """Write each name near its anchor, earlier ones first, and clear of the places to ``avoid``.
+
+    A name that had to move far is tied to its anchor by a line.
+    """
+    ax.autoscale_view()
+    ax.apply_aspect()
+    figure, size, if_room = ax.figure, names.size, names.if_room
+    anchors = np.column_stack([names.x, names.y])
+    avoid = avoid if names.avoid is None else np.vstack([avoid, names.avoid])
+    per_pixel = 72 / figure.dpi
+    frame = ax.bbox.get_points() * per_pixel
+    marks = ax.transData.transform(avoid[:: 1 + len(avoid) // _MAX_OBSTACLES]) * per_pixel
+    # A name is tried at each gap, in each direction.
+    gaps = np.repeat(_GAPS[:2] if if_room else _GAPS, len(_ANGLES))
+    directions = np.resize(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(gaps), 2))
+    sides = directions / np.abs(directions).max(axis=1)[:, None]
+    shifts = directions * (gaps[:, None] + 1)
+    places = ax.transData.transform(anchors) * per_pixel
+    # One text measures all names, as most of a crowd never get one of their own.
+    ruler = mpl.text.Text(fontsize=size, figure=figure)
+    taken = np.empty((0, 4))
+
+    for text, anchor, place, color in zip(
+        names.text, anchors, places, _fills(names, len(anchors)), strict=True
+    ):
+        ruler.set_text(_escaped(short(text)))
+        half = np.array(ruler.get_window_extent().size) * per_pixel / 2 + 1
+        offsets, reach = sides * half + shifts, 2 * half + gaps[-1] + 3
+        centers = place + offsets
+        near = taken[(np.abs(taken[:, :2] - place) < reach + taken[:, 2:]).all(axis=1)]
+        depths = (half + near[:, 2:] - np.abs(centers[:, None] - near[:, :2])).clip(0)
+        overlap = depths.prod(axis=2).sum(axis=1)
+        if if_room and overlap.all():
+            continue
+        points = marks[(np.abs(marks - place) < reach).all(axis=1)]
+        hidden = (np.abs(centers[:, None] - points) < half + 2).all(axis=2).sum(axis=1)
+        outside = (frame[0] - centers + half).clip(0) + (centers + half - frame[1]).clip(0)
+        cost = gaps + 5 * hidden + 5 * overlap + 30 * outside.sum(axis=1)
+        best = np.where(if_room & (overlap > 0), np.inf, cost).argmin()
+        ax.annotate(
+            ruler.get_text(),
+            anchor,
+            xytext=offsets[best],
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize=size,
+            color=color,
+            path_effects=[withStroke(linewidth=2, foreground="white")],
+            zorder=6,
+            in_layout=False,
+        )
+        taken = np.vstack([taken, [*centers[best], *half]])
+        if gaps[best] > _GAPS[2]:
+            side = offsets[best] - sides[best] * half
+            line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
+            ax.annotate(
+                "",
+                anchor,
+                side,
+                textcoords="offset points",
+                arrowprops=line,
+                in_layout=False,
+                zorder=0.9,
+            )
+    if len(taken) < len(anchors):
+        inform(
+            f"{len(taken):,} of {len(anchors):,} names have room. List those you need in `names`."
+        )
