@@ -178,8 +178,8 @@ def tuning():
     prepared, scores = [adata for _, adata in _cohorts.corpus()], []
     for fair, shares in product(product((0.4, 0.5), (0.25, 0.3, 0.4)), [(1, 4, 16), (1, 4)]):
         with (
-            patch("exprmap.core.cluster.consensus._voters._FAIR_SILHOUETTES", fair),
-            patch("exprmap.core.cluster.consensus._views._GENE_SHARES", shares),
+            patch("exprmap.core.cluster.voting._FAIR_SILHOUETTES", fair),
+            patch("exprmap.core.cluster.voting._GENE_SHARES", shares),
         ):
             found = [consensus(adata.X, n_null=0).obs["consensus"] for adata in prepared]
         scores.append([*map(adjusted_rand_score, (each.obs["label"] for each in prepared), found)])

@@ -8,10 +8,9 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 from exprmap.core.cluster.consensus import STABLE, find_consensus, finest_real_level
-from exprmap.core.cluster.consensus._views import find_landmarks
-from exprmap.core.cluster.consensus._voters import louvain, neighbor_ranks, shared_graph, vote
 from exprmap.core.cluster.noise import noise_test
 from exprmap.core.cluster.tree_cuts import branches, top_cuts
+from exprmap.core.cluster.voting import find_landmarks, louvain, neighbor_ranks, shared_graph, vote
 
 
 def groups(n, k, spread, width=12, seed=0):

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist, squareform
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
-from exprmap.core.cluster import dbscan, spanning_tree
+from exprmap.core.cluster import dbscan
 from tests.landscapes import blobs
 
 seeds = st.integers(0, 10_000)
@@ -73,8 +73,7 @@ def test_the_choice_is_as_good_as_that_of_a_fine_search(seed):
 
 def test_small_pieces_of_work_give_the_same_search(monkeypatch):
     whole = dbscan.search_eps(blobs(0))
-    for module in dbscan, spanning_tree:
-        monkeypatch.setattr(module, "VISITS_PER_CALL", 2000)
+    monkeypatch.setattr(dbscan, "_VISITS_PER_CALL", 2000)
     monkeypatch.setattr(dbscan, "_PAIRS_PER_BLOCK", 2000)
     pieces = dbscan.search_eps(blobs(0))
     np.testing.assert_array_equal(pieces.codes, whole.codes)

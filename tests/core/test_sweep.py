@@ -1,13 +1,8 @@
 import numpy as np
 import pytest
 
-from exprmap.core.embedding.sweep import (
-    score_sweep,
-    sgi_components,
-    sgi_perplexity,
-    ssp_perplexities,
-    valid_maps,
-)
+from exprmap.core.embedding.hulls import score_sweep, valid_maps
+from exprmap.tl._sweeps import _sgi_components, _sgi_perplexity, _ssp_perplexities
 
 RING = np.column_stack([np.cos(np.arange(24) * np.pi / 12), np.sin(np.arange(24) * np.pi / 12)])
 STRAY = np.vstack([RING[:-1], [40, 0]])
@@ -15,17 +10,17 @@ LINE = np.outer(np.arange(24.0), [1, 2])
 
 
 def test_default_grids_are_cut_to_the_data():
-    assert ssp_perplexities(120) == list(range(3, 31))
-    assert ssp_perplexities(20) == list(range(3, 19))
-    assert ssp_perplexities(4) == [2]
-    assert sgi_components(60) == list(range(3, 61))
-    assert [sgi_perplexity(200, n) for n in (107, 500)] == [107, 198]
-    assert sgi_components(2) == [2]
+    assert _ssp_perplexities(120) == list(range(3, 31))
+    assert _ssp_perplexities(20) == list(range(3, 19))
+    assert _ssp_perplexities(4) == [2]
+    assert _sgi_components(60) == list(range(3, 61))
+    assert [_sgi_perplexity(200, n) for n in (107, 500)] == [107, 198]
+    assert _sgi_components(2) == [2]
 
 
 @pytest.mark.parametrize("maximum", [67, 68, 120, 1641])
 def test_long_component_grids_are_thinned_above_30(maximum):
-    grid = sgi_components(maximum)
+    grid = _sgi_components(maximum)
     assert len(set(grid)) == len(grid) == 64
     assert grid[:28] == list(range(3, 31))
     assert grid[-1] == maximum

@@ -156,7 +156,7 @@ def sweep(
     key, entry = stored(adata, key, "ssp", "sgi", allow_subset=groupby is not None)
     if groupby is None:
         return entry.get("by_grouping", entry["sweep"]).reset_index(drop=True)
-    from exprmap.core.embedding.sweep import score_sweep
+    from exprmap.core.embedding.hulls import score_sweep
 
     items, _ = mapped_items(adata, key, None)
     maps = np.hsplit(items.kept_array(key, "maps"), len(entry["sweep"]))

@@ -28,9 +28,9 @@ from exprmap.core.cluster.hierarchy import (
 )
 from exprmap.core.cluster.minigroups import find_minigroups
 from exprmap.core.cluster.regrouping import Params, bootstrap, regroup
-from exprmap.core.neighbors.distances import parse_metric, ranks
+from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.neighbors.k_nearest import nearest_k
-from exprmap.core.preprocess.scaling import fill_missing, scale_items
+from exprmap.core.preprocess.scaling import scale_items
 from exprmap.tl._common.distance_input import distance_input
 from exprmap.tl._common.map_input import cluster_counts, on_map
 from exprmap.tl._common.repeating import recipe_of, require_same_groups
@@ -354,7 +354,7 @@ def hierarchical(
         results.groups(f"{key}_map", cut(map_tree, k))
         results.summary(linkage_map=map_tree)
     else:
-        k = _best_count(tree, _as_points(x, metric), ks)
+        k = _best_count(tree, core.as_points(x, metric)[0], ks)
     results.groups(key, cut(tree, k))
     results.column(f"{key}_leaf", np.arange(len(items)))
     results.note(n_clusters=k)
@@ -376,15 +376,6 @@ def _tree(items: Items, x: np.ndarray, metric: str, linkage: str, n_jobs: int | 
 def _best_count(tree: np.ndarray, points: np.ndarray, ks: list[int]) -> int:
     codes, _ = best_of(points, (cut(tree, k) for k in ks), ks)
     return int(codes.max()) + 1 or ks[0]
-
-
-def _as_points(x: np.ndarray, metric: str) -> np.ndarray:
-    """Return complete rows whose Euclidean distances follow ``metric`` as nearly as any do."""
-    parsed = parse_metric(metric)
-    if not parsed.is_correlation:
-        return fill_missing(x)[0]
-    x = x if parsed.base == "pearson" else ranks(x)
-    return np.nan_to_num(scale_items(x, "zscore"))
 
 
 @tool

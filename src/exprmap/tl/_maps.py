@@ -114,7 +114,8 @@ def tsne(
     items = select(
         adata, axis=axis, layer=layer, use_rep=use_rep, mask_obs=mask_obs, mask_var=mask_var
     )
-    key, runs = items.key("tsne", key_added), run_settings(n_restarts, n_iter, rng)
+    key = items.key("tsne", key_added)
+    runs = run_settings(n_restarts, n_iter, rng)
     data = map_input(items, scale)
     setting = Setting(data.perplexity(perplexity), data.components(n_pcs, DEFAULT_N_PCS))
     return _best_map(data, key, "tsne", setting, runs, engine, n_jobs).commit(copy)
@@ -229,7 +230,8 @@ def neighbor_map(
         mask_var=mask_var,
         groupby=groupby,
     )
-    key, runs = items.key("neighbor_map", key_added), run_settings(n_restarts, n_iter, rng)
+    key = items.key("neighbor_map", key_added)
+    runs = run_settings(n_restarts, n_iter, rng)
     data = map_input(items, "zscore")
     if perplexity is None:
         perplexity = min(_NEIGHBOR_PERPLEXITY, data.perplexity(None))
@@ -387,7 +389,7 @@ def mds_map(
             f"All the {items.noun}s have the same profile, so there is nothing to map."
         )
     results = Results(items, key, "mds_map", metric=metric)
-    results.coords(f"X_{key}", classical_mds(np.square(distances, out=distances)))
+    results.coords(f"X_{key}", classical_mds(distances))
     return results.commit(copy)
 
 

@@ -14,13 +14,14 @@ from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, warn
 from exprmap.core.embedding.projection import (
     Anchors,
+    beats_guessing,
     nearest_of_class,
     transfer_labels,
     usual_distance,
 )
 from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS
-from exprmap.core.neighbors.k_nearest import Neighbors, nearest_k
+from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import scale_items
 from exprmap.core.stats.replicates import n_levels
 from exprmap.tl._common.map_input import MIN_ITEMS, on_map
@@ -119,7 +120,11 @@ def project(
     1  cerebellum_2  cerebellum
     2  cerebellum_3  cerebellum
     """
-    known = _mapped_samples(reference, basis)
+    known = select(reference, axis="obs", basis=basis)
+    if known.use_rep:
+        # New samples have no such representation, so the genes stand in for it.
+        known = select(reference, axis="obs", basis=basis, layer="X")
+    known = on_map(known, minimum=MIN_ITEMS)
     if layer is None and known.layer in select(new).adata.layers:
         layer = known.layer
     items = replace(select(new, layer=layer), gene_choice=known.gene_choice)
@@ -150,31 +155,34 @@ def project(
     n_values = np.sum(~np.isnan(x), axis=1)
     usable = (near.indices[:, 0] >= 0) & (n_values >= min_overlap * len(known.features))
     items = items.keep_usable(usable, f"{reason}, or too few of the map's genes")
-    near = Neighbors(near.indices[usable], near.distances[usable])
-    anchors, bound = Anchors.of(near), usual_distance(old, metric, quantile, n_jobs=n_jobs)
-    novelty = near.distances[:, 0] / bound
+    x, nearest, distances = x[usable], near.indices[usable], near.distances[usable]
+    bound = usual_distance(old, metric, quantile, n_jobs=n_jobs)
+    novelty = distances[:, 0] / bound
+    itself = novelty < _SAME_SAMPLE
 
-    coords, classes = known.coords(known.source), {label: known.labels(label) for label in columns}
-    x, itself = x[usable], novelty < _SAME_SAMPLE
-    modelled = [n for n in columns if 1 < n_levels(classes[n].codes) <= _MAX_MODELLED_CLASSES]
-    codes = [classes[label].codes.astype(int) for label in modelled]
-    models = dict(zip(modelled, transfer_labels(x, old, codes), strict=True))
-    predicted = {label: anchors.vote(classes[label].codes) for label in columns}
-    for label, model in models.items():
-        # A sample of the reference keeps its own label and place.
-        keeps = itself & (classes[label].codes[near.indices[:, 0]] >= 0)
-        winners, shares = predicted[label]
-        winners[~keeps], shares[~keeps] = model.classes[~keeps], model.confidence[~keeps]
+    anchors = Anchors.of(nearest, distances)
+    classes = {label: known.labels(label) for label in columns}
+    codes = {label: classes[label].codes.astype(int) for label in columns}
+    predicted = {label: anchors.vote(codes[label]) for label in columns}
+    accuracies = dict.fromkeys(columns, np.nan)
+    if modelled := [n for n in columns if 1 < n_levels(codes[n]) <= _MAX_MODELLED_CLASSES]:
+        models = transfer_labels(x, old, [codes[label] for label in modelled])
+        for label, answers, confidence, accuracy in zip(modelled, *models, strict=True):
+            # A sample of the reference keeps its own label and place.
+            keeps = itself & (codes[label][nearest[:, 0]] >= 0)
+            winners, shares = predicted[label]
+            winners[~keeps], shares[~keeps] = answers[~keeps], confidence[~keeps]
+            accuracies[label] = accuracy
+    coords = known.coords(known.source)
     places = anchors.place(coords)
-    if placed_by := next((label for label, model in models.items() if model.informative), ""):
-        wanted, given = predicted[placed_by][0], classes[placed_by].codes
-        rows = np.flatnonzero(~itself & (given[near.indices] != wanted[:, None]).any(axis=1))
-        own = nearest_of_class(
+    if placed_by := next((n for n in modelled if beats_guessing(codes[n], accuracies[n])), ""):
+        wanted, given = predicted[placed_by][0], codes[placed_by]
+        rows = np.flatnonzero(~itself & (given[nearest] != wanted[:, None]).any(axis=1))
+        own, apart = nearest_of_class(
             x[rows], wanted[rows], old, given, n_neighbors, metric, n_jobs=n_jobs
         )
-        if (found := np.isfinite(own.distances[:, 0])).any():
-            own = Neighbors(own.indices[found], own.distances[found])
-            places[rows[found]] = Anchors.of(own).place(coords)
+        found = np.isfinite(apart[:, 0])
+        places[rows[found]] = Anchors.of(own[found], apart[found]).place(coords)
     n_novel = int(np.sum(novelty > 1))
     if n_novel >= _MIN_TO_WARN and 2 * n_novel > len(items):
         warn(
@@ -190,13 +198,13 @@ def project(
         basis=known.source,
         stored_as=stored_as,
         metric=metric,
-        n_neighbors=near.indices.shape[1],
+        n_neighbors=nearest.shape[1],
         min_overlap=min_overlap,
         quantile=quantile,
     )
     results.borrowed_map(stored_as, places)
-    results.column(f"{key}_nearest", known.names[near.indices[:, 0]])
-    results.column(f"{key}_distance", near.distances[:, 0])
+    results.column(f"{key}_nearest", known.names[nearest[:, 0]])
+    results.column(f"{key}_distance", distances[:, 0])
     results.column(f"{key}_novelty", novelty)
     results.column(f"{key}_novel", novelty > 1)
     results.column(f"{key}_in_reference", itself)
@@ -206,8 +214,7 @@ def project(
         results.column(f"{column}_confidence", confidence)
     some = slice(None, None, 1 + len(known) // _LANDMARKS)
     transferred = pd.DataFrame(list(columns.items()), columns=["label", "column"], dtype=object)
-    accuracies = [models[label].accuracy if label in models else np.nan for label in columns]
-    transferred["accuracy"] = np.array(accuracies, float)
+    transferred["accuracy"] = np.fromiter(accuracies.values(), float)
     results.summary(
         landmarks=pd.DataFrame({"name": known.names[some], "x": coords[some, 0]}),
         n_shared=x.shape[1],
@@ -221,20 +228,9 @@ def project(
     return results.commit(copy)
 
 
-def _mapped_samples(reference: AnnData, basis: str) -> Items:
-    known = select(reference, axis="obs", basis=basis)
-    if known.use_rep:
-        # New samples have no such representation, so the genes stand in for it.
-        known = select(reference, axis="obs", basis=basis, layer="X")
-    return on_map(known, minimum=MIN_ITEMS)
-
-
 def _label_names(known: Items, labels: str | Sequence[str] | None) -> list[str]:
     if labels is not None:
-        names = np.atleast_1d(labels).tolist()
-        for name in names:
-            known.column(name)
-        return names
+        return np.atleast_1d(labels).tolist()
     ours = result_columns(known)
     categorical = [
         name

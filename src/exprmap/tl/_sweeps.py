@@ -13,19 +13,17 @@ from exprmap._axis import Axis, Items, Mask, Results, Rng, select, stored, tool
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import warn
-from exprmap.core.embedding.map_quality import score_maps
-from exprmap.core.embedding.sweep import (
+from exprmap.core.embedding.hulls import (
     CRITERIA,
     NEED_GROUPS,
     score_sweep,
-    sgi_components,
-    sgi_perplexity,
-    ssp_perplexities,
 )
-from exprmap.core.tsne import Setting, fit_maps
+from exprmap.core.embedding.map_quality import score_maps
+from exprmap.core.tsne import Setting, fit_maps, max_perplexity
 from exprmap.tl._common.map_input import MapInput, map_input, on_map, run_settings
 
 _SSP_N_PCS = 30
+_MAX_SETTINGS = 64
 _COLUMNS = ["perplexity", "n_pcs", "kl", *CRITERIA, "valid", "chosen"]
 _RUN_PARAMS = ("n_restarts", "n_iter", "seed", "scale", "engine")
 
@@ -127,7 +125,7 @@ def ssp(
     )
 
     def settings(data: MapInput) -> list[Setting]:
-        values = _given("perplexities", perplexities) or ssp_perplexities(len(data.items))
+        values = _given("perplexities", perplexities) or _ssp_perplexities(len(data.items))
         components = data.components(n_pcs, _SSP_N_PCS)
         return [Setting(data.perplexity(value), components) for value in values]
 
@@ -245,8 +243,8 @@ def sgi(
     usual_key = "sgi" if items.axis == "var" else "sample_sgi"
 
     def settings(data: MapInput) -> list[Setting]:
-        value = sgi_perplexity(*data.x.shape) if perplexity is None else perplexity
-        counts = _given("n_pcs", n_pcs) or sgi_components(data.max_components)
+        value = _sgi_perplexity(*data.x.shape) if perplexity is None else perplexity
+        counts = _given("n_pcs", n_pcs) or _sgi_components(data.max_components)
         return [Setting(data.perplexity(value), data.components(count)) for count in counts]
 
     return _sweep(
@@ -263,6 +261,26 @@ def sgi(
         rng=rng,
         n_jobs=n_jobs,
     ).commit(copy)
+
+
+def _ssp_perplexities(n_items: int) -> list[float]:
+    """Return 3 to 30, as far as t-SNE can run them on ``n_items``."""
+    highest = min(30.0, max_perplexity(n_items))
+    return [float(value) for value in range(3, int(highest) + 1)] or [highest]
+
+
+def _sgi_perplexity(n_items: int, n_features: int) -> float:
+    """Return the number of features, as far as t-SNE can run it on ``n_items``."""
+    return float(min(n_features, max_perplexity(n_items)))
+
+
+def _sgi_components(maximum: int) -> list[int]:
+    """Return 3 to ``maximum``, thinned above 30 where there would be over 64 settings."""
+    every = list(range(min(3, maximum), maximum + 1))
+    if len(every) <= _MAX_SETTINGS:
+        return every
+    dense = every[: every.index(30)]
+    return dense + np.linspace(30, maximum, _MAX_SETTINGS - len(dense)).round().astype(int).tolist()
 
 
 def _given(name: str, values: Any) -> list[Any]:

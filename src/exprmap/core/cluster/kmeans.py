@@ -13,7 +13,7 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.jit import kernel
 from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.groups import largest_first
-from exprmap.core.neighbors.distances.pairwise import ranks
+from exprmap.core.neighbors.distances import parse_metric, ranks
 from exprmap.core.preprocess.scaling import fill_missing, scale_items
 
 # A mean minimises these distances and no others.
@@ -31,6 +31,22 @@ class Clusters:
     n_filled: int
 
 
+def as_points(x: np.ndarray, metric: str) -> tuple[np.ndarray, int]:
+    """Return complete rows whose Euclidean distances follow ``metric`` as nearly as any do.
+
+    The number of missing values that were filled comes with them.
+    """
+    parsed = parse_metric(metric)
+    if not parsed.is_correlation:
+        points, n_filled = fill_missing(x)
+        return points - points.mean(axis=0), n_filled
+    points = scale_items(x if parsed.base == "pearson" else ranks(x), "zscore")
+    # A missing value at the item's own mean adds nothing to any correlation.
+    points[np.isnan(points)] = 0
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+    return points, int(np.isnan(x).sum())
+
+
 def kmeans(
     x: np.ndarray,
     n_clusters: int,
@@ -45,16 +61,7 @@ def kmeans(
     The cost is the mean of 1 - r, or of the mean squared difference, from item to centre.
     """
     spherical = one_of("metric", metric, KMEANS_METRICS) in ("pearson", "spearman")
-    if metric == "spearman":
-        x = ranks(x)
-    if spherical:
-        # A missing value at the item's own mean adds nothing to any correlation.
-        points, n_filled = scale_items(x, "zscore"), int(np.isnan(x).sum())
-        points[np.isnan(points)] = 0
-        points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
-    else:
-        points, n_filled = fill_missing(x)
-        points = points - points.mean(axis=0)
+    points, n_filled = as_points(x, metric)
     if n_clusters > len(points):
         raise UnsuitableDataError(
             f"`n_clusters` is {n_clusters}, but there are only {len(points)} items."
@@ -84,7 +91,7 @@ def _run(
     centers = _spread_start(points, squares, k, np.random.default_rng(start))
     codes, lead = _assign(points, squares, centers)
     _refill_empty(points, squares, centers, codes, lead)
-    sums, clusters = _totals(points, codes, k), np.arange(k)[:, None]
+    sums = _totals(points, codes, k)
     for _ in range(_MAX_ITERATIONS):
         checkpoint()
         divisors = np.linalg.norm(sums, axis=1) if spherical else np.bincount(codes, minlength=k)
@@ -101,8 +108,8 @@ def _run(
         moved = np.flatnonzero(codes != earlier)
         if not len(moved):
             break
-        changes = (clusters == codes[moved]).astype(float) - (clusters == earlier[moved])
-        sums += changes @ points[moved]
+        clusters = np.arange(k)[:, None]
+        sums += (1.0 * (clusters == codes[moved]) - (clusters == earlier[moved])) @ points[moved]
     # Summed again, so that equal clusters have equal costs however they were reached.
     sums = _totals(points, codes, k)
     lengths = np.linalg.norm(sums, axis=1)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
-from exprmap._utils.parallel import blocks, checkpoint, run_tasks
+from exprmap._utils.parallel import blocks, run_tasks
 from exprmap.core.cluster.tree_cuts import max_clusters
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.scaling import unit_rows
@@ -84,12 +84,11 @@ def _centred(x: np.ndarray) -> np.ndarray:
 
 def _draws(shared: tuple[np.ndarray, bool, int], draws: slice) -> list[np.ndarray]:
     points, zscore, seed = shared
-    scores = []
-    for draw in range(draws.start, draws.stop):
-        checkpoint()
-        x = rotated(points, np.random.default_rng([seed, draw])) if draw else points
-        scores.append(_separation(unit_rows(x) if zscore else x))
-    return scores
+    tables = (
+        rotated(points, np.random.default_rng([seed, draw])) if draw else points
+        for draw in range(draws.start, draws.stop)
+    )
+    return [_separation(unit_rows(x) if zscore else x) for x in tables]
 
 
 def _separation(points: np.ndarray) -> np.ndarray:

@@ -39,10 +39,6 @@ class Recipe:
         """Scale the rows as the tool did."""
         return scale_items(x, self.params.get("scale") or "none")
 
-    def for_resample(self, seed: int) -> Recipe:
-        """Return the procedure with another start. One that resamples by itself may do less so."""
-        return replace(self, params={**self.params, "seed": seed, "is_resample": True})
-
 
 def regroup(x: np.ndarray, recipe: Recipe, n_jobs: int | None = None) -> np.ndarray:
     """Group the rows of ``x``. All are unassigned if these features cannot give such groups."""
@@ -75,7 +71,8 @@ def bootstrap(
 
     Every item has a group in ``codes``, and ``edges`` holds sources and their targets.
     """
-    shared, starts = (x, recipe, codes, edges), np.random.SeedSequence(seed).spawn(n_resamples)
+    shared = x, recipe, codes, edges
+    starts = np.random.SeedSequence(seed).spawn(n_resamples)
     runs = list(
         run_tasks(
             _resample, shared, starts, n_jobs=n_jobs, description="Resamples", distribute=True
@@ -94,8 +91,10 @@ def _resample(
         new, *edges = recipe.link(recipe.scaled(x), recipe.params)
         kept = np.isin(_pair_ids(source, target, n), _pair_ids(edges[0], edges[1], n))
     else:
-        # The random start is one source of instability, so it varies too.
-        new = regroup(x, recipe.for_resample(int(rng.integers(2**31))))
+        # The random start is one source of instability, so it varies too. A procedure that
+        # resamples by itself may do less so.
+        params = {**recipe.params, "seed": int(rng.integers(2**31)), "is_resample": True}
+        new = regroup(x, replace(recipe, params=params))
         kept = (new[source] == new[target]) & (new[source] != UNASSIGNED)
     # An item that lost its group is on its own.
     new = np.where(new >= 0, new, new.max() + 1 + np.arange(n))

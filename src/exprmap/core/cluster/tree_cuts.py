@@ -23,7 +23,8 @@ def cut_nodes(tree: np.ndarray, n_clusters: int) -> np.ndarray:
 
 def top_cuts(tree: np.ndarray, n_levels: int) -> np.ndarray:
     """Return the node that holds each leaf, in a row for each of 1 to ``n_levels`` clusters."""
-    cuts, holder = [cut_nodes(tree, n_levels)], np.arange(2 * len(tree) + 1)
+    cuts = [cut_nodes(tree, n_levels)]
+    holder = np.arange(2 * len(tree) + 1)
     for step in range(len(tree) + 1 - n_levels, len(tree)):
         holder[int(tree[step, 0])] = holder[int(tree[step, 1])] = len(tree) + 1 + step
         cuts.append(holder[cuts[-1]])

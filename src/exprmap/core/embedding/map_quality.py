@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist, squareform
 
-from exprmap._utils.jit import kernel
 from exprmap._utils.parallel import blocks, run_tasks
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.neighbors.cells import squared_distances
@@ -157,16 +156,9 @@ def _estimate_ranks(
     return np.concatenate(list(run_tasks(rank, None, blocks(n, 256), n_jobs=n_jobs)))
 
 
-@kernel()
 def _count_below(block: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    counts = np.empty(limits.shape, np.int64)
-    for i, row in enumerate(block):
-        for k, limit in enumerate(limits[i]):
-            count = 0
-            for j in range(len(row)):
-                count += row[j] < limit
-            counts[i, k] = count
-    return counts
+    rows = np.sort(block, axis=1)
+    return np.array([row.searchsorted(own) for row, own in zip(rows, limits, strict=True)])
 
 
 def _recall(ranked: np.ndarray) -> np.ndarray:

@@ -123,9 +123,9 @@ def _by_block(
     return run_tasks(apply, None, cuts, n_jobs=n_jobs)
 
 
-def classical_mds(squared_distances: np.ndarray) -> np.ndarray:
+def classical_mds(distances: np.ndarray) -> np.ndarray:
     """Place items in two dimensions by Torgerson's method. The input is overwritten."""
-    gram = squared_distances
+    gram = np.square(distances, out=distances)
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1)[:, None]
     gram *= -0.5

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from exprmap.core.groups import UNASSIGNED
-from exprmap.core.neighbors.k_nearest import Neighbors, nearest_k
+from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing, observed_mean, scale_items
 from exprmap.core.stats.calibration import Calibration
 from exprmap.core.stats.replicates import combine
@@ -21,7 +21,7 @@ _ROUNDING = 1e-12
 _MAP_NEIGHBORS = 5
 _MAX_ITEMS_CALIBRATED = 2000
 
-# A label is worth following if the model makes at most this share of a blind guess's mistakes.
+# The model may make at most this share of a blind guess's mistakes.
 _MAX_ERROR_RATIO = 0.75
 
 
@@ -33,11 +33,10 @@ class Anchors:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, near: Neighbors) -> Anchors:
+    def of(cls, rows: np.ndarray, distances: np.ndarray) -> Anchors:
         """Weigh neighbours, of which each item must have one. A copy takes all the weight."""
-        distances = near.distances + _ROUNDING
-        weights = (distances[:, :1] / distances) ** _WEIGHT_POWER
-        return cls(near.indices, weights / weights.sum(axis=1, keepdims=True))
+        weights = ((distances[:, :1] + _ROUNDING) / (distances + _ROUNDING)) ** _WEIGHT_POWER
+        return cls(rows, weights / weights.sum(axis=1, keepdims=True))
 
     def place(self, coords: np.ndarray) -> np.ndarray:
         """Average the anchors around the most central one.
@@ -74,7 +73,7 @@ def nearest_of_class(
     metric: str,
     *,
     n_jobs: int | None,
-) -> Neighbors:
+) -> tuple[np.ndarray, np.ndarray]:
     """Find each row's nearest rows of ``among`` whose class, in ``known``, is the same."""
     indices, distances = np.full((len(x), k), -1), np.full((len(x), k), np.inf)
     for label in np.unique(classes):
@@ -82,7 +81,7 @@ def nearest_of_class(
         near = nearest_k(x[rows], k, metric=metric, among=among[members], n_jobs=n_jobs)
         width = near.indices.shape[1]
         indices[rows, :width], distances[rows, :width] = members[near.indices], near.distances
-    return Neighbors(indices, distances)
+    return indices, distances
 
 
 def usual_distance(x: np.ndarray, metric: str, quantile: float, *, n_jobs: int | None) -> float:
@@ -94,22 +93,14 @@ def usual_distance(x: np.ndarray, metric: str, quantile: float, *, n_jobs: int |
     return float(np.quantile(nearest, quantile)) if len(nearest) else _ROUNDING
 
 
-@dataclass(frozen=True)
-class Transfer:
-    """Each new item's class and the confidence in it, and the reference's held-out accuracy."""
-
-    classes: np.ndarray
-    confidence: np.ndarray
-    accuracy: float
-    informative: bool
-
-
 def transfer_labels(
     x: np.ndarray, reference: np.ndarray, labels: Sequence[np.ndarray]
-) -> list[Transfer]:
-    """Predict each of the reference's ``labels``, which are class codes with -1 for none."""
-    if not labels:
-        return []
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Predict each of the reference's ``labels``, which are class codes with -1 for none.
+
+    Return, for each label, the new items' classes and the confidence in them, and the reference's
+    held-out accuracy.
+    """
     measured = ~np.isnan(reference).all(axis=0)
     if not measured.all():
         x, reference = x[:, measured], reference[:, measured]
@@ -134,13 +125,13 @@ def transfer_labels(
             chances, accuracies[k] = _predict(old, new, z, codes)
             classes[k, rows] = np.unique(codes[codes >= 0])[chances.argmax(axis=1)]
             confidence[k, rows] = chances.max(axis=1)
-    guesses = np.array(
-        [np.bincount(codes[codes >= 0]).max() / np.sum(codes >= 0) for codes in labels]
-    )
-    informative = 1 - accuracies <= _MAX_ERROR_RATIO * (1 - guesses)
-    return [
-        Transfer(*parts) for parts in zip(classes, confidence, accuracies, informative, strict=True)
-    ]
+    return classes, confidence, accuracies
+
+
+def beats_guessing(codes: np.ndarray, accuracy: float) -> bool:
+    """Tell whether a label is predicted well enough to be worth following."""
+    sizes = np.bincount(codes[codes >= 0])
+    return bool(1 - accuracy <= _MAX_ERROR_RATIO * (1 - sizes.max() / sizes.sum()))
 
 
 def _predict(

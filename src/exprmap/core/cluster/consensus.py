@@ -1,4 +1,10 @@
-"""Counts the votes into a matrix, builds its tree, and scores the tree's levels."""
+"""Clusters on which several methods agree, over several views of the data, with no k to give.
+
+The votes are counted into a matrix, whose tree is scored at each level. Clusters are then cut at
+their gaps. The neck between two groups is the number of links between nearest neighbours across
+their border, divided by the number across the middle of the thinner one. It is near 1 where a
+gradient was cut, and near 0 at a gap.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +13,25 @@ from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.parallel import checkpoint, run_tasks
-from exprmap.core.cluster.consensus._gaps import MIN_GROUP, separate_sets, widest_gap
-from exprmap.core.cluster.consensus._views import (
-    N_COMPONENTS,
-    Landmarks,
-    find_landmarks,
-    gene_set_scores,
-    pool_replicates,
-)
-from exprmap.core.cluster.consensus._voters import Votes, max_levels, vote
 from exprmap.core.cluster.noise import noise_test
 from exprmap.core.cluster.tree_cuts import branches, top_cuts
+from exprmap.core.cluster.voting import (
+    N_COMPONENTS,
+    Landmarks,
+    Votes,
+    find_landmarks,
+    gene_set_scores,
+    max_levels,
+    pool_replicates,
+    vote,
+)
 from exprmap.core.groups import UNASSIGNED, largest_first
+from exprmap.core.preprocess.scaling import unit_rows
 from exprmap.core.stats.significance import ALPHA
 
 MIN_POINTS = 4
@@ -40,6 +49,13 @@ _DISTANCE_WEIGHT = 1e-4
 _COPIES = 1e-7
 # The test of one split: its noise data sets, its points, and the fewest items that can pass.
 _SPLIT_NULL, _SPLIT_POINTS, _MIN_SPLIT = 39, 100, 6
+_MAX_NECK = 0.25
+# The smallest group that is searched for. Fewer points are often each other's nearest by chance.
+_MIN_GROUP = 5
+# The smallest cluster that has a middle, and so a neck.
+_MIN_MEASURED = 3
+_N_NEIGHBORS = 10
+_GAP_COMPONENTS = 20
 
 
 @dataclass(frozen=True)
@@ -69,8 +85,16 @@ class Consensus:
 
     def separate_sets(self, n_clusters: int) -> np.ndarray:
         """Return a code for each cluster, the same for those without a gap; -1 for tiny ones."""
-        first = np.unique(self.landmarks.own, return_index=True)[1]
-        return separate_sets(self.scores, self.codes(n_clusters)[first])
+        codes = self.codes(n_clusters)[np.unique(self.landmarks.own, return_index=True)[1]]
+        tables = [table[:, :_GAP_COMPONENTS] for table in self.scores]
+        points = np.hstack([table / np.linalg.norm(table) for table in tables])
+        across, middle = _links(points, _neighbors(pdist(points)), codes)
+        # Links may go mostly one way, from noisy points to others, and that way decides.
+        touch = 2 * np.maximum(across, across.T) > _MAX_NECK * middle
+        measured = np.bincount(codes) >= _MIN_MEASURED
+        sets = np.full(len(measured), UNASSIGNED)
+        sets[measured] = connected_components(touch[np.ix_(measured, measured)])[1]
+        return largest_first(sets[codes])[np.unique(codes, return_index=True)[1]]
 
     def weakest(self, n_clusters: int) -> float:
         """Return the least stability among a level's clusters that the best level lacks."""
@@ -173,8 +197,8 @@ def _refined(
 
     def pieces(rows: np.ndarray) -> list[np.ndarray]:
         checkpoint()
-        scores = gene_set_scores(x[rows], are_genes, n_jobs) if len(rows) >= 2 * MIN_GROUP else []
-        side = widest_gap(scores, candidates[:, rows]) if scores else None
+        scores = gene_set_scores(x[rows], are_genes, n_jobs) if len(rows) >= 2 * _MIN_GROUP else []
+        side = _widest_gap(scores, candidates[:, rows]) if scores else None
         return [rows] if side is None else pieces(rows[side]) + pieces(rows[~side])
 
     codes = np.empty(len(x), int)
@@ -183,7 +207,7 @@ def _refined(
         for rows in (*others, rest):
             codes[rows] = rows[0]
         # Where most of a cluster was cut away, the vote was blind to it, and is held on the rest.
-        if sum(map(len, others)) > len(rest) >= 2 * MIN_GROUP and _beats_noise(x[rest], seed=0):
+        if sum(map(len, others)) > len(rest) >= 2 * _MIN_GROUP and _beats_noise(x[rest], seed=0):
             again = find_consensus(
                 x[rest],
                 are_genes=are_genes,
@@ -241,8 +265,9 @@ def _flags(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _consensus_matrix(votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the share of votes that put each pair together, of those that saw both."""
-    (flags, voter), roots = _flags(votes), np.sqrt(weights)[:, None]
-    voted, present = flags * roots[voter], (votes >= 0) * roots
+    flags, voter = _flags(votes)
+    voted = flags * np.sqrt(weights)[voter, None]
+    present = (votes >= 0) * np.sqrt(weights)[:, None]
     return np.minimum(voted.T @ voted / np.maximum(present.T @ present, 1e-9), 1)
 
 
@@ -301,3 +326,67 @@ def finest_real_level(
 def _beats_noise(x: np.ndarray, seed: int, zscore: bool = False, n_jobs: int | None = None) -> bool:
     options = {"max_points": _SPLIT_POINTS, "n_null": _SPLIT_NULL, "seed": seed}
     return noise_test(x, zscore=zscore, n_jobs=n_jobs, **options) <= ALPHA
+
+
+def _links(
+    points: np.ndarray, neighbors: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count the links from each group to each other, and across the middle of the thinner one.
+
+    ``neighbors`` lists each point's, nearest first. A group's middle is its median along its first
+    principal component.
+    """
+    sizes, halves = np.bincount(codes), 2 * codes
+    for code in range(len(sizes)):
+        rows = codes == code
+        scores = np.linalg.svd(points[rows] - points[rows].mean(axis=0), full_matrices=False).U
+        # The sign of a component is arbitrary, and would decide the half of a middle point.
+        along = scores[:, 0] * np.sign(np.sum(scores[:, 0] ** 3))
+        halves[rows] += along > np.median(along)
+    # A point gets no more links than its own group could take.
+    source, rank = np.nonzero(np.arange(neighbors.shape[1]) < sizes[codes, None] - 1)
+    counts = np.zeros((2 * len(sizes),) * 2)
+    np.add.at(counts, (halves[source], halves[neighbors[source, rank]]), 1)
+    middle = np.maximum((counts + counts.T).diagonal(1)[::2], 1)
+    return counts.reshape(len(sizes), 2, -1, 2).sum(axis=(1, 3)), np.minimum.outer(middle, middle)
+
+
+def _widest_gap(tables: list[np.ndarray], candidates: np.ndarray) -> np.ndarray | None:
+    """Flag the points on one side of a gap, if there is one.
+
+    The branches of Ward's tree are tried, and the ``candidates``, each a row of flags.
+    """
+    tables = [table[:, :_GAP_COMPONENTS] for table in tables]
+    # As in the vote, both distances and angles count.
+    distances = np.sum([_locally_scaled(x) for one in tables for x in (one, unit_rows(one))], 0)
+    n, neighbors = len(tables[0]), _neighbors(distances)
+    sides = np.vstack([branches(top_cuts(linkage(distances**0.5, "ward"), n // 2))[1], candidates])
+    sides ^= sides.sum(axis=1, keepdims=True) > n / 2
+    sides = sides[sides.sum(axis=1) >= _MIN_GROUP]
+
+    def leak(side: np.ndarray) -> float:
+        stays = side[neighbors[side, : side.sum() - 1]]
+        return (np.sum(~stays) + 0.5) / stays.size
+
+    if (side := min(sides, key=leak, default=None)) is None:
+        return None
+    across, middle = _links(tables[0], neighbors, side.astype(int))
+    # Strays of the larger side link to any small group, so the smaller side's links count for both.
+    return side if 2 * across[1, 0] <= _MAX_NECK * middle[1, 0] else None
+
+
+def _locally_scaled(points: np.ndarray) -> np.ndarray:
+    """Give squared distances in units of both points' distances to their nearest neighbours.
+
+    Otherwise the least noisy points are everyone's neighbours, and link all groups.
+    """
+    squares = squareform(pdist(points, "sqeuclidean"))
+    near = np.sort(squares, axis=1)[:, 1:_MIN_GROUP].mean(axis=1)
+    scale = np.sqrt(np.maximum(near, 1e-9 * (squares.max() or 1)))
+    return squareform(squares / scale / scale[:, None], checks=False)
+
+
+def _neighbors(distances: np.ndarray) -> np.ndarray:
+    square = squareform(distances)
+    np.fill_diagonal(square, -1)
+    return square.argsort(axis=1, kind="stable")[:, 1 : _N_NEIGHBORS + 1]
