@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from exprmap.core.embedding.hulls import score_sweep, valid_maps
-from exprmap.tl._sweeps import _sgi_components, _sgi_perplexity, _ssp_perplexities
+from exprmap.tl._maps import _sgi_components, _sgi_perplexity, _ssp_perplexities
 
 RING = np.column_stack([np.cos(np.arange(24) * np.pi / 12), np.sin(np.arange(24) * np.pi / 12)])
 STRAY = np.vstack([RING[:-1], [40, 0]])

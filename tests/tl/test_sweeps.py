@@ -48,7 +48,7 @@ def test_the_stored_map_is_the_best_valid_one(swept):
 
 def test_a_sweep_is_scored_again_without_running(swept, monkeypatch):
     direct = em.tl.ssp(swept, "kind", copy=True)
-    monkeypatch.setattr("exprmap.tl._sweeps.fit_maps", None)
+    monkeypatch.setattr("exprmap.tl._maps.fit_maps", None)
     em.tl.ssp(swept, "kind", reuse="ssp", key_added="by_kind")
     np.testing.assert_array_equal(swept.obsm["X_by_kind"], direct.obsm["X_ssp"])
     expected = direct.uns["ssp"]["sweep"]["a_value"].tolist()

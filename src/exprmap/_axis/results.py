@@ -82,6 +82,8 @@ class Results:
         """Add groups ``"1"``, ``"2"``, ... from codes 0, 1, ..., with -1 as missing."""
         n_groups = int(codes.max(initial=-1)) + 1 if n_groups is None else n_groups
         self.column(name, pd.Categorical.from_codes(codes, [str(k + 1) for k in range(n_groups)]))
+        # What `tl.stability` found for earlier groups of this name is untrue of these.
+        self._parts[f"{self._items.axis}p/{name}_support"] = None
 
     def coords(self, name: str, values: np.ndarray, *, of_features: bool = False) -> None:
         """Add an array with a row for each item, or feature, to ``obsm`` or ``varm``."""
@@ -104,10 +106,6 @@ class Results:
         self._parts[f"{items.axis}p/{name}"] = sparse.csr_matrix(
             (values, (items.rows[source], items.rows[target])), shape=(len(items.frame),) * 2
         )
-
-    def drop_pairs(self, name: str) -> None:
-        """Remove a matrix of ``obsp`` or ``varp`` that the new result makes untrue."""
-        self._parts[f"{self._items.axis}p/{name}"] = None
 
     def note(self, **params: Any) -> None:
         """Add to ``params``."""

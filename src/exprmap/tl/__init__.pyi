@@ -18,6 +18,8 @@ from ._maps import map_quality as map_quality
 from ._maps import mds_map as mds_map
 from ._maps import neighbor_map as neighbor_map
 from ._maps import pca_map as pca_map
+from ._maps import sgi as sgi
+from ._maps import ssp as ssp
 from ._maps import tsne as tsne
 from ._markers import markers as markers
 from ._outliers import outliers as outliers
@@ -28,6 +30,4 @@ from ._som import som as som
 from ._som import som_assign as som_assign
 from ._som import som_metaclusters as som_metaclusters
 from ._survival import survival as survival
-from ._sweeps import sgi as sgi
-from ._sweeps import ssp as ssp
 from ._variance_explained import variance_explained as variance_explained

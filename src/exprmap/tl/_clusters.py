@@ -11,11 +11,7 @@ from anndata import AnnData
 from exprmap._axis import Axis, Items, Mask, Results, Rng, seed_from, select, stored_params, tool
 from exprmap._axis.columns import flags
 from exprmap._design import StudyDesign
-from exprmap._lookup.annotations import (
-    classes_or_numbers,
-    is_identifier,
-    user_columns,
-)
+from exprmap._lookup.annotations import classes_or_numbers, is_identifier, user_columns
 from exprmap._provenance import columns_of, keys_made_by, mask_of, traits_of
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
@@ -34,14 +30,13 @@ from exprmap.core.groups import group_means
 from exprmap.core.preprocess.scaling import fill_missing, is_flat, scalable
 from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.significance import ALPHA
-from exprmap.tl._common.map_input import MIN_ITEMS, MapInput, map_input, on_map
+from exprmap.tl._common.inputs import MIN_ITEMS, MapInput, map_input, on_map
 
-# Genes vary along few directions, so fewer landmarks describe them.
+# Genes vary along few directions, so fewer landmarks describe them, and fewer are tested.
 _MAX_POINTS = {"obs": 600, "var": 200}
+_MAX_TESTED = {"obs": 300, "var": 150}
 # A clustering this near the best silhouette is worth pointing out.
 _NEARLY_AS_GOOD = 0.05
-# Genes vary along few directions, so fewer of them describe the data.
-_MAX_TESTED = {"obs": 300, "var": 150}
 
 
 def _find(x: Any, params: Params, n_jobs: int | None, units: np.ndarray | None = None) -> Consensus:
@@ -219,7 +214,6 @@ def consensus(
         n_filled=values.n_filled,
         **test,
     )
-    results.drop_pairs(f"{key}_support")
     return results.commit(copy)
 
 

@@ -32,15 +32,16 @@ from exprmap.core.stats.agreement import agreement
 from exprmap.core.stats.purity import misjudged
 from exprmap.core.stats.significance import ALPHA
 from exprmap.core.tsne import Setting, fit_maps
-from exprmap.tl._common.distance_input import distance_input
-from exprmap.tl._common.label_tests import circularity_note, class_labels, label_scores
-from exprmap.tl._common.map_input import (
+from exprmap.tl._common.inputs import (
     DEFAULT_N_PCS,
     cluster_counts,
+    distance_input,
+    given_values,
     map_input,
     on_map,
-    run_settings,
 )
+from exprmap.tl._common.label_tests import circularity_note, class_labels, label_scores
+from exprmap.tl._maps import checked_setting, run_settings
 
 _MAX_CLUSTERS = 15
 _MAX_CLUSTERS_FOR_LABELS = 60
@@ -143,11 +144,8 @@ def compare_clusterings(
         basis=basis,
     )
     key = items.key("clusterings", key_added)
-    methods = [
-        one_of("methods", name, METHODS) for name in pd.unique(np.atleast_1d(methods)).tolist()
-    ]
-    if not methods:
-        raise ValueError("`methods` is empty. Name at least one.")
+    given = given_values("methods", methods) or METHODS
+    methods = [one_of("methods", name, METHODS) for name in dict.fromkeys(given)]
     alpha, seed = number("alpha", alpha, minimum=0, maximum=1), seed_from(rng)
     items = on_map(items, minimum=MIN_SAMPLES)
     check_linkage(linkage, "euclidean", len(items) * ("hierarchical" in methods))
@@ -168,7 +166,8 @@ def compare_clusterings(
     for space, values in {"expression": x, "map": items.coords(items.source)}.items():
         found = curves(values, methods, ks, linkage=linkage, seed=seed, n_jobs=n_jobs)
         for method, (codes, scores) in found.items():
-            column, k = f"{key}_{method}_{space}", int(codes.max()) + 1
+            column = f"{key}_{method}_{space}"
+            k = int(codes.max()) + 1
             results.groups(column, codes)
             row = {"space": space, "method": method, "column": column, "n_clusters": k}
             row |= {"davies_bouldin": scores.get(k, np.nan), "unassigned": np.mean(codes < 0)}
@@ -376,13 +375,13 @@ def filter_robustness(
     """
     items = select(adata, layer=layer, mask_obs=mask_obs, mask_var=mask_var)
     key = items.key("robustness", key_added)
-    given = np.atleast_1d(_PAPER_CUTOFFS if cutoffs is None else cutoffs).tolist()
+    given = given_values("cutoffs", cutoffs) or _PAPER_CUTOFFS
     cutoffs = sorted({number("cutoffs", cutoff) for cutoff in given})
     min_fraction = number("min_fraction", min_fraction, minimum=0, maximum=1)
     alpha = number("alpha", alpha, minimum=0, maximum=1)
     runs = run_settings(n_restarts, n_iter, rng)
     data = map_input(items, "none")
-    setting = Setting(data.perplexity(perplexity), data.components(n_pcs, DEFAULT_N_PCS))
+    setting = checked_setting(data, perplexity, n_pcs, DEFAULT_N_PCS)
     items = data.items.keep_usable(np.ones(len(data.items), bool), "", minimum=MIN_SAMPLES)
     labels = class_labels(items, label)
     # The filter must see the missing values, which the map's input has filled.

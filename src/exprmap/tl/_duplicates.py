@@ -13,7 +13,7 @@ from exprmap.core.groups import largest_first, members
 from exprmap.core.neighbors.distances import between, prepare
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS, first_equal_rows, joined, near_pairs
 from exprmap.core.neighbors.libraries import best_counted, dispersion, poisson_pairs
-from exprmap.tl._common.distance_input import distance_input
+from exprmap.tl._common.inputs import distance_input
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -31,8 +31,7 @@ from exprmap.core.cluster.regrouping import Params, bootstrap, regroup
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import scale_items
-from exprmap.tl._common.distance_input import distance_input
-from exprmap.tl._common.map_input import cluster_counts, on_map
+from exprmap.tl._common.inputs import cluster_counts, distance_input, on_map
 from exprmap.tl._common.repeating import recipe_of, require_same_groups
 
 _MAX_TREE_CLUSTERS = 40
@@ -144,7 +143,6 @@ def kmeans(
     results = Results(items, key, "kmeans", scale=scale, **params)
     results.groups(key, found.codes)
     results.summary(cost=found.restarts.min(), restarts=found.restarts, n_filled=found.n_filled)
-    results.drop_pairs(f"{key}_support")
     return results.commit(copy)
 
 
@@ -236,7 +234,6 @@ def minigroups(
     results.groups(key, found.codes)
     results.column(f"{key}_distance", distance)
     results.pairs(f"{key}_neighbors", found.source, found.target, np.ones(len(found.source)))
-    results.drop_pairs(f"{key}_support")
     return results.commit(copy)
 
 

@@ -34,7 +34,7 @@ from exprmap.core.stats.wrong_labels import (
     VERDICTS,
     judge_labels,
 )
-from exprmap.tl._common.distance_input import distance_input
+from exprmap.tl._common.inputs import distance_input
 from exprmap.tl._common.label_tests import class_labels
 
 if TYPE_CHECKING:

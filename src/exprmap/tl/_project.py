@@ -11,7 +11,7 @@ from exprmap._axis import Items, Results, select, stored_params, tool
 from exprmap._lookup.annotations import classes_or_numbers, is_identifier, result_columns
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
-from exprmap._utils.messages import counted, warn
+from exprmap._utils.messages import counted, inform, warn
 from exprmap.core.embedding.projection import (
     Anchors,
     beats_guessing,
@@ -22,10 +22,9 @@ from exprmap.core.embedding.projection import (
 from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS
 from exprmap.core.neighbors.k_nearest import nearest_k
-from exprmap.core.preprocess.scaling import scale_items
+from exprmap.core.preprocess.scaling import observed_mean, scale_items
 from exprmap.core.stats.replicates import n_levels
-from exprmap.tl._common.map_input import MIN_ITEMS, on_map
-from exprmap.tl._common.matching import shared_values
+from exprmap.tl._common.inputs import MIN_ITEMS, on_map, positions_in
 
 _OWN_COLUMNS = ("nearest", "distance", "novelty", "novel", "in_reference")
 _MIN_TO_WARN = 5
@@ -34,6 +33,8 @@ _SAME_SAMPLE = 1e-4
 _LANDMARKS = 200
 # Finer groupings, such as the mini-groups of a large cohort, are neighbourhoods and go by vote.
 _MAX_MODELLED_CLASSES = 200
+# Logged and unlogged values differ in spread by far more, and two platforms by far less.
+_MAX_SPREAD_RATIO = 8
 
 
 @tool
@@ -141,7 +142,7 @@ def project(
         f"Comparing samples on the map's {counted(len(known.features), 'gene')}",
         "Keep fewer genes in the reference, such as those of pp.select_variable.",
     )
-    x, old, missing = shared_values(items, known, min_overlap)
+    x, old, missing = _shared_values(items, known, min_overlap)
     scale = stored_params(reference, known.source).get("scale", "none")
     x, old = scale_items(x, scale), scale_items(old, scale)
     usable = comparable(old, metric)
@@ -226,6 +227,44 @@ def project(
         placed_by=placed_by,
     )
     return results.commit(copy)
+
+
+def _shared_values(
+    items: Items, known: Items, min_overlap: float
+) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+    """Return the new and the reference values of the genes in common, and the others' names."""
+    wanted = items.adata.var_names.isin(known.feature_names)
+    items.record_values()
+    if wanted.sum() >= max(min_overlap * len(known.features), 1):
+        items = select(items.adata, layer=items.layer, mask_var=wanted)
+    x = items.matrix()
+    present = ~np.isnan(x).all(axis=0)
+    positions = positions_in(items, known.feature_names, min_overlap=min_overlap, present=present)
+    found = positions >= 0
+    x, old = x[:, positions[found]], known.matrix()[:, found]
+    own_centring = _centring(items)[positions[found]]
+    shift = own_centring - _centring(known)[found]
+    # Values that were centred elsewhere carry no record, and a shift would only spoil them.
+    offset = observed_mean(x, axis=0) - observed_mean(old, axis=0)
+    helps = np.nansum(np.square(offset + shift)) < np.nansum(np.square(offset))
+    if shift.any() and (own_centring.any() or helps):
+        inform("Gave the new samples the reference's centring.")
+        x += shift
+    spreads = [np.nanmedian(np.nanstd(v[~np.isnan(v).all(axis=1)], axis=1)) for v in (x, old)]
+    if min(spreads) > 0 and max(spreads) > _MAX_SPREAD_RATIO * min(spreads):
+        raise ValueError(
+            f"A new sample's values have a standard deviation of about {spreads[0]:.3g}, and a "
+            f"reference sample's {spreads[1]:.3g}. Prepare both alike: is only one of them logged?"
+        )
+    return x, old, known.feature_names[~found]
+
+
+def _centring(items: Items) -> np.ndarray:
+    """Return what ``pp.center`` took from each gene of the values in use."""
+    steps = [step for step in items.history if step.tool == "center"]
+    if not steps:
+        return np.zeros(len(items.features))
+    return np.nan_to_num(steps[-1].column(items.adata, "var", "center_mean"))[items.features]
 
 
 def _label_names(known: Items, labels: str | Sequence[str] | None) -> list[str]:

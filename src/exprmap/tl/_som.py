@@ -28,8 +28,7 @@ from exprmap.core import som as core
 from exprmap.core.cluster.regrouping import Params
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.som.nodes import LINKAGES, metaclusters, u_distances
-from exprmap.tl._common.distance_input import distance_input
-from exprmap.tl._common.matching import positions_in
+from exprmap.tl._common.inputs import distance_input, positions_in
 
 _KEPT_PARAMS = ("grid", "topology", "toroidal", "metric", "scale")
 _KEPT_ENTRIES = ("codes", "means", "features", "nodes")
@@ -216,7 +215,6 @@ def _add_placement(
     results.column(f"{key}_distance", placement.matches.distances)
     if parse_metric(metric).sign == "abs":
         results.column(f"{key}_mirrored", placement.matches.signs < 0)
-    results.drop_pairs(f"{key}_support")
     if not items.use_rep:
         results.coords(f"{key}_codes", codes.T, of_features=True)
     results.summary(

@@ -21,7 +21,7 @@ from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
 from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.variance import LabelTest, explained_squares, label_test, squares_of
-from exprmap.tl._common.map_input import DEFAULT_N_PCS, map_input
+from exprmap.tl._common.inputs import DEFAULT_N_PCS, map_input
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -31,18 +31,15 @@ def check_linkage(linkage: str, metric: str, n_items: int) -> None:
 
 def pair_distances(x: np.ndarray, metric: str, n_jobs: int | None = None) -> np.ndarray:
     """Return the upper triangle of the distances, row by row, never holding the whole square."""
-    n, profiles = len(x), prepare(x, metric)
-    pairs = np.empty(n * (n - 1) // 2)
+    profiles = prepare(x, metric)
 
-    def fill(_: None, rows: slice) -> None:
+    def upper(_: None, rows: slice) -> np.ndarray:
         block = between(profiles[rows], profiles[rows.start :])
-        upper = block[np.arange(block.shape[1]) > np.arange(len(block))[:, None]]
-        start = rows.start * (2 * n - rows.start - 1) // 2
-        pairs[start : start + len(upper)] = upper
+        return block[np.arange(block.shape[1]) > np.arange(len(block))[:, None]]
 
-    for _ in run_tasks(fill, None, profiles.row_blocks(n), n_jobs=n_jobs, description="Distances"):
-        pass
-    return pairs
+    parts = profiles.row_blocks(len(x))
+    found = run_tasks(upper, None, parts, n_jobs=n_jobs, description="Distances")
+    return np.concatenate(list(found))
 
 
 def build_tree(pairs: np.ndarray, metric: str, linkage: str) -> np.ndarray:

@@ -29,12 +29,11 @@ def hull_corners(points: np.ndarray) -> np.ndarray:
 
 def hull_area(points: np.ndarray) -> float:
     """Return the area of the convex hull; 0 for fewer than three points, or points on a line."""
-    if len(points) < 3:
-        return 0.0
-    corners = points[hull_corners(points)]
-    x, y = (corners - corners[0]).T
-    area = float(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
-    return area if area > 1e-12 * float(np.max(x * x + y * y)) else 0.0
+    if len(points) > 2:
+        with suppress(QhullError):
+            area = float(ConvexHull(points).volume)
+            return area if area > 1e-12 * np.ptp(points, axis=0).max() ** 2 else 0.0
+    return 0.0
 
 
 def a_value(coords: np.ndarray, codes: np.ndarray) -> float:

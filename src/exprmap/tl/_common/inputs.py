@@ -1,4 +1,4 @@
-"""The items, values and settings from which a map is made or clustered."""
+"""The items and values from which a map or a grouping is made."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from exprmap._axis import Items, Rng, seed_from
-from exprmap._utils.checks import number, whole_number
+from exprmap._axis import Items
+from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap._utils.messages import counted, inform
+from exprmap._utils.messages import counted, inform, listed
+from exprmap.core.neighbors.distances import comparable, parse_metric
 from exprmap.core.preprocess.scaling import fill_missing, is_flat, scalable, scale_items
-from exprmap.core.tsne import default_perplexity, max_perplexity
 
 MIN_ITEMS = 4
 DEFAULT_N_PCS = 50
@@ -47,27 +48,6 @@ class MapInput:
                 f"{counted(self.max_components, 'principal component')}. Lower it."
             )
         return min(int(n_pcs), self.max_components)
-
-    def perplexity(self, perplexity: float | None) -> float:
-        """Check a perplexity, or return the default one."""
-        n = len(self.items)
-        if perplexity is None:
-            return float(default_perplexity(n))
-        if number("perplexity", perplexity, minimum=1) > max_perplexity(n):
-            raise ValueError(
-                f"`perplexity` is {perplexity:g}, but {counted(n, self.items.noun)} allow at most "
-                f"{max_perplexity(n):g}. Lower it; the default is {default_perplexity(n):.3g}."
-            )
-        return float(perplexity)
-
-
-def run_settings(n_restarts: int, n_iter: int, rng: Rng) -> dict[str, Any]:
-    """Check the arguments of t-SNE runs, and name them as ``fit_maps`` and ``params`` do."""
-    return {
-        "n_restarts": whole_number("n_restarts", n_restarts),
-        "n_iter": whole_number("n_iter", n_iter),
-        "seed": seed_from(rng),
-    }
 
 
 def map_input(items: Items, scale: str) -> MapInput:
@@ -109,6 +89,14 @@ def on_map(items: Items, *, minimum: int) -> Items:
     return items
 
 
+def given_values(name: str, values: Any) -> list[Any]:
+    """Return one or more values of an argument as a list, which is empty for ``None``."""
+    given = [] if values is None else np.atleast_1d(values).tolist()
+    if values is not None and not given:
+        raise ValueError(f"`{name}` is empty. Pass at least one value, or leave it out.")
+    return given
+
+
 def cluster_counts(
     n_clusters: int | Sequence[int] | None, items: Items, maximum: int, minimum: int = 2
 ) -> list[int]:
@@ -122,3 +110,50 @@ def cluster_counts(
             f"`n_clusters` must hold numbers from 2 to that of the {items.noun}s, {len(items):,}."
         )
     return sorted(counts)
+
+
+def distance_input(
+    items: Items, metric: str, *, minimum: int, scale: str = "none"
+) -> tuple[Items, np.ndarray]:
+    """Return the items that have a distance under ``metric``, and their scaled values."""
+    reason = parse_metric(metric).requirement
+    if scale != "none" and not parse_metric(metric).is_correlation:
+        reason = f"flat, or {reason}"
+    x = scale_items(items.matrix(), scale)
+    usable = comparable(x, metric)
+    return items.keep_usable(usable, reason, minimum=minimum), x if usable.all() else x[usable]
+
+
+def positions_in(
+    items: Items, wanted: Any, *, min_overlap: float = 0.5, present: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the position of each ``wanted`` name among the items' features; -1 if it is absent.
+
+    Features that are not ``present``, since they hold no values, count as absent.
+    """
+    names, wanted, noun = items.feature_names, pd.Index(wanted), items.feature_noun
+    if names.equals(wanted):
+        positions = np.arange(len(names))
+    else:
+        repeated = names[names.duplicated()].append(wanted[wanted.duplicated()]).unique()
+        if len(repeated := repeated[repeated.isin(names) & repeated.isin(wanted)]):
+            raise ValueError(
+                f"The {noun}s are matched by name, and these names are repeated: "
+                f"{listed(repeated)}. Make the {noun} names unique."
+            )
+        first = np.flatnonzero(~names.duplicated())
+        positions = np.append(first, -1)[names[first].get_indexer(wanted)]
+    if present is not None:
+        positions = np.where(present[positions], positions, -1)
+    n_found = int(np.sum(positions >= 0))
+    overlap = (
+        f"The new data has {n_found:,} of the reference's {counted(len(wanted), noun)} "
+        f"({n_found / len(wanted):.0%})."
+    )
+    if n_found < max(min_overlap * len(wanted), 1):
+        raise ValueError(
+            f"{overlap} It lacks {listed(wanted[positions < 0], 3)}, and has names such as "
+            f"{listed(names[:3])}. Use the same kind of name in both, or lower `min_overlap`."
+        )
+    inform(overlap)
+    return positions
