@@ -11,8 +11,8 @@ from exprmap._utils.arrays import dense
 from exprmap._utils.messages import listed
 from exprmap.core.embedding import hulls
 from exprmap.core.neighbors.distances import METRICS, distance_matrix
-from exprmap.core.stats import agreement as _agreement
-from exprmap.core.stats.agreement import Agreement
+from exprmap.core.stats import crosstab
+from exprmap.core.stats.crosstab import Agreement
 
 __all__ = ["METRICS", "Agreement", "a_value", "agreement", "distances"]
 
@@ -112,7 +112,7 @@ def agreement(truth: Any, groups: Any) -> Agreement:
     """
     if len(truth) != len(groups):
         raise ValueError(f"`truth` has {len(truth)} items and `groups` has {len(groups)}.")
-    return _agreement.agreement(as_labels(truth).codes, as_labels(groups).codes)
+    return crosstab.agreement(as_labels(truth).codes, as_labels(groups).codes)
 
 
 def _rows(name: str, values: Any) -> np.ndarray:

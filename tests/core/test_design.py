@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.confounding import Overlap, comparable_sets, overlaps
+from exprmap.core.stats.linear import Comparison
 from exprmap.core.stats.replicates import Replicates, combine
 from exprmap.core.stats.variance import explained_squares, label_test
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import sparse
 
+from exprmap.core.stats.gene_tests import f_test, voom, well_counted
 from exprmap.core.stats.linear import Fit, Model, residual_df, unit_means
-from exprmap.core.stats.moderation import f_test, voom, well_counted
 
 VOOM = """
 suppressMessages(library(edgeR)); table <- read.csv(commandArgs(TRUE)); counts <- t(table[, -(1:3)])

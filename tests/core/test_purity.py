@@ -7,8 +7,7 @@ from hypothesis import assume, given, strategies as st
 from exprmap.core.groups import contingency
 from exprmap.core.stats import purity
 from exprmap.core.stats.crosstab import crosstab, same_groups
-from exprmap.core.stats.permutation import Shuffles
-from exprmap.core.stats.replicates import Replicates
+from exprmap.core.stats.replicates import Replicates, Shuffles
 from tests.naive.guards import count_misjudged, leave_one_out_error
 
 pairs = st.lists(st.tuples(st.integers(-1, 4), st.integers(-1, 3)), min_size=1, max_size=30)

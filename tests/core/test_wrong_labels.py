@@ -4,8 +4,8 @@ from scipy import stats
 from sklearn.feature_selection import f_classif
 from sklearn.linear_model import Ridge
 
-from exprmap.core.stats.linear import Model
-from exprmap.core.stats.ridge import coordinates, fit_ridge, indicators
+from exprmap.core.stats.linear import Model, regressors
+from exprmap.core.stats.ridge import coordinates, fit_ridge
 from exprmap.core.stats.wrong_labels import ANOTHER_CLASS, _marker_weights, _Trial, judge_labels
 
 
@@ -14,7 +14,7 @@ def test_held_out_scores_equal_refitting(n_features):
     rng, labels = np.random.default_rng(0), np.arange(24) // 8
     x, new = rng.normal(size=(24, n_features)) + labels[:, None], rng.normal(size=(4, n_features))
     z, new_z = coordinates(x, labels, new)
-    model, targets = fit_ridge(z, labels), indicators(labels)
+    model, targets = fit_ridge(z, labels), regressors(labels)
     peer = Ridge(model.penalty * x.var(axis=0).sum())
     np.testing.assert_allclose(model.scores(new_z), peer.fit(x, targets).predict(new), atol=1e-8)
     for out in np.eye(24, dtype=bool):
@@ -44,5 +44,5 @@ def test_a_batch_that_goes_with_the_label_makes_no_markers():
     x = rng.normal(size=(40, 200)) + np.outer(batch, np.arange(200) < 100) * 5
     assert f_classif(x, labels)[0][:100].min() > 5
     others = Model(np.empty((40, 0)), batch)
-    weights = _marker_weights(x, indicators(labels), others, np.arange(40))
+    weights = _marker_weights(x, regressors(labels), others, np.arange(40))
     assert weights[:100].mean() == pytest.approx(weights[100:].mean(), rel=0.3)

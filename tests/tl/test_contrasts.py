@@ -199,3 +199,16 @@ def test_symbols_that_are_added_later_are_shown():
     names = {text.get_text() for text in em.pl.volcano(adata).texts}
     assert names
     assert names <= set(symbols)
+
+
+def test_a_contrast_counts_only_the_samples_that_it_compares():
+    obs = pd.DataFrame({"tissue": list("aaabbbbccccc"), "age": np.arange(12) ** 1.5})
+    adata = AnnData(np.random.default_rng(0).normal(8, 1, (12, 50)), obs.rename(index=str))
+
+    def compared(*arguments, **options):
+        em.tl.contrasts(adata, *arguments, block="none", **options)
+        return em.get.contrasts(adata, part="summary").set_index("contrast")["compared"]
+
+    assert compared(("tissue", "a", "b")).item() == "between the 7 samples"
+    assert compared("age").item() == "between the 12 samples"
+    assert compared("age", within="tissue")["age: slope in b"] == "between the 4 samples"

@@ -11,8 +11,8 @@ from scipy import sparse
 
 import exprmap as em
 from exprmap._utils.errors import UnsuitableDataError
+from exprmap.core.stats.gene_tests import marker_aucs
 from exprmap.core.stats.linear import Model
-from exprmap.core.stats.markers import marker_aucs
 from tests.helpers import public_study
 from tests.marker_data import experiment
 

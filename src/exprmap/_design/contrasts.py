@@ -19,19 +19,20 @@ from exprmap._lookup.counts import bulk_counts
 from exprmap._lookup.times import parse_times
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import suggestion
-from exprmap.core.stats.comparison import Comparison, SplitComparison
 from exprmap.core.stats.crosstab import is_nested
+from exprmap.core.stats.gene_tests import voom, well_counted
 from exprmap.core.stats.linear import (
+    Comparison,
     Fit,
     Model,
     SampleBlocks,
+    SplitComparison,
     basis,
     class_means,
     membership,
     regressors,
     unit_means,
 )
-from exprmap.core.stats.moderation import voom, well_counted
 
 _CONTROL = re.compile(
     r"\b(control|ctr?l?|con|un[a-z]+ed|non?|none|not|mock|veh(icle)?|dmso|pbs|saline|placebo|sham|"

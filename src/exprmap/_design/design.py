@@ -20,7 +20,6 @@ from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.core.groups import members
 from exprmap.core.neighbors.duplicates import first_equal_rows, joined
 from exprmap.core.neighbors.libraries import best_counted, poisson_pairs
-from exprmap.core.stats.comparison import Comparison
 from exprmap.core.stats.confounding import (
     Overlap,
     comparable_sets,
@@ -29,7 +28,7 @@ from exprmap.core.stats.confounding import (
     shared_levels,
 )
 from exprmap.core.stats.crosstab import crosstab, is_nested
-from exprmap.core.stats.linear import class_means, regressors
+from exprmap.core.stats.linear import Comparison, class_means, regressors
 from exprmap.core.stats.replicates import Replicates, class_codes, combine, n_levels
 from exprmap.core.stats.significance import ALPHA
 

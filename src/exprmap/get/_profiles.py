@@ -43,7 +43,7 @@ from exprmap.core.preprocess.scaling import is_flat, observed_mean, scale_items
 from exprmap.core.preprocess.selection import feature_variances
 from exprmap.core.som.matching import facing
 from exprmap.core.som.profiles import node_means, node_spreads, standardised
-from exprmap.core.stats.correlation import correlations_with
+from exprmap.core.stats.linear import correlations_with
 from exprmap.core.stats.significance import ALPHA
 from exprmap.get._help import with_help
 

@@ -1,24 +1,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
+from anndata import AnnData
 
-from exprmap._axis import Axis, Mask, Rng, circular_choice, select, tool
-from exprmap._design import Block, shuffle_note, tell_design
+from exprmap._axis import Axis, Mask, Results, Rng, circular_choice, seed_from, select, tool
+from exprmap._design import Block, StudyDesign, shuffle_note, tell_design
 from exprmap._design.design import copied_from, first_alike
 from exprmap._design.sheet import censored_times
 from exprmap._lookup.annotations import is_identifier, user_columns
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap.core.stats.associations import Pairing
-from exprmap.tl._common.label_tests import LabelTests
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap.core.stats.purity import association
+from exprmap.core.stats.replicates import Shuffles, class_codes, combine
+from exprmap.core.stats.significance import adjusted_p
 
 _COLUMNS = {
     "annotation": object,
@@ -105,7 +103,7 @@ def associations(
     2    subtype       0.1
     """
     items = select(adata, axis=axis, groupby=groupby, mask_obs=mask_obs, mask_var=mask_var)
-    key = items.key("associations", key_added)
+    key, seed = items.key("associations", key_added), seed_from(rng)
     n_permutations = whole_number("n_permutations", n_permutations)
     groups = items.labels(items.source)
     if not 2 <= len(groups.categories) < groups.notna().sum():
@@ -119,53 +117,59 @@ def associations(
     else:
         names = list(dict.fromkeys(np.atleast_1d(columns).tolist()))
 
-    originals, testing = copied_from(items), LabelTests(items, block, rng, n_jobs)
-    rows, skipped, censored = [], [], censored_times(testing.study.sheet)
+    originals, study = copied_from(items), StudyDesign(items, block)
+    rows, skipped, censored = [], {}, censored_times(study.sheet)
     for name in names:
-        if name in censored:
-            skipped.append((name, "censored time"))
+        if name in censored or (columns is None and is_identifier(items, name)):
+            skipped[name] = "censored time" if name in censored else "identifier"
             continue
-        if columns is None and is_identifier(items, name):
-            skipped.append((name, "identifier"))
-            continue
-        codes = testing.study.sheet[name].values
+        values = study.sheet[name].values
+        codes, numeric = class_codes(values), values.dtype.kind == "f"
         # Copies share a group whatever the annotation, so those that agree in it count once.
-        once = np.unique(first_alike(originals, pd.factorize(codes)[0]))
-        design = testing.design(name, codes).subset(once)
-        pairing = Pairing.of(groups.codes[once], codes[once], design)
-        if pairing is None:
-            skipped.append((name, "too few different values"))
+        once = np.unique(first_alike(originals, codes))
+        used = once[(groups.codes[once] >= 0) & (codes[once] >= 0)]
+        design = study.comparison(name, values).replicates.subset(used)
+        in_group, codes = combine(groups.codes[used]), combine(codes[used])
+        if not (0 < in_group.max(initial=0) < len(used) - 1 and codes.any()):
+            skipped[name] = "too few different values"
             continue
-        numeric = codes.dtype.kind == "f"
+        strength = partial(
+            association, in_group, pd.Series(codes).rank().to_numpy() if numeric else codes
+        )
         choice, p_value = circular_choice(items, name), np.nan
         if choice is None:
-            shuffles = testing.shuffles(pairing.design, n_permutations)
-            if columns is None:
-                p_value = shuffles.screen(pairing.strength)
-            else:
-                p_value, _ = shuffles.test(pairing.strength)
-                tell_design(name, pairing.design, items.noun)
+            shuffles = Shuffles(design, n_permutations, seed, n_jobs)
+            p_value = shuffles.p_value(strength, stop_early=columns is None)
+            if columns is not None:
+                tell_design(name, design, items.noun)
         rows.append(
             {
                 "annotation": name,
                 "kind": "numeric" if numeric else "categorical",
-                "n": len(pairing.values),
-                "n_classes": 0 if numeric else pairing.values.max() + 1,
-                "strength": pairing.strength(),
+                "n": len(used),
+                "n_classes": 0 if numeric else codes.max() + 1,
+                "strength": strength(),
                 "p_value": p_value,
-                "compared": shuffle_note(pairing.design, items.noun),
+                "compared": shuffle_note(design, items.noun),
                 "note": f"Inflated by {choice.basis}." if choice else "",
             }
         )
 
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
-    tested = table["p_value"].dropna()
-    table.loc[tested.index, "p_adjusted"] = false_discovery_control(tested)
+    table["p_adjusted"] = adjusted_p(table["p_value"].to_numpy())
     # A finer annotation predicts the groups as well as one that equals them, and says less.
     surplus = (table["n_classes"] - len(groups.categories)).abs()
-    results = testing.results(key, "associations", n_permutations=n_permutations)
+    results = Results(
+        items,
+        key,
+        "associations",
+        groupby=items.source,
+        block=block,
+        seed=seed,
+        n_permutations=n_permutations,
+    )
     results.summary(
         table=table.iloc[np.lexsort((surplus, -table["strength"].round(9)))],
-        skipped=pd.DataFrame(skipped, columns=["annotation", "reason"], dtype=object),
+        skipped=pd.DataFrame(skipped.items(), columns=["annotation", "reason"], dtype=object),
     )
     return results.commit(copy)

@@ -2,17 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy.special import stdtr
 
 from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._axis.scale_check import why_unfit
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
 from exprmap._design.contrasts import (
-    Contrast,
     GeneFit,
     Question,
     contrasts_of,
@@ -26,19 +26,20 @@ from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import inform, listed, suggestion, warn
-from exprmap.core.stats import detection
+from exprmap.core.stats.gene_tests import (
+    all_or_none_counts,
+    detection_tests,
+    is_missing_when_low,
+    residual_variances,
+    t_test,
+)
 from exprmap.core.stats.linear import unit_means
-from exprmap.core.stats.moderation import residual_variances, t_test
-from exprmap.core.stats.significance import ALPHA
+from exprmap.core.stats.significance import ALPHA, adjusted_p
 from exprmap.tl._common.found_groups import clusters_behind
-from exprmap.tl._common.gene_tests import adjusted_p, circularity, gene_columns, log2_factor
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap.tl._common.gene_tests import circularity, gene_columns, log2_factor
 
 _BYTES_PER_ROW = 200
 _EXAMPLE = "('treatment', 'drug', 'control')"
-_DETECTION = {"gene": int, "detected": int, "detected_reference": int, "p_value": float}
 
 
 @tool(any_values=True)
@@ -241,47 +242,46 @@ def _tested(
     )
     fit = fitted.fit
     variances, df = residual_variances(fit, trend=not fitted.weighted)
-    present = None
-    if comparison.values.dtype.kind != "f" and detection.is_missing_when_low(fit.means, fit.df):
+    sizes, present = comparison.tested.sum(axis=0).astype(int), None
+    if comparison.values.dtype.kind != "f" and is_missing_when_low(fit.means, fit.df):
         parts = unit_means(values, design.units)
         present = sum(~np.isnan(dense(x)).T @ comparison.tested[rows] for rows, x in parts)
     for contrast, weights in question.weights.items():
         effects, t = t_test(fit, weights, variances)
         p_values = 2 * stdtr(df, -np.abs(t))
-        columns = {"mean": fit.means * scale, "log2_fold_change": effects * scale, "t": t}
-        table = pd.DataFrame({"gene": fitted.genes, **columns, "p_value": p_values})
-        table = table.assign(p_adjusted=adjusted_p(p_values)).dropna(subset="t")
+        table = pd.DataFrame(
+            {
+                "gene": fitted.genes,
+                "mean": fit.means * scale,
+                "log2_fold_change": effects * scale,
+                "t": t,
+                "p_value": p_values,
+                "p_adjusted": adjusted_p(p_values),
+            }
+        ).dropna(subset="t")
         if table.empty:
             continue
+        counts, detection = {}, detection_tests(np.empty((0, 2), int), np.ones(2, int))
+        if present is not None and not contrast.minus:
+            sides = [weights.argmax(), weights.argmin()]
+            detected = np.asarray(present, int)[:, sides]
+            counts = all_or_none_counts(detected, sizes[sides])
+            detection = detection_tests(detected, sizes[sides])
         changed = table["t"][table["p_adjusted"] <= ALPHA]
-        row = {"contrast": contrast.name, **asdict(contrast), "n_tested": len(table)}
-        row |= {"n_up": int((changed > 0).sum()), "n_down": int((changed < 0).sum())}
-        sizes = comparison.tested.sum(axis=0).astype(int)
-        counts, detected = _detection(contrast, weights, present, sizes)
-        row |= counts | {"method": "voom" if fitted.weighted else "trend", "unit": design.unit}
-        row |= {"formula": question.formula(contrast), "compared": shuffle_note(design)}
+        row = {
+            "contrast": contrast.name,
+            **asdict(contrast),
+            "n_tested": len(table),
+            "n_up": int((changed > 0).sum()),
+            "n_down": int((changed < 0).sum()),
+            **counts,
+            "method": "voom" if fitted.weighted else "trend",
+            "unit": design.unit,
+            "formula": question.formula(contrast),
+            "compared": shuffle_note(comparison.replicates_in(weights)),
+        }
         order = np.lexsort((-table["t"].abs(), table["p_value"]))
-        yield contrast.name, (row, table.iloc[order], detected)
-
-
-def _detection(
-    contrast: Contrast, weights: np.ndarray, present: Any, sizes: np.ndarray
-) -> tuple[dict[str, float], pd.DataFrame]:
-    """Count the genes that only one side has, and test those that some replicates lack."""
-    if present is None or contrast.minus:
-        empty = pd.DataFrame(columns=list(_DETECTION)).astype(_DETECTION)
-        return {}, empty.assign(p_adjusted=np.nan, all_or_none=False)
-    sides = [weights.argmax(), weights.argmin()]
-    detected, sizes = present[:, sides].astype(int), sizes[sides]
-    genes = np.flatnonzero(detected.any(axis=1) & (detected < sizes).any(axis=1))
-    detected = detected[genes]
-    only = (detected == sizes) & (detected[:, ::-1] == 0)
-    p_values = detection.detection_p_values(detected, sizes)
-    table = pd.DataFrame(dict(zip(_DETECTION, (genes, *detected.T, p_values), strict=True)))
-    table = table.assign(p_adjusted=adjusted_p(p_values), all_or_none=only.any(axis=1))
-    counts = dict(zip(("n_only_level", "n_only_reference"), only.sum(axis=0), strict=True))
-    counts["n_only_by_chance"] = detection.all_or_none_by_chance(detected, sizes)
-    return counts, table.sort_values(["p_value", "detected_reference"], kind="stable")
+        yield contrast.name, (row, table.iloc[order], detection)
 
 
 def _stacked(items: Items, names: pd.Series, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

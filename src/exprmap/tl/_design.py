@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Mask, Results, select, tool
 from exprmap._design import Annotation, Block, Sheet
@@ -13,9 +13,6 @@ from exprmap._design.plan import Plan, formula_text, infer, stated_plan
 from exprmap._design.sheet import follow_up, survival_pairs
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.stats.replicates import combine, mostly_repeats
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 @tool

@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Axis, Items, Mask, Results, select, tool
 from exprmap._lookup.counts import counts_beside, values_as_read
@@ -14,10 +13,6 @@ from exprmap.core.neighbors.distances import between, prepare
 from exprmap.core.neighbors.duplicates import LIKENESS_METRICS, first_equal_rows, joined, near_pairs
 from exprmap.core.neighbors.libraries import best_counted, dispersion, poisson_pairs
 from exprmap.tl._common.inputs import distance_input
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 
 # Two draws from one library have a dispersion of 1. A copy, however it was scaled, has far less.
 _POISSON_RANGE = (0.5, 2.0)

@@ -2,29 +2,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from exprmap._axis import Axis, Mask, Results, Rng, select, tool
-from exprmap._design import Block, shuffle_note, tell_design
+from exprmap._axis import Axis, Mask, Results, Rng, seed_from, select, tool
+from exprmap._design import Block, StudyDesign, shuffle_note, tell_design
 from exprmap._lookup.annotations import is_gene_column
-from exprmap._provenance import keys_made_by
 from exprmap._utils.checks import number, whole_number
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap.core.stats.enrichment import label_enrichment, shuffled_enrichment
+from exprmap.core.stats.enrichment import label_enrichment
+from exprmap.core.stats.replicates import Shuffles
 from exprmap.core.stats.significance import ALPHA
+from exprmap.tl._common.gene_sets import set_enrichment
 from exprmap.tl._common.label_tests import (
-    LabelTests,
     circularity_note,
     class_labels,
     enrichment_table,
 )
-from exprmap.tl._common.set_tests import GeneLists, RankedGenes
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _MAX_ITEMS_SHUFFLED = 2e7
 
@@ -143,18 +139,18 @@ def enrichment(
         raise ValueError("`gene_sets` test groups of genes, so `axis` must be 'var'.")
     alpha = number("alpha", alpha, minimum=0, maximum=1)
     if label is None:
-        is_ranked = groupby in keys_made_by(adata, "contrasts")
-        lists = (RankedGenes if is_ranked else GeneLists).find(adata, groupby, mask_obs, mask_var)
-        key, source = lists.genes.key("enrichment", key_added), lists.genes.source
-        table, total = lists.test(gene_sets, gene_symbols, alpha)
-        results = Results(lists.genes, key, "enrichment", groupby=source, label=None, alpha=alpha)
-        results.depends_on(source)
+        genes, table, total = set_enrichment(
+            adata, groupby, gene_sets, gene_symbols, alpha, mask_obs, mask_var
+        )
+        key = genes.key("enrichment", key_added)
+        results = Results(genes, key, "enrichment", groupby=genes.source, label=None, alpha=alpha)
+        results.depends_on(genes.source)
         results.summary(table=table, n_background=total, p_value_note="")
         return results.commit(copy)
     if axis is None and isinstance(label, str) and label not in adata.obs and label in adata.var:
         axis = "var" if is_gene_column(adata, groupby) else None
     items = select(adata, axis=axis, mask_obs=mask_obs, mask_var=mask_var, groupby=groupby)
-    key = items.key("enrichment", key_added)
+    key, seed = items.key("enrichment", key_added), seed_from(rng)
     groups = items.labels(items.source)
     if not len(groups.categories):
         raise UnsuitableDataError(
@@ -171,23 +167,29 @@ def enrichment(
         note = circularity_note(made, items.source, grouped=True)
     if n_permutations is not None:
         n_permutations = whole_number("n_permutations", n_permutations)
-    testing = LabelTests(items, block, rng, n_jobs)
-    design = testing.design(label, labels.codes)
-    if note or design.is_free:
-        tests, n_permutations = label_enrichment(groups.codes, labels.codes), None
-    else:
+    design, shuffles = StudyDesign(items, block).comparison(label, labels.codes).replicates, None
+    if not (note or design.is_free):
         tell_design(label, design, items.noun)
+        # Enough for one pair alone to survive the adjustment, unless that takes too long.
         n_pairs = len(groups.categories) * len(labels.categories)
-        n_permutations = n_permutations or _enough_shuffles(n_pairs, len(items))
-        shuffles = testing.shuffles(design, n_permutations)
-        tests = shuffled_enrichment(groups.codes, labels.codes, shuffles)
+        enough = int(np.clip(min(2 * n_pairs / ALPHA, _MAX_ITEMS_SHUFFLED / len(items)), 999, 9999))
+        shuffles = Shuffles(design, n_permutations or enough, seed, n_jobs)
+    tests = label_enrichment(groups.codes, labels.codes, shuffles)
     table = enrichment_table(tests, groups.categories, labels.categories, alpha, fair=not note)
     if table.empty:
         raise UnsuitableDataError(
             f"There is nothing to test: no labelled {items.noun} is in a group."
         )
-    results = testing.results(
-        key, "enrichment", label=label, alpha=alpha, n_permutations=n_permutations
+    results = Results(
+        items,
+        key,
+        "enrichment",
+        groupby=items.source,
+        block=block,
+        seed=seed,
+        label=label,
+        alpha=alpha,
+        n_permutations=shuffles and shuffles.count,
     )
     results.summary(
         table=table,
@@ -196,8 +198,3 @@ def enrichment(
         compared=shuffle_note(design, items.noun),
     )
     return results.commit(copy)
-
-
-def _enough_shuffles(n_pairs: int, n_items: int) -> int:
-    """Return enough for one pair alone to survive the adjustment, unless that takes too long."""
-    return int(np.clip(min(2 * n_pairs / ALPHA, _MAX_ITEMS_SHUFFLED / n_items), 999, 9999))

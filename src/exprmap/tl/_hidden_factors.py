@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Items, Mask, Results, Rng, circular_choice, seed_from, select, tool
 from exprmap._axis.items import Chosen
@@ -13,18 +13,15 @@ from exprmap._design import StudyDesign, copied_from
 from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._utils.checks import whole_number
 from exprmap.core.preprocess.scaling import fill_missing
-from exprmap.core.stats.comparison import Comparison
-from exprmap.core.stats.hidden import find_factors
-from exprmap.core.stats.linear import Fit, Model, class_means
+from exprmap.core.stats.linear import Comparison, Fit, Model, class_means
 from exprmap.core.stats.replicates import Replicates
-from exprmap.core.stats.variance import label_test
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from exprmap.core.stats.variance import find_factors, label_test
 
 # Weak genes add only counting noise.
 _N_STRONGEST = 4000
 _N_NAMED = 8
+# Among many units the shuffles take most of the time, and 199 can still show p = 0.005.
+_MANY_UNITS = 500
 # A class of genes hints at a cause if its mean loading lies a standard deviation from the rest.
 _MIN_SHIFT, _MIN_IN_CLASS, _MIN_CORRELATION = 1, 3, 0.25
 _CAUSES = {
@@ -115,29 +112,30 @@ def hidden_factors(
     else:
         zeros, nothing = np.zeros(len(x), int), np.empty((len(x), 0))
         comparison = Comparison(Replicates.free(zeros == 0), zeros, zeros, nothing, nothing)
-    found, means = find_factors(x, comparison, n_factors), comparison.means(x)
+    means = comparison.means(x)
+    scores, loadings, table = find_factors(x, means, comparison, n_factors)
 
     def p_value(n_allowed_for: int) -> float:
         if not labels or any(circular_choice(items, name) for name in labels):
             return np.nan
-        scores = class_means(found.scores[:, :n_allowed_for], comparison.replicates.units)
-        wider = replace(comparison, baseline=np.c_[comparison.baseline, scores])
-        return label_test(means, wider, n_trials=999, seed=seed, n_jobs=1).p_value
+        factors = class_means(scores[:, :n_allowed_for], comparison.replicates.units)
+        wider = replace(comparison, baseline=np.c_[comparison.baseline, factors])
+        n_trials = 199 if len(means) > _MANY_UNITS else 999
+        return label_test(means, wider, n_trials=n_trials, seed=seed, n_jobs=1).p_value
 
     genes = gene_facts(adata)[1].iloc[strongest.features].reset_index(drop=True)
     classes, symbols = gene_classes(genes), genes["approved_symbol"].astype(str).to_numpy()
     table = pd.DataFrame(
         {
-            "factor": np.arange(len(found.shares)) + 1,
-            "share": found.shares,
-            "share_by_chance": found.shares_by_chance,
-            "genes": [", ".join(symbols[np.argsort(-abs(v))[:_N_NAMED]]) for v in found.loadings],
-            "cause": ["; ".join(_causes(v, classes, genes["length"])) for v in found.loadings],
-            "label_overlap": found.label_overlaps,
+            "factor": table.index + 1,
+            **table[["share", "share_by_chance"]],
+            "genes": [", ".join(symbols[np.argsort(-abs(v))[:_N_NAMED]]) for v in loadings],
+            "cause": ["; ".join(_causes(v, classes, genes["length"])) for v in loadings],
+            "label_overlap": table["label_overlap"],
         }
     )
     results = Results(items, key, "hidden_factors", label=labels, n_factors=n_factors, seed=seed)
-    results.coords(f"X_{key}", found.scores)
+    results.coords(f"X_{key}", scores)
     results.summary(
         table=table.assign(label_p_value=table["factor"].map(p_value)), p_value=p_value(0)
     )
@@ -164,7 +162,7 @@ def _causes(loadings: np.ndarray, classes: pd.DataFrame, lengths: pd.Series) -> 
         if name in _CAUSES and members.sum() >= _MIN_IN_CLASS
     }
     if lengths.nunique() > len(lengths) / 4:
-        shifts["length"] = z.corr(lengths, method="spearman") / _MIN_CORRELATION
+        shifts["length"] = z[lengths.notna()].rank().corr(lengths.rank()) / _MIN_CORRELATION
     for name in sorted(shifts, key=lambda name: -abs(shifts[name])):
         if abs(shifts[name]) >= 1:
             yield _CAUSES[name].format("up" if shifts[name] > 0 else "down")

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from exprmap._axis import Items, Mask, Results, tool
+from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note
 from exprmap._design.contrasts import fit_counts, fit_values
 from exprmap._utils.arrays import dense
@@ -14,23 +16,17 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.stats.confounding import Overlap
+from exprmap.core.stats.gene_tests import f_test, marker_aucs, marker_p_values, marker_scores
 from exprmap.core.stats.linear import Fit, in_blocks, unit_means
-from exprmap.core.stats.markers import marker_aucs, marker_p_values, marker_scores
-from exprmap.core.stats.moderation import f_test
 from exprmap.core.stats.replicates import Replicates
-from exprmap.core.stats.significance import ALPHA
+from exprmap.core.stats.significance import ALPHA, adjusted_p
 from exprmap.tl._common.found_groups import clusters_behind
 from exprmap.tl._common.gene_tests import (
-    adjusted_p,
     circularity,
     gene_columns,
     log2_factor,
-    on_all_genes,
 )
 from exprmap.tl._common.label_tests import class_labels
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _MAX_ROWS = 500_000
 _MIN_KEPT = _MAX_MARKERS = 200
@@ -128,7 +124,11 @@ def markers(
     1    CFHR4               4.9
     2  CYP4F11               2.3
     """
-    items = on_all_genes(adata, groupby, layer, mask_obs, mask_var)
+    # The samples and values are those of the grouping, but not the genes on which it was found.
+    grouped = select(adata, axis="obs", layer=layer, mask_obs=mask_obs, groupby=groupby)
+    genes = select(adata, layer=grouped.layer or "X", mask_var=mask_var)
+    masks = grouped.masks | {"var": genes.masks["var"]}
+    items = replace(grouped, use_rep=None, masks=masks, gene_choice=genes.gene_choice)
     key, groupby = items.key("markers", key_added), items.source
     n_top = None if n_top is None else whole_number("n_top", n_top)
     labels = class_labels(items, groupby)

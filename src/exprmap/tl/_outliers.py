@@ -1,17 +1,17 @@
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from exprmap._axis import Axis, Items, Mask, Results, circular_choice, select, tool
 from exprmap._design import Block, StudyDesign
 from exprmap._design.design import copied_from
 from exprmap._design.sheet import Sheet
-from exprmap._utils.arrays import dense
 from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, listed
@@ -21,10 +21,10 @@ from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.crosstab import same_groups
+from exprmap.core.stats.enrichment import off_cluster
 from exprmap.core.stats.linear import Model
-from exprmap.core.stats.outliers import neighbor_evidence, neighbor_vote, off_cluster
 from exprmap.core.stats.replicates import combine
-from exprmap.core.stats.ridge import MAX_EXACT, representatives
+from exprmap.core.stats.ridge import MAX_EXACT
 from exprmap.core.stats.significance import ALPHA
 from exprmap.core.stats.wrong_labels import (
     ANOTHER_CLASS,
@@ -32,32 +32,15 @@ from exprmap.core.stats.wrong_labels import (
     MIN_SCORE,
     UNLIKE,
     VERDICTS,
+    LabelVerdicts,
     judge_labels,
+    neighbor_evidence,
+    neighbor_vote,
 )
 from exprmap.tl._common.inputs import distance_input
 from exprmap.tl._common.label_tests import class_labels
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 _MIN_ITEMS = 6
-
-
-@dataclass(frozen=True)
-class _Flags:
-    """What either method finds. ``verdict`` and ``partner`` are -1 where there is none."""
-
-    flagged: np.ndarray
-    judged: np.ndarray
-    rival: np.ndarray
-    score: np.ndarray
-    verdict: np.ndarray
-    partner: np.ndarray
-    standing: pd.DataFrame
-    notes: list[str]
-    blocks: tuple[str, ...] = ()
-    separation: np.ndarray | float = np.nan
-    p_value: np.ndarray | float = np.nan
 
 
 @tool
@@ -180,31 +163,34 @@ def outliers(
     codes = labels.codes.astype(int)
     if by_vote:
         neighbors = nearest_k(x, n_neighbors, metric=metric, n_jobs=n_jobs).indices
-        found = _vote(items, neighbors, labels, min_votes)
+        found, blocks = neighbor_vote(neighbors, codes, min_votes), []
+        choice = items.gene_choice
+        notes = [choice.caveat("which can hide wrong labels")] if choice else []
     else:
-        found = _model(items, x, label, labels, block, min_score)
+        found, blocks, notes = _model(items, x, label, codes, block, min_score)
+    flagged = found.judged & (found.verdict == ANOTHER_CLASS)
+    has_verdict = (found.judged | (found.verdict == UNLIKE)) & (not by_vote)
+    verdict = np.where(has_verdict, found.verdict, UNASSIGNED)
     groups = items.labels(groupby) if groupby else pd.Categorical([None] * len(items))
-    rule = off_cluster(groups.codes, codes, alpha)
+    is_off, undecided, cluster_label = off_cluster(groups.codes, codes, alpha)
 
     def named(numbers: np.ndarray) -> pd.Categorical:
         return pd.Categorical.from_codes(numbers, labels.categories)
 
-    suspect = found.flagged | rule.flagged
-    suggested = np.where(rule.flagged & ~found.flagged, rule.cluster_label, found.rival)
+    suspect = flagged | is_off
+    suggested = np.where(is_off & ~flagged, cluster_label, found.rival)
     wanted = np.column_stack([codes, suggested])
-    votes, nearest = _evidence(x, wanted, suspect, n_neighbors, metric, exact=by_vote)
+    votes, nearest = neighbor_evidence(x, wanted, suspect, n_neighbors, metric, exact=by_vote)
     table = pd.DataFrame(
         {
             "name": items.names,
             "label": labels,
-            "suggested": named(
-                np.where(suspect | (found.verdict == BETWEEN), suggested, UNASSIGNED)
-            ),
-            "outlier": pd.arrays.BooleanArray(found.flagged, ~found.judged),
-            "off_cluster": pd.arrays.BooleanArray(rule.flagged, rule.undecided | (not groupby)),
-            "verdict": pd.Categorical.from_codes(found.verdict, VERDICTS),
+            "suggested": named(np.where(suspect | (verdict == BETWEEN), suggested, UNASSIGNED)),
+            "outlier": pd.arrays.BooleanArray(flagged, ~found.judged),
+            "off_cluster": pd.arrays.BooleanArray(is_off, undecided | (not groupby)),
+            "verdict": pd.Categorical.from_codes(verdict, VERDICTS),
             "score": found.score,
-            "separation": found.separation,
+            "separation": found.apart,
             "p_value": found.p_value,
             "swapped_with": pd.Categorical(
                 items.names.take(found.partner).where(found.partner >= 0)
@@ -214,16 +200,27 @@ def outliers(
             "distance_own": nearest[:, 0],
             "distance_suggested": nearest[:, 1],
             "cluster": groups,
-            "cluster_label": named(rule.cluster_label),
+            "cluster_label": named(cluster_label),
         }
     )
     if by_vote:
-        order = np.lexsort((nearest[:, 1] - nearest[:, 0], -votes[:, 1], ~found.flagged))
+        order = np.lexsort((nearest[:, 1] - nearest[:, 0], -votes[:, 1], ~flagged))
         order = order[suspect[order]]
     else:
-        order = np.lexsort((-found.score, ~found.flagged))
+        order = np.lexsort((-found.score, ~flagged))
     rank = pd.array([None] * len(items), dtype="Int64")
     rank[order] = np.arange(len(order)) + 1
+
+    standing = pd.DataFrame(
+        {"label": labels.categories, "size": np.bincount(codes), **found.classes}
+    )
+    unjudged = [
+        f"Labels that are {status} were not judged: {listed(rows['label'])}."
+        for status, rows in standing.groupby("status")
+        if status != "judged"
+    ]
+    if note := " ".join(unjudged + notes):
+        inform(note)
 
     results = Results(
         items,
@@ -238,13 +235,11 @@ def outliers(
         **({"min_votes": min_votes} if by_vote else {"block": block, "min_score": min_score}),
     )
     results.column(key, table["outlier"].array)
-    results.column(f"{key}_suggested", named(np.where(found.flagged, found.rival, UNASSIGNED)))
+    results.column(f"{key}_suggested", named(np.where(flagged, found.rival, UNASSIGNED)))
     for name in ("off_cluster", "verdict", "score", "swapped_with"):
         results.column(f"{key}_{name}", table[name].array)
     results.column(f"{key}_rank", rank)
-    results.summary(
-        table=table.iloc[order], labels=found.standing, blocks=list(found.blocks), note=_note(found)
-    )
+    results.summary(table=table.iloc[order], labels=standing, blocks=blocks, note=note)
     return results.commit(copy)
 
 
@@ -263,21 +258,11 @@ def _model_input(items: Items, metric: str) -> tuple[Items, Any]:
     return distance_input(items, metric, minimum=_MIN_ITEMS)
 
 
-def _vote(items: Items, neighbors: np.ndarray, labels: pd.Categorical, min_votes: int) -> _Flags:
-    vote = neighbor_vote(neighbors, labels.codes.astype(int), min_votes)
-    lost, none = vote.votes >= min_votes, np.full(len(labels), UNASSIGNED)
-    judged = vote.judged[labels.codes] & (neighbors >= 0).all(axis=1) & ~(vote.mixed & lost)
-    score = (vote.votes - vote.own_votes) / neighbors.shape[1]
-    notes = [items.gene_choice.caveat("which can hide wrong labels")] if items.gene_choice else []
-    return _Flags(
-        judged & lost, judged, vote.rival, score, none, none, _standing(labels, vote), notes
-    )
-
-
 def _model(
-    items: Items, x: Any, label: str, labels: pd.Categorical, block: Block, min_score: float
-) -> _Flags:
-    codes, n_classes = labels.codes.astype(int), len(labels.categories)
+    items: Items, x: Any, label: str, codes: np.ndarray, block: Block, min_score: float
+) -> tuple[LabelVerdicts, list[str], list[str]]:
+    """Return the model's verdicts, the blocks that it allowed for, and any caveats."""
+    n_classes = codes.max() + 1
     require_memory(
         8 * 10 * len(codes) * n_classes,
         f"Scoring {counted(len(codes), items.noun)} for {n_classes:,} labels",
@@ -291,13 +276,13 @@ def _model(
     found = judge_labels(
         x if sparse.issparse(x) else fill_missing(x)[0],
         codes,
-        others=Model(comparison.baseline[units], comparison.strata[units]),
+        others=Model(comparison.baseline, comparison.strata).part(units),
         units=units,
         blocks=[column.codes for column in columns if column.kind == "classes"],
         min_score=min_score,
     )
 
-    flagged, judged, notes = found.verdict == ANOTHER_CLASS, found.judged[codes], []
+    flagged, notes = found.verdict == ANOTHER_CLASS, []
     for pair in {frozenset(pair) for pair in np.c_[codes, found.rival][flagged]}:
         rows = np.isin(codes, list(pair))
         if name := _explanation(study.sheet, codes, np.where(flagged, found.rival, codes), rows):
@@ -307,22 +292,8 @@ def _model(
     if choice := circular_choice(replace(items, source=""), label):
         # A flag that survives such values stands, but the lack of one means nothing.
         notes.append(choice.caveat(f"which can hide wrong labels, so no {items.noun} is cleared"))
-        judged = flagged
-    verdict = np.where(judged | (found.verdict == UNLIKE), found.verdict, UNASSIGNED)
-    standing = _standing(labels, found)
-    return _Flags(
-        flagged,
-        judged,
-        found.rival,
-        found.score,
-        verdict,
-        found.partner,
-        standing,
-        notes,
-        names,
-        found.apart,
-        found.p_value,
-    )
+        found = replace(found, judged=flagged)
+    return found, list(names), notes
 
 
 def _explanation(sheet: Sheet, given: np.ndarray, mended: np.ndarray, rows: np.ndarray) -> str:
@@ -334,48 +305,3 @@ def _explanation(sheet: Sheet, given: np.ndarray, mended: np.ndarray, rows: np.n
             if column.meaning == "technical" or (overlap and overlap.p_value > ALPHA):
                 return column.name
     return ""
-
-
-def _evidence(
-    x: Any, wanted: np.ndarray, suspect: np.ndarray, k: int, metric: str, *, exact: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Compare the suspects with their neighbours, which in large data come from a sample of it."""
-    votes, nearest = np.full((2, *wanted.shape), np.nan)
-    if suspect.any():
-        pool = np.full(len(wanted), exact)
-        pool[representatives(wanted[:, 0])] = True
-        # Their number must not make the search quadratic.
-        rows = np.flatnonzero(suspect)[: None if exact else MAX_EXACT]
-        pool[rows] = True
-        votes[rows], nearest[rows] = neighbor_evidence(
-            dense(x[pool]).astype(float),
-            wanted[pool, 0],
-            np.cumsum(pool)[rows] - 1,
-            wanted[rows],
-            k,
-            metric,
-        )
-    return votes, nearest
-
-
-def _standing(labels: pd.Categorical, found: Any) -> pd.DataFrame:
-    status = np.select([found.judged, found.too_small], ["judged", "too small"], "poorly separated")
-    return pd.DataFrame(
-        {
-            "label": labels.categories,
-            "size": np.bincount(labels.codes),
-            "separation": found.separation,
-            "status": status,
-        }
-    )
-
-
-def _note(found: _Flags) -> str:
-    sentences = [
-        f"Labels that are {status} were not judged: {listed(rows['label'])}."
-        for status, rows in found.standing.groupby("status")
-        if status != "judged"
-    ]
-    if note := " ".join(sentences + found.notes):
-        inform(note)
-    return note

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from exprmap._axis import Axis, Items, Mask, Rng, circular_choice, select, tool
-from exprmap._design import Block, shuffle_note, tell_design
+from exprmap._axis import Axis, Items, Mask, Results, Rng, circular_choice, seed_from, select, tool
+from exprmap._design import Block, StudyDesign, shuffle_note, tell_design
 from exprmap._design.design import copied_from, first_alike
 from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
@@ -14,12 +13,9 @@ from exprmap._utils.messages import warn
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.stats import purity as core
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.replicates import Replicates
-from exprmap.tl._common.label_tests import LabelTests, refuse_quantity
+from exprmap.core.stats.replicates import Replicates, Shuffles
+from exprmap.tl._common.label_tests import refuse_quantity
 from exprmap.tl._common.repeating import NotRepeatableError, analysis_behind
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _SHUFFLES_OF_LABELS = 999
 _SHUFFLES_OF_ANALYSIS = 199
@@ -101,7 +97,7 @@ def purity(
     0          0       128     0.01
     """
     items = select(adata, axis=axis, groupby=groupby, mask_obs=mask_obs, mask_var=mask_var)
-    key = items.key("purity", key_added)
+    key, seed = items.key("purity", key_added), seed_from(rng)
     n_folds = whole_number("n_folds", n_folds, minimum=2)
     if n_permutations is not None:
         n_permutations = whole_number("n_permutations", n_permutations, minimum=0)
@@ -118,8 +114,7 @@ def purity(
     items = items.keep(judged)
     codes, classes = groups.codes[judged], labels.codes[judged]
     originals = first_alike(copied_from(items), classes)
-    testing = LabelTests(items, block, rng, n_jobs)
-    design = testing.design(label, classes, originals)
+    design = StudyDesign(items, block).comparison(label, classes, originals).replicates
     analysis, note = _analysis_to_repeat(items, label, design, n_permutations, n_jobs)
     if n_permutations is None:
         n_permutations = _SHUFFLES_OF_LABELS if analysis is None else _SHUFFLES_OF_ANALYSIS
@@ -133,22 +128,26 @@ def purity(
         spread[0] = np.arange(adata.n_obs)
         spread[:, items.rows] = items.rows[originals], classes, design.units, design.strata
         originals, classes, units, strata = spread
-        shuffles = testing.shuffles(Replicates(units, strata), n_permutations)
+        shuffles = Shuffles(Replicates(units, strata), n_permutations, seed, n_jobs)
         p_value, null = core.chance_of_analysis(analysis, classes, shuffles)
         cv_error = core.cross_validated_error(
-            analysis, classes, originals, units, n_folds=n_folds, seed=testing.seed, n_jobs=n_jobs
+            analysis, classes, originals, units, n_folds=n_folds, seed=seed, n_jobs=n_jobs
         )
     elif not note:
         once = np.unique(originals)
         cv_error = core.leave_one_out_error(codes[once], classes[once], design.units[once])
         if n_permutations:
-            shuffles = testing.shuffles(design, n_permutations)
+            shuffles = Shuffles(design, n_permutations, seed, n_jobs)
             p_value, null = core.chance_of_groups(codes, classes, shuffles)
 
     wrong, n_units = core.misjudged(groups.codes, labels.codes), len(design.first_rows)
-    results = testing.results(
+    results = Results(
+        items,
         key,
         "purity",
+        groupby=items.source,
+        block=block,
+        seed=seed,
         label=label,
         n_permutations=len(null),
         n_folds=n_units if analysis is None else min(n_folds, n_units),
@@ -156,7 +155,7 @@ def purity(
     )
     results.column(f"{key}_misjudged", wrong[judged])
     results.summary(
-        **_tables(groups, labels, wrong),
+        **_tables(groups, labels),
         n_groups=len(groups.categories),
         misjudged=wrong.sum(),
         n_judged=judged.sum(),
@@ -190,24 +189,19 @@ def _analysis_to_repeat(
     return None, note
 
 
-def _tables(
-    groups: pd.Categorical, labels: pd.Categorical, wrong: np.ndarray
-) -> dict[str, pd.DataFrame]:
-    def count(among: np.ndarray) -> np.ndarray:
-        return np.bincount(groups.codes[among], minlength=len(groups.categories))
-
-    grouped = groups.codes >= 0
+def _tables(groups: pd.Categorical, labels: pd.Categorical) -> dict[str, pd.DataFrame]:
+    table = crosstab(groups.codes, labels.codes)
     winners, n_tied = core.majority(groups.codes, labels.codes)
-    n_labelled, n_wrong = count(grouped & (labels.codes >= 0)), count(wrong)
+    n_labelled = np.bincount(table.rows, table.counts, table.n_rows).astype(int)
+    n_wrong = n_labelled - table.row_maxima()
     by_group = {
         "group": pd.Categorical(groups.categories, groups.categories),
-        "size": count(grouped),
+        "size": groups.value_counts().to_numpy(),
         "n_labelled": n_labelled,
         "label": pd.Categorical.from_codes(np.where(n_tied == 1, winners, -1), labels.categories),
         "misjudged": n_wrong,
         "purity": 1 - n_wrong / np.where(n_labelled > 0, n_labelled, np.nan),
     }
-    table = crosstab(groups.codes, labels.codes)
     by_cell = {
         "group": pd.Categorical.from_codes(table.rows, groups.categories),
         "label": pd.Categorical.from_codes(table.columns, labels.categories),

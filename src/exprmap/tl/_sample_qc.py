@@ -1,10 +1,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Items, Mask, Results, select, tool
 from exprmap._design.design import StudyDesign
@@ -13,14 +14,10 @@ from exprmap._lookup.annotations import user_columns
 from exprmap._lookup.counts import counts_beside, values_as_read
 from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.core.quality.assessment import Assessment, Flag, Replicates, assess
+from exprmap.core.quality.assessment import Assessment, Flag, assess
 from exprmap.core.quality.residuals import MILD_MISFIT
-from exprmap.core.quality.sex import Sexes
 from exprmap.core.stats.linear import Model
 from exprmap.core.stats.replicates import combine
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _MAX_DESCRIBED, _N_ODD_GENES = 12, 20
 _SEX_COLUMN = re.compile(r"(?<![a-z])(sex|gender)(?![a-z])", re.I)
@@ -98,20 +95,18 @@ def sample_qc(
         items.column(sex)
     x, judged = values_as_read(items)
     genes = gene_facts(adata)[1].iloc[items.features].reset_index(drop=True)
-    classes, design = gene_classes(genes), _replicates(items, label, labels.codes.astype(int))
-    found = assess(x, judged, design, classes, genes["length"].to_numpy(float))
+    classes = gene_classes(genes)
+    model, groupings = _replicates(items, label, labels.codes.astype(int))
+    found = assess(x, judged, model, groupings, classes, genes["length"].to_numpy(float))
 
-    flags = [*found.flags, *_sex_flags(found.sexes, recorded)]
-    rows = np.array([flag.row for flag in flags], int)
-    table = pd.DataFrame(
-        {
-            "name": items.names[rows],
-            "check": [flag.check for flag in flags],
-            "failed": np.array([flag.failed for flag in flags], bool),
-            "value": np.array([flag.value for flag in flags], float),
-            "reason": [_reason(flag, found, labels, judged.is_linear) for flag in flags],
-        }
-    ).astype({"check": object, "reason": object})
+    flags, sexes = list(found.flags), found.sexes
+    for row, mixture in found.mixtures.items():
+        partner = labels.categories[mixture.partner]
+        reason = f"a mixture of '{labels[row]}' with about {mixture.share:.0%} of '{partner}'"
+        flags.append(Flag(row, "mixture", reason, mixture.share))
+    table = pd.DataFrame([*flags, *_sex_flags(sexes, recorded)], columns=Flag._fields)
+    rows = table["row"].to_numpy(int)
+    table = table.assign(name=items.names[rows]).astype({"failed": bool, "value": float})
     everyone = np.arange(len(items))
     reasons = table["reason"].groupby(rows).agg("; ".join).reindex(everyone, fill_value="")
 
@@ -119,17 +114,14 @@ def sample_qc(
     results.column(f"{key}_flag", np.isin(everyone, rows))
     results.column(f"{key}_failed", np.isin(everyone, rows[table["failed"]]))
     results.column(f"{key}_reason", reasons.to_numpy(object))
-    results.column(
-        f"{key}_sex", np.array([call or None for call in found.sexes.calls.tolist()], object)
-    )
-    results.column(f"{key}_y_low", found.sexes.y_low)
-    measures = found.measures.assign(xist=found.sexes.xist, y=found.sexes.y)
-    for name, values in measures.items():
+    results.column(f"{key}_sex", sexes["sex"].where(sexes["sex"] != "").to_numpy(object))
+    results.column(f"{key}_y_low", sexes["y_low"].to_numpy())
+    for name, values in found.measures.join(sexes[["xist", "y"]]).items():
         results.column(f"{key}_{name}", values.to_numpy(float))
     results.summary(
-        table=table,
+        table=table[["name", "check", "failed", "value", "reason"]],
         genes=_odd_genes(items, found, genes["approved_symbol"], classes),
-        n_sex_agreed=np.sum((found.sexes.calls == recorded) & (recorded != "")),
+        n_sex_agreed=np.sum((sexes["sex"] == recorded) & (recorded != "")),
     )
     results.names_in("table/name", "genes/name")
     results.names_in("genes/gene", of_features=True)
@@ -141,7 +133,7 @@ def sample_qc(
     return results.commit(copy)
 
 
-def _replicates(items: Items, label: str | None, codes: np.ndarray) -> Replicates:
+def _replicates(items: Items, label: str | None, codes: np.ndarray) -> tuple[Model, np.ndarray]:
     """Build the model of the stored design, or of the one that the sheet suggests for the label."""
     design = StudyDesign(items.unrecorded())
     sheet, name = design.sheet, label or next(iter(design.labels), None)
@@ -157,7 +149,7 @@ def _replicates(items: Items, label: str | None, codes: np.ndarray) -> Replicate
     finest = max(classes, key=lambda name: classes[name].max(), default=None)
     strata = np.zeros(len(items), int) if finest is None else combine(classes[finest] + 1)
     matrix = model_matrix([term for term in terms if term != (finest,)], sheet)
-    return Replicates(Model(matrix, strata), codes, [codes, *classes.values()])
+    return Model(matrix, strata), np.array([codes, *classes.values()])
 
 
 def _odd_genes(
@@ -166,7 +158,7 @@ def _odd_genes(
     """List the genes that are furthest off in the worst misfits, and the markers of mixtures."""
     misfit = found.measures["misfit"]
     is_odd = (misfit > MILD_MISFIT) | misfit.index.isin([*found.mixtures])
-    is_flagged = misfit.index.isin([flag.row for flag in found.flags])
+    is_flagged = misfit.index.isin([*found.mixtures, *(flag.row for flag in found.flags)])
     worst = misfit.index[np.lexsort([-misfit, ~is_flagged])]
     classes = classes.iloc[found.genes].drop(columns="xist")
     genes = pd.DataFrame(
@@ -216,48 +208,17 @@ def _recorded_sexes(items: Items, name: str | None) -> tuple[str | None, np.ndar
     return None, np.full(len(items), "")
 
 
-def _sex_flags(sexes: Sexes, recorded: np.ndarray) -> list[Flag]:
-    is_mixed = sexes.calls == "mixed"
-    wrong = (sexes.calls != "") & (recorded != "") & (sexes.calls != recorded) & ~is_mixed
+def _sex_flags(sexes: pd.DataFrame, recorded: np.ndarray) -> Iterator[Flag]:
+    calls = sexes["sex"].to_numpy(str)
+    is_mixed = calls == "mixed"
+    for row in np.flatnonzero((calls != "") & (recorded != "") & (calls != recorded) & ~is_mixed):
+        reason = f"wrong sex: recorded as {recorded[row]}, but its genes say {calls[row]}"
+        yield Flag(row, "sex", reason)
     # Where most samples are mixed, they are pools.
-    is_mixed &= is_mixed.mean() <= 0.5
-    return [
-        *(Flag(row, "sex") for row in np.flatnonzero(wrong)),
-        *(Flag(row, "mixed_sex", sexes.male_share[row]) for row in np.flatnonzero(is_mixed)),
-        *(Flag(row, "y_low") for row in np.flatnonzero(sexes.y_low & (recorded == "male"))),
-    ]
-
-
-def _reason(flag: Flag, found: Assessment, labels: pd.Categorical, is_linear: bool) -> str:
-    value, row, measures, sexes = flag.value, int(flag.row), found.measures, found.sexes
-    match flag.check:
-        case "empty":
-            return "failed: it has no values, or the same value for every gene"
-        case "scale" if is_linear:
-            return "on another scale: it looks logged, and the others do not"
-        case "scale":
-            return "on another scale: the others are logged, and it is not, or is no sample"
-        case "missing":
-            usual = measures["missing"].median()
-            return f"{value:.0%} of its values are missing, against the usual {usual:.0%}"
-        case "shallow":
-            reads = counted(round(measures["total"].iloc[row]), "read")
-            state = "failed" if flag.failed else "shallow"
-            return f"{state} library: {reads}, {float(f'{100 * value:.2g}'):g}% of the usual depth"
-        case "unlike" if np.isnan(value):
-            return "unlike all other samples: it correlates with none of them"
-        case "unlike":
-            return f"unlike all other samples: {value**0.5:.1f} times as far off as is usual"
-        case "shift":
-            side = "above" if value > 0 else "below"
-            return f"shifted: its log values lie {abs(value):.1f} {side} those of the others"
-        case "mixture":
-            partner = labels.categories[found.mixtures[row].partner]
-            return f"a mixture of '{labels[row]}' with about {value:.0%} of '{partner}'"
-        case "y_low":
-            return "Y low: recorded as male, but its Y genes are off, and no XIST tells its sex"
-        case "mixed_sex":
-            share = "" if np.isnan(value) else f", about {value:.0%} male"
-            return f"a mixture of the sexes: XIST and Y genes are both on{share}"
-    recorded = "male" if sexes.calls[row] == "female" else "female"
-    return f"wrong sex: recorded as {recorded}, but its genes say {sexes.calls[row]}"
+    for row, share in sexes["male_share"][is_mixed & (is_mixed.mean() <= 0.5)].items():
+        about = "" if np.isnan(share) else f", about {share:.0%} male"
+        reason = f"a mixture of the sexes: XIST and Y genes are both on{about}"
+        yield Flag(row, "mixed_sex", reason, share)
+    for row in np.flatnonzero(sexes["y_low"] & (recorded == "male")):
+        reason = "Y low: recorded as male, but its Y genes are off, and no XIST tells its sex"
+        yield Flag(row, "y_low", reason)

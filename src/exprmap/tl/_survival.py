@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._axis import Mask, Results, circular_choice, select, tool
 from exprmap._design import Sheet
@@ -14,9 +13,6 @@ from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, warn
 from exprmap.core.stats.crosstab import is_nested
 from exprmap.core.stats.survival import hazard_ratios, kaplan_meier, log_rank, median_time
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 @tool

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
+from anndata import AnnData
 
 from exprmap._axis import Mask, Results, Rng, circular_choice, seed_from, select, tool
 from exprmap._design import Block, StudyDesign, copied_from, shuffle_note, tell_design
@@ -17,14 +17,22 @@ from exprmap._utils.checks import whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.core.embedding.pca import principal_components
-from exprmap.core.stats.comparison import Comparison
-from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
-from exprmap.core.stats.replicates import class_codes
-from exprmap.core.stats.variance import LabelTest, explained_squares, label_test, squares_of
+from exprmap.core.stats.linear import (
+    Comparison,
+    class_means,
+    fit_alone,
+    regressors,
+)
+from exprmap.core.stats.replicates import combine
+from exprmap.core.stats.significance import adjusted_p
+from exprmap.core.stats.variance import (
+    LabelTest,
+    explained_squares,
+    label_test,
+    squares_of,
+    squares_within,
+)
 from exprmap.tl._common.inputs import DEFAULT_N_PCS, map_input
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 _N_COMPONENTS_SHOWN = 10
 # Among more, a few copies cannot sway a test.
@@ -118,7 +126,9 @@ def variance_explained(
     scores = principal_components(x, DEFAULT_N_PCS, n_jobs=n_jobs)[:, :_N_COMPONENTS_SHOWN]
     originals = copied_from(items, x if len(items) <= _MAX_SEARCHED_FOR_COPIES else None)
     squares = squares_of(x)
-    ratios = np.sum(np.square(scores), axis=0) / _total(x, squares, np.ones(len(items), bool))
+    ratios = np.sum(np.square(scores), axis=0) / squares_within(
+        x, squares, np.zeros(len(items), int)
+    )
 
     rows, components, confounding = [], [], []
     for term in terms:
@@ -136,14 +146,12 @@ def variance_explained(
             options: Any = {"n_trials": n_permutations, "seed": seed, "n_jobs": n_jobs}
             test = label_test(means, comparison, stop_early=not is_planned, **options)
             note = "" if test.method else "The design leaves no replicates to compare."
-        known, numeric = replicates.units >= 0, comparison.values.dtype.kind == "f"
-        total = within = _total(x, squares, known)
+        known, numeric = np.minimum(replicates.units, 0), comparison.values.dtype.kind == "f"
+        total = within = squares_within(x, squares, known)
         # A batch that is removed, such as the study, may dwarf everything else.
         for batch in design.batches[:1]:
             if batch in replicates.blocks and (column := design.sheet[batch]).kind == "classes":
-                levels = [known & (column.codes == k) for k in np.unique(column.codes[known])]
-                parts = np.array([_total(x, squares, level) for level in levels])
-                within = parts[np.isfinite(parts)].sum() or np.inf
+                within = squares_within(x, squares, combine(known, column.codes + 1))
         rows.append(
             {
                 "annotation": name,
@@ -173,8 +181,7 @@ def variance_explained(
 
     table = pd.DataFrame(rows)
     table = table.iloc[np.argsort(table["share_by_chance"] - table["share"], kind="stable")]
-    tested = table["p_value"].notna()
-    table.loc[tested, "p_adjusted"] = false_discovery_control(table.loc[tested, "p_value"])
+    table["p_adjusted"] = adjusted_p(table["p_value"].to_numpy())
     for note, names in table[table["note"] != ""].groupby("note")["annotation"]:
         (inform if columns is None else warn)(f"No p-value for {listed(names)}. {note}")
     results = Results(
@@ -188,7 +195,7 @@ def variance_explained(
     names = ["annotation", "component", "variance_ratio", "r_squared", "adjusted_r_squared"]
     place = {name: number for number, name in enumerate(table["annotation"])}
     results.summary(
-        table=table.reset_index(drop=True),
+        table=table,
         components=pd.DataFrame(sorted(components, key=lambda row: place[row[0]]), columns=names),
         confounding=pd.DataFrame(confounding, columns=list(_CONFOUNDING_COLUMNS)).astype(
             _CONFOUNDING_COLUMNS
@@ -230,13 +237,6 @@ def _terms(
     return [*((name,) for name in wanted), *interactions], skipped
 
 
-def _total(x: Any, squares: np.ndarray, rows: np.ndarray) -> float:
-    """Return the sum of squares of some rows about their mean; infinite if there is none."""
-    sums = sum(rows[part].astype(float) @ values for part, values in in_blocks(x))
-    total = squares[rows].sum() - np.sum(np.square(sums)) / rows.sum()
-    return float(total) if total > 0 else np.inf
-
-
 def _shares(
     term: Term,
     means: Any,
@@ -275,9 +275,8 @@ def _shares(
 def _component_rows(
     name: str, values: np.ndarray, scores: np.ndarray, ratios: np.ndarray
 ) -> list[tuple[Any, ...]]:
-    known = class_codes(values) >= 0
-    fit = Model(regressors(values[known]), np.zeros(known.sum(), int)).fit(scores[known])
-    shares = fit.explained / np.where(fit.squares > 0, fit.squares, np.inf)
+    fit = fit_alone(values, scores)
+    shares = fit.share
     adjusted = 1 - (1 - shares) * fit.df / np.maximum(fit.df - fit.rank, 1)
     return [(name, k + 1, ratios[k], shares[k], adjusted[k]) for k in np.flatnonzero(ratios)]
 

@@ -14,7 +14,7 @@ from exprmap._utils.parallel import blocks, run_tasks
 from exprmap.core.cluster.tree_cuts import max_clusters
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.scaling import unit_rows
-from exprmap.core.stats.permutation import permutation_p_value
+from exprmap.core.stats.replicates import permutation_p_value
 
 _N_COMPONENTS = 20
 # The components come from up to this many items for each one that is tested.

@@ -12,8 +12,7 @@ from exprmap._utils.parallel import run_tasks
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.neighbors.distances import comparable
 from exprmap.core.preprocess.scaling import scale_items
-from exprmap.core.stats.agreement import agreement
-from exprmap.core.stats.crosstab import crosstab
+from exprmap.core.stats.crosstab import agreement, crosstab
 
 Params = Mapping[str, Any]
 

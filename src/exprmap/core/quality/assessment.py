@@ -8,18 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from exprmap._utils.arrays import dense
+from exprmap._utils.arrays import dense, medians, stored_rows
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
-from exprmap.core.preprocess.normalizing import size_factors
-from exprmap.core.preprocess.sample_summary import sample_summary
+from exprmap._utils.messages import counted
+from exprmap.core.preprocess.normalizing import equalized, normalize, size_factors
+from exprmap.core.preprocess.sample_summary import sample_summary, totals_of
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
-from exprmap.core.quality.measures import Profiles, library_measures
 from exprmap.core.quality.mixtures import Mixture, find_mixtures
 from exprmap.core.quality.residuals import (
     MILD_MISFIT,
@@ -29,9 +31,8 @@ from exprmap.core.quality.residuals import (
     neighbors,
     relative,
 )
-from exprmap.core.quality.sex import Sexes, read_sexes
+from exprmap.core.quality.sex import read_sexes
 from exprmap.core.stats.linear import Model
-from exprmap.core.stats.replicates import combine
 
 # The chance that a measure has an outlier among sound samples, were its logarithm Gaussian.
 FALSE_ALARM_RATE = 0.01
@@ -49,29 +50,25 @@ _N_NEIGHBORS = 10
 MIN_SAMPLES = 2
 _MIN_SAMPLES_TO_COMPARE, _MIN_GENES_TO_COMPARE = 4, 20
 
+_N_TOP_GENES = 50
+# Weak genes add counting noise to every distance, and so hide a bad sample.
+_MAX_GENES, _MIN_MEAN_COUNT = 4000, 5
+_MAX_VALUES, _MIN_GENES = 5_000_000, 100
+_MIN_GENES_FOR_BIAS = 200
 
-@dataclass(frozen=True)
-class Flag:
+_EMPTY = "failed: it has no values, or the same value for every gene"
+_LOGGED = "on another scale: it looks logged, and the others do not"
+_UNLOGGED = "on another scale: the others are logged, and it is not, or is no sample"
+
+
+class Flag(NamedTuple):
     """What one check found in one sample. ``value`` is the figure that its reason quotes."""
 
     row: int | np.integer
     check: str
+    reason: str
     value: float = np.nan
     failed: bool = False
-
-
-@dataclass(frozen=True)
-class Replicates:
-    """The design's ``model``, the codes of the ``label``, and those of all its ``classes``."""
-
-    model: Model
-    label: np.ndarray
-    classes: list[np.ndarray]
-
-    def of(self, rows: np.ndarray) -> Replicates:
-        """Go on with some of the samples."""
-        model = Model(self.model.matrix[rows], combine(self.model.strata[rows]))
-        return Replicates(model, self.label[rows], [codes[rows] for codes in self.classes])
 
 
 @dataclass(frozen=True)
@@ -86,24 +83,32 @@ class Assessment:
     mixtures: dict[int, Mixture]
     genes: np.ndarray
     errors: pd.DataFrame
-    sexes: Sexes
+    sexes: pd.DataFrame
 
 
 def assess(
-    x: Blocks, judged: ValueKind, design: Replicates, classes: pd.DataFrame, lengths: np.ndarray
+    x: Blocks,
+    judged: ValueKind,
+    model: Model,
+    groupings: np.ndarray,
+    classes: pd.DataFrame,
+    lengths: np.ndarray,
 ) -> Assessment:
-    """Judge the rows of ``x``.
+    """Judge the rows of ``x``, by the design's ``model``.
 
+    ``groupings`` has a row of codes for the label, and then one for each of the design's factors.
     ``classes`` marks the columns that are ``xist``, ``y``, and each class whose share is wanted.
     """
-    measures = library_measures(x, judged, classes.drop(columns=["xist", "y"]))
+    measures = _library_measures(x, judged, classes.drop(columns=["xist", "y"]))
     summary = sample_summary(x)
     is_flat = ~(summary.highest > summary.lowest)
     if judged.lowest < 0 and abs(np.median(summary.totals)) < x.shape[1]:
         # Among log ratios, a sample of zeros is the reference.
         is_flat &= (summary.totals != 0) | (measures["missing"].to_numpy() > 0.5)
     failures = [
-        Flag(row, "empty" if is_flat[row] else "scale", failed=True)
+        Flag(row, "empty", _EMPTY, failed=True)
+        if is_flat[row]
+        else Flag(row, "scale", _LOGGED if judged.is_linear else _UNLOGGED, failed=True)
         for row in np.flatnonzero(is_flat | judged.other_scale)
     ]
     while True:
@@ -113,23 +118,21 @@ def assess(
                 f"Quality control needs {MIN_SAMPLES} samples with usable values, "
                 f"and has {len(rows)}."
             )
-        own = design.of(rows)
-        flags = list(_library_flags(measures[sound], own.label))
+        flags = list(_library_flags(measures[sound], groupings[0, rows]))
         if not any(flag.failed for flag in flags):
             factors = size_factors(x, sound)[0] if judged.kind == "counts" else None
             profiles = Profiles.of(x, judged, sound, factors)
             logs = np.where(np.isnan(profiles.logs), profiles.typical, profiles.logs)
-            fit = left_out(own.model, profiles.logs[rows], profiles.noise(rows))
-            compared = measures[sound].assign(**_agreement(logs[rows], fit, own))
+            fit = left_out(model.part(rows), profiles.logs[rows], profiles.noise(rows))
+            compared = measures[sound].assign(**_agreement(logs[rows], fit, groupings[:, rows]))
             flags += _likeness_flags(compared, profiles)
         if not any(flag.failed for flag in flags):
             break
         failures += [flag for flag in flags if flag.failed]
 
-    mixtures = {rows[each.row]: each for each in find_mixtures(logs[rows], fit, own.label)}
+    mixtures = {rows[each.row]: each for each in find_mixtures(logs[rows], fit, groupings[0, rows])}
     flags = [flag for flag in flags if not (flag.check == "unlike" and flag.row in mixtures)]
-    flags += [Flag(row, "mixture", mixture.share) for row, mixture in mixtures.items()]
-    lower, median, upper = np.quantile(logs, [0.25, 0.5, 0.75], axis=1) + profiles.shift
+    lower, median, upper = np.quantile(np.sort(logs), [0.25, 0.5, 0.75], axis=1) + profiles.shift
     measures = measures.join(compared.drop(columns=measures.columns)).assign(
         median=np.where(is_flat, np.nan, median),
         iqr=upper - lower,
@@ -164,9 +167,10 @@ def _is_outlier(logs: np.ndarray, df: float = 1e6) -> np.ndarray:
 
 def _library_flags(measures: pd.DataFrame, codes: np.ndarray) -> Iterator[Flag]:
     rows, (missing, totals) = measures.index, measures[["missing", "total"]].to_numpy().T
-    present = relative(1 - missing)
+    present, usual = relative(1 - missing), np.median(missing)
     for k in np.flatnonzero(_is_outlier(-np.log(present)) & (present < _PRESENT[0])):
-        yield Flag(rows[k], "missing", missing[k], failed=present[k] < _PRESENT[1])
+        reason = f"{missing[k]:.0%} of its values are missing, against the usual {usual:.0%}"
+        yield Flag(rows[k], "missing", reason, missing[k], failed=present[k] < _PRESENT[1])
 
     depth = relative(totals)
     # A depth that a whole group shares is no failure of its samples.
@@ -177,10 +181,14 @@ def _library_flags(measures: pd.DataFrame, codes: np.ndarray) -> Iterator[Flag]:
     # Where half of the libraries failed, none is an outlier.
     is_odd = _is_outlier(-np.log(depth)) | (failed & (depth < _DEPTH[1] / 3))
     for k in np.flatnonzero(is_odd & (depth < _DEPTH[0])):
-        yield Flag(rows[k], "shallow", depth[k], failed=failed[k])
+        reason = (
+            f"{'failed' if failed[k] else 'shallow'} library: {counted(round(totals[k]), 'read')}, "
+            f"{float(f'{100 * depth[k]:.2g}'):g}% of the usual depth"
+        )
+        yield Flag(rows[k], "shallow", reason, depth[k], failed=failed[k])
 
 
-def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, np.ndarray]:
+def _agreement(logs: np.ndarray, fit: LeftOut, groupings: np.ndarray) -> dict[str, np.ndarray]:
     """Measure how far each sample is from its replicates, and how isolated it is from all.
 
     A sample of another label has a near neighbour, and one that a hidden factor moves shares its
@@ -190,15 +198,15 @@ def _agreement(logs: np.ndarray, fit: LeftOut, design: Replicates) -> dict[str, 
     near, distances = neighbors(logs, fit.misfit, min(_N_NEIGHBORS, max(n // 2, 1)))
     shared = neighbors(errors, fit.misfit, _company(n))[1][:, -1]
     # Two samples that predict only each other have opposite errors, and so no spread of their own.
-    sizes = [np.bincount(codes + 1)[codes + 1] for codes in design.classes]
-    larger = [np.where(size > 2, c, -1) for size, c in zip(sizes, design.classes, strict=True)]
+    sizes = [np.bincount(codes + 1)[codes + 1] for codes in groupings]
+    larger = [np.where(size > 2, c, -1) for size, c in zip(sizes, groupings, strict=True)]
     isolation = np.minimum(
-        relative(distances[:, 0], design.classes, near), relative(shared, larger, near)
+        relative(distances[:, 0], groupings, near), relative(shared, larger, near)
     )
     predicted = np.where(np.isnan(fit.misfit), np.nan, 1)
     # Where the design predicts nothing, the nearest sample stands in.
     isolation = np.where(predicted > 0, isolation, relative(distances[:, 0]))
-    with_label = np.where(design.label >= 0, predicted, np.nan)
+    with_label = np.where(groupings[0] >= 0, predicted, np.nan)
     return {
         "replicate_correlation": with_label * correlation(logs, logs - errors),
         "distance": predicted * errors.std(axis=1),
@@ -226,14 +234,19 @@ def _likeness_flags(measures: pd.DataFrame, profiles: Profiles) -> Iterator[Flag
     failed = is_noise | ((isolation > _ISOLATION[1]) & (relative(detected) < _PRESENT[0]))
     # The only sample of its label has no misfit, and is expected to differ.
     for k in np.flatnonzero(is_noise | (is_far & (misfit > MILD_MISFIT))):
-        yield Flag(rows[k], "unlike", np.nan if is_noise[k] else misfit[k], failed=failed[k])
+        how, value = f"{misfit[k] ** 0.5:.1f} times as far off as is usual", misfit[k]
+        if is_noise[k]:
+            how, value = "it correlates with none of them", np.nan
+        yield Flag(rows[k], "unlike", f"unlike all other samples: {how}", value, failed[k])
 
     # Size factors take care of a shift in counts.
     shift = profiles.shift[rows] * (profiles.factors is None)
     gap = neighbors(shift[:, None], np.abs(shift), _company(len(rows)))[1][:, -1]
     is_odd = (_is_outlier(shift) | _is_outlier(-shift)) & (gap > _MIN_LOG2_SHIFT)
     for k in np.flatnonzero(is_odd & (misfit > 0)):
-        yield Flag(rows[k], "shift", shift[k])
+        side = "above" if shift[k] > 0 else "below"
+        reason = f"shifted: its log values lie {abs(shift[k]):.1f} {side} those of the others"
+        yield Flag(rows[k], "shift", reason, shift[k])
 
 
 def _company(n_samples: int) -> int:
@@ -247,7 +260,7 @@ def _sexes(
     sound: np.ndarray,
     factors: np.ndarray | None,
     classes: pd.DataFrame,
-) -> Sexes:
+) -> pd.DataFrame:
     scale = np.ones(len(sound)) if factors is None else np.nan_to_num(factors, nan=1.0)
     xist, y = (
         dense(x.part(columns=classes[name].to_numpy())[:]) / scale[:, None]
@@ -264,3 +277,93 @@ def _sexes(
         xist, y = (np.log2(np.maximum(values, judged.noise) + 1) for values in (xist, y))
         strong = strong and np.log2(strong + 1)
     return read_sexes(xist, y, strong, usable)
+
+
+def _library_measures(x: Blocks, judged: ValueKind, classes: pd.DataFrame) -> pd.DataFrame:
+    """Measure each row of values as they were read. ``classes`` marks the genes of each share."""
+    summary, n_genes = sample_summary(x), x.shape[1]
+    measure = partial(_block_sums, min(_N_TOP_GENES, -(-n_genes // 20)), classes.to_numpy(bool))
+    n_missing, *sums = np.hstack(x.map(measure, "Measuring the samples"))
+    has_shares = (summary.totals > 0) & judged.is_linear & (judged.lowest >= 0)
+    top_share, *shares = np.array(sums) / np.where(has_shares, summary.totals, np.nan)
+    return pd.DataFrame(
+        {
+            "total": summary.totals if judged.kind == "counts" else np.nan,
+            "detected": n_genes - n_missing if judged.lowest < 0 else summary.n_positive,
+            "top_share": top_share,
+            "missing": n_missing / n_genes,
+        }
+        | {
+            f"{name}_share": share if classes[name].any() else np.nan
+            for name, share in zip(classes, shares, strict=True)
+        }
+    )
+
+
+def _block_sums(n_top: int, classes: np.ndarray, rows: slice, x: Any) -> np.ndarray:
+    """Return the number of missing values, and the sums of the top genes and of each class."""
+    # Negated, as missing values sort last.
+    own = [(np.isnan(row).sum(), -np.nansum(np.sort(-row)[:n_top])) for row in stored_rows(x)]
+    of_classes = [totals_of(x[:, np.flatnonzero(genes)], axis=1) for genes in classes.T]
+    return np.vstack([np.transpose(own), *of_classes])
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The log values of the strongest ``genes``, less each sample's ``shift`` from ``typical``."""
+
+    genes: np.ndarray
+    logs: np.ndarray
+    typical: np.ndarray
+    shift: np.ndarray
+    factors: np.ndarray | None
+    pseudocount: float
+
+    @classmethod
+    def of(
+        cls, x: Blocks, judged: ValueKind, sound: np.ndarray, factors: np.ndarray | None
+    ) -> Profiles:
+        """Only the ``sound`` samples have a say in the genes and their typical levels."""
+        genes = _strongest(x.part(sound), judged.kind == "counts")
+        values = dense(x.part(columns=genes)[:])
+        normalized = normalize(values, judged, judged.kind, sound, factors)
+        logs = equalized(normalized.values, sound) if judged.is_uneven else normalized.values
+        typical = _medians(logs[sound].T)
+        shift = np.nan_to_num(_medians(logs - typical))
+        pseudocount = normalized.pseudocount or 1.0
+        return cls(genes, logs - shift[:, None], typical, shift, factors, pseudocount)
+
+    def noise(self, rows: np.ndarray) -> np.ndarray | float:
+        """Return the counting variance that values have beyond that at the median depth."""
+        if self.factors is None:
+            return 0.0
+        # The delta method, for the logarithm of a Poisson count with a pseudocount.
+        levels, inverse = np.exp2(self.typical), 1 / self.factors[rows]
+        of_genes = (levels - 1) / levels**2 / self.pseudocount / np.log(2) ** 2
+        return np.outer(np.maximum(inverse - np.median(inverse), 0), of_genes)
+
+    def length_bias(self, lengths: np.ndarray) -> np.ndarray | float:
+        """Return each sample's log2 fold change from the typical per tenfold of gene length."""
+        known = lengths[self.genes] > 0
+        sizes = np.log10(lengths[self.genes][known])
+        if len(sizes) < _MIN_GENES_FOR_BIAS or not np.ptp(sizes):
+            return np.nan
+        sizes -= sizes.mean()
+        return np.nan_to_num((self.logs - self.typical)[:, known]) @ sizes / (sizes @ sizes)
+
+
+def _strongest(x: Blocks, are_counts: bool) -> np.ndarray:
+    part = dense(x[examined_rows(*x.shape)])
+    n_values = np.sum(~np.isnan(part), axis=0)
+    # A missing value counts as a low one, so that complete genes come first.
+    level = np.nan_to_num(part, nan=np.nanmin(part)).mean(axis=0)
+    usable = np.flatnonzero((2 * n_values >= n_values.max()) & np.nan_to_num(part).any(axis=0))
+    n_wanted = min(_MAX_GENES, _MAX_VALUES // x.shape[0])
+    if are_counts:
+        n_wanted = min(n_wanted, np.sum(level >= _MIN_MEAN_COUNT))
+    return np.sort(usable[np.argsort(-level[usable], kind="stable")[: max(n_wanted, _MIN_GENES)]])
+
+
+def _medians(rows: np.ndarray) -> np.ndarray:
+    is_complete = not np.isnan(rows).any()
+    return medians(rows, axis=1) if is_complete else pd.DataFrame(rows).median(axis=1).to_numpy()

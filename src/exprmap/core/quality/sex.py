@@ -22,20 +22,6 @@ _NEGLIGIBLE, _MIN_MIXTURE, _MORE_THAN_TRACE = 0.01, 0.1, 0.25
 
 
 @dataclass(frozen=True)
-class Sexes:
-    """Each sample's sex, ``""`` if unknown, the log levels behind it, and its share of male RNA.
-
-    ``y_low`` marks samples with neither marker. They are female, or have lost their Y.
-    """
-
-    calls: np.ndarray
-    y_low: np.ndarray
-    xist: np.ndarray
-    y: np.ndarray
-    male_share: np.ndarray
-
-
-@dataclass(frozen=True)
 class _Marker:
     """Log2 levels, the modes where the marker is off and on (or NaN), and the spread when off."""
 
@@ -67,12 +53,15 @@ class _Marker:
 
 def read_sexes(
     xist: np.ndarray, y: np.ndarray, strong_level: float | None, usable: np.ndarray
-) -> Sexes:
+) -> pd.DataFrame:
     """Call the ``usable`` samples from the samples x genes log2 values of the two markers.
 
     Where a silent gene is at 0, as in RNA-seq, ``strong_level`` is that of a well expressed gene,
     and one sex alone can be called. On arrays a marker is known to be on only beside samples in
     which it is off.
+
+    Return each sample's ``sex``, which is empty if unknown, the log levels behind it, and its share
+    of male RNA. ``y_low`` marks samples with neither marker. They are female, or have lost their Y.
     """
     xist_level = _mean_of_best(xist, pd.DataFrame(xist[usable]).var(), 1)
     female = _modes(np.where(usable, xist_level, np.nan), strong_level)
@@ -102,8 +91,15 @@ def read_sexes(
     )
     is_silent = strong_level is None or male.on - male.off >= _SILENT_GAP
     is_low = (male.share < _MIN_MIXTURE) & (~male.is_outside | (male.share < _NEGLIGIBLE))
-    male_share = np.clip((male.share + 1 - female.share) / 2, 0.05, 0.95)
-    return Sexes(calls, is_low & is_silent & (calls == ""), xist_level, y_level, male_share)
+    return pd.DataFrame(
+        {
+            "sex": calls,
+            "y_low": is_low & is_silent & (calls == ""),
+            "xist": xist_level,
+            "y": y_level,
+            "male_share": np.clip((male.share + 1 - female.share) / 2, 0.05, 0.95),
+        }
+    )
 
 
 def _mean_of_best(logs: np.ndarray, merit: pd.Series, count: int) -> np.ndarray:

@@ -40,7 +40,7 @@ class BatchMoments:
         """Add up the residuals of blocks of dense values."""
         sums = np.zeros((5, batches.max() + 1, len(fit.means)))
         for rows, values in parts:
-            left = values - Model(model.matrix[rows], model.strata[rows]).fitted(fit)
+            left = values - model.part(rows).fitted(fit)
             members, centred = membership(batches[rows], sums.shape[1]), values - fit.means
             terms = ~np.isnan(values), left, left**2, centred, centred**2
             sums += [members @ np.nan_to_num(term) for term in terms]

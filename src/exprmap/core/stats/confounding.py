@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -72,11 +72,10 @@ def overlaps(label: np.ndarray, columns: Sequence[np.ndarray]) -> list[Overlap |
             share = (total(counts**2 / level_size) - blind) / (n - blind)
             chi_squared = n * (total(counts**2 / level_size / class_size) - 1)
             df = (n_levels - 1) * (n_classes - 1)
-        chance = (n_levels - 1) / (n - 1)
         measures = (
             total(counts * (cells_of_level == 1)) / n,
             share,
-            (share - chance) / (1 - chance),
+            beyond_chance(share, n_levels, n),
             chdtrc(df, np.maximum(chi_squared, 0)),
             np.round(n_levels * total(counts**2 / class_size) - n, 9),
             (n_classes * (n_levels - 1)).astype(int),
@@ -85,6 +84,11 @@ def overlaps(label: np.ndarray, columns: Sequence[np.ndarray]) -> list[Overlap |
     usable = (n_levels > 1) & (n_levels < n) & (n_classes > 1)
     rows = zip(usable, relations, *(measure.tolist() for measure in measures), strict=True)
     return [Overlap(_RELATIONS[relation], *row) if fit else None for fit, relation, *row in rows]
+
+
+def beyond_chance(share: Any, n_groups: Any, n_items: Any) -> Any:
+    """Adjust a share of variance for its exact mean over all shuffles, as adjusted R² does."""
+    return 1 - (1 - share) * (n_items - 1) / (n_items - n_groups)
 
 
 def comparable_sets(label: np.ndarray, column: np.ndarray) -> np.ndarray:

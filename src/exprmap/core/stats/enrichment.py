@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import false_discovery_control, hypergeom
+from scipy.special import gammaln
 
 from exprmap._utils.memory import require_memory
 from exprmap._utils.parallel import blocks, checkpoint
-from exprmap.core.groups import contingency
-from exprmap.core.stats.permutation import Shuffles
+from exprmap.core.groups import UNASSIGNED, contingency
+from exprmap.core.stats.replicates import Shuffles
+from exprmap.core.stats.significance import adjusted_p
 
 _BYTES_PER_TEST = 200
 _TESTS_PER_CALL = 2000
@@ -29,7 +31,40 @@ class Enrichment:
     label_sizes: np.ndarray
     total: int
     p_values: np.ndarray
-    p_adjusted: np.ndarray
+
+    @property
+    def tested(self) -> np.ndarray:
+        """A group or label without members is no test, and must not cost the others any power."""
+        return np.outer(self.group_sizes > 0, self.label_sizes > 0)
+
+    @cached_property
+    def p_adjusted(self) -> np.ndarray:
+        """The p-values adjusted over all tests, by Benjamini and Hochberg's method."""
+        p_values = np.where(self.tested, self.p_values, np.nan)
+        return adjusted_p(p_values.ravel()).reshape(p_values.shape)
+
+
+def log_choose(n: Any, k: Any) -> np.ndarray:
+    """Return the log of the number of ways to choose ``k`` of ``n``; -inf if there is none."""
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def hypergeometric(hits: Any, total: int, marked: Any, drawn: Any) -> np.ndarray:
+    """Return the chance of exactly so many hits."""
+    ways = log_choose(marked, hits) + log_choose(total - marked, drawn - hits)
+    return np.exp(ways - log_choose(total, drawn))
+
+
+def _at_least(hits: np.ndarray, total: int, marked: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    try:
+        # What scipy.stats wraps, without the third of a second that it takes to import.
+        from scipy.special._ufuncs import _hypergeom_sf
+    except ImportError:
+        from scipy.stats import hypergeom
+
+        return hypergeom.sf(hits - 1, total, marked, drawn).clip(0, 1)
+    is_certain = hits <= marked + drawn - total
+    return np.where(is_certain, 1, _hypergeom_sf(hits - 1, marked, drawn, total)).clip(0, 1)
 
 
 def require_room(n_groups: int, n_labels: int) -> None:
@@ -44,46 +79,33 @@ def require_room(n_groups: int, n_labels: int) -> None:
 def enrich(
     overlap: np.ndarray, group_sizes: np.ndarray, label_sizes: np.ndarray, total: int
 ) -> Enrichment:
-    """Return P(X >= overlap), adjusted by Benjamini and Hochberg's method over all cells."""
+    """Return the hypergeometric P(X >= overlap) of each cell."""
     p_values = np.ones(overlap.shape)
     groups, labels = overlap.nonzero()
     for part in blocks(len(groups), _TESTS_PER_CALL):
         checkpoint()
         group, label = groups[part], labels[part]
-        p_values[group, label] = hypergeom.sf(
-            overlap[group, label] - 1, total, label_sizes[label], group_sizes[group]
-        ).clip(0, 1)
-    adjusted = _adjusted(p_values, group_sizes, label_sizes)
-    return Enrichment(overlap, group_sizes, label_sizes, total, p_values, adjusted)
+        p_values[group, label] = _at_least(
+            overlap[group, label], total, label_sizes[label], group_sizes[group]
+        )
+    return Enrichment(overlap, group_sizes, label_sizes, total, p_values)
 
 
-def _adjusted(p_values: np.ndarray, group_sizes: np.ndarray, label_sizes: np.ndarray) -> np.ndarray:
-    # A group or label without members is no test, and must not cost the others any power.
-    n_tests = np.count_nonzero(group_sizes) * np.count_nonzero(label_sizes)
-    # Most p-values of a large table are 1, and count only by their number.
-    adjusted, below = np.ones(p_values.shape), p_values < 1
-    if below.any():
-        among_these = false_discovery_control(p_values[below])
-        adjusted[below] = np.minimum(among_these * (n_tests / len(among_these)), 1)
-    return adjusted
+def label_enrichment(
+    groups: np.ndarray, labels: np.ndarray, shuffles: Shuffles | None = None
+) -> Enrichment:
+    """Test among the labelled items, against the ``shuffles`` that a design allows if it has any.
 
-
-def label_enrichment(groups: np.ndarray, labels: np.ndarray) -> Enrichment:
-    """Test among the labelled items. Those in no group still count in the background."""
+    Items in no group still count in the background.
+    """
     require_room(int(groups.max()) + 1, int(labels.max()) + 1)
-    overlap = contingency(groups, labels)
-    label_sizes = np.bincount(labels[labels >= 0])
-    return enrich(overlap, overlap.sum(axis=1), label_sizes, int(label_sizes.sum()))
-
-
-def shuffled_enrichment(groups: np.ndarray, labels: np.ndarray, shuffles: Shuffles) -> Enrichment:
-    """Test as ``label_enrichment`` does, but against the shuffles that a design allows."""
-    tests = label_enrichment(groups, labels)
-    # A pair without overlap keeps its p-value of 1.
-    p_values, cells = np.ones(tests.overlap.shape), tests.overlap > 0
-    p_values[cells] = shuffles.test(partial(_overlaps, groups, labels, cells))[0]
-    adjusted = _adjusted(p_values, tests.group_sizes, tests.label_sizes)
-    return replace(tests, p_values=p_values, p_adjusted=adjusted)
+    overlap, label_sizes = contingency(groups, labels), np.bincount(labels[labels >= 0])
+    tests = enrich(overlap, overlap.sum(axis=1), label_sizes, int(label_sizes.sum()))
+    if shuffles is not None:
+        # A pair without overlap keeps its p-value of 1.
+        cells = overlap > 0
+        tests.p_values[cells] = shuffles.test(partial(_overlaps, groups, labels, cells))[0]
+    return tests
 
 
 def _overlaps(
@@ -115,3 +137,24 @@ def stronger_twins(members: sparse.csc_array) -> np.ndarray:
         alike = (2 * shared[k, :k] > np.minimum(sizes[k], sizes[:k])) & (twins[:k] < 0)
         twins[k] = alike.argmax() if alike.any() else -1
     return twins
+
+
+def off_cluster(
+    groups: np.ndarray, labels: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Flag items in a cluster that is enriched for other labels and not for their own.
+
+    Also tell which items could not be judged, and give the label of each one's cluster.
+    """
+    tests = label_enrichment(groups, labels)
+    enriched, sizes = tests.p_adjusted <= alpha, tests.label_sizes
+    misplaced = enriched.any(axis=1, keepdims=True) & ~enriched
+    # A label that is all or mostly here, and just too rare to be significant, is not misplaced.
+    drawn = tests.group_sizes[:, None]
+    best_case = hypergeometric(np.minimum(sizes, drawn), tests.total, sizes, drawn)
+    hopeless = best_case > alpha * (enriched.sum() + 1) / max(enriched.size, 1)
+    excused = hopeless | (2 * tests.overlap > sizes)
+    strongest = np.where(enriched.any(axis=1), tests.p_values.argmin(axis=1), UNASSIGNED)
+    # The added last row is for the items without a group.
+    is_off, is_excused = (np.pad(cells, (0, 1))[groups, labels] for cells in (misplaced, excused))
+    return is_off & ~is_excused, is_off & is_excused, np.append(strongest, UNASSIGNED)[groups]

@@ -16,7 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from exprmap._utils.arrays import dense, stored_values
+from exprmap._utils.blocks import Blocks
 from exprmap._utils.parallel import blocks, checkpoint
+from exprmap.core.stats.replicates import Replicates
 
 # Some rows of the model, and their dense or sparse values.
 SampleBlocks: TypeAlias = Iterable[tuple[Any, Any]]
@@ -51,6 +53,10 @@ class Model:
 
     matrix: np.ndarray
     strata: np.ndarray
+
+    def part(self, rows: Any) -> Model:
+        """Go on with some of the samples."""
+        return Model(self.matrix[rows], self.strata[rows])
 
     def fit(self, values: Any, weights: np.ndarray | None = None) -> Fit:
         """Fit samples x genes ``values``, with a weight for each value or a column of weights."""
@@ -150,6 +156,11 @@ class Fit:
         """The part of ``squares`` that the columns explain."""
         return np.clip(np.sum(self.products * self.coefficients, axis=1), 0, self.squares)
 
+    @property
+    def share(self) -> np.ndarray:
+        """The same as a share, which is 0 for a flat gene."""
+        return self.explained / np.where(self.squares > 0, self.squares, np.inf)
+
     def first(self, n_columns: int) -> Fit:
         """Return the fit of the first columns alone."""
         part = slice(n_columns)
@@ -184,6 +195,20 @@ class Fit:
         precision = np.where(precision > _ROUNDING * self.sizes, precision, np.nan)
         slopes = self.products * (self.squares > 0)[:, None] / precision
         return slopes, np.broadcast_to(precision, slopes.shape)
+
+
+def fit_alone(annotation: np.ndarray, values: Any) -> Fit:
+    """Fit class codes or floats, with nothing else in the model, over the rows that have one."""
+    known = ~np.isnan(annotation) if annotation.dtype.kind == "f" else annotation >= 0
+    model = Model(regressors(annotation[known]), np.zeros(known.sum(), int))
+    return model.fit(values if known.all() else values[known])
+
+
+def correlations_with(x: Any, profile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's correlation over the rows that both have, and their number."""
+    fit = fit_alone(profile, x)
+    found = np.sign(fit.products[:, 0]) * np.sqrt(fit.share)
+    return np.where((fit.squares > 0) & (fit.rank > 0), found, np.nan), fit.df + 1
 
 
 def in_blocks(values: Any) -> Iterator[tuple[slice, Any]]:
@@ -234,12 +259,17 @@ def class_means(values: Any, codes: np.ndarray) -> np.ndarray:
     return dense(sum(sums)) / sizes[:, None]
 
 
+def centred(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Take each class's mean from its rows."""
+    return values - class_means(values, codes)[codes]
+
+
 def regressors(values: np.ndarray) -> np.ndarray:
     """Return a column for each class of some codes, or one for floats. Missing rows are 0."""
     if values.dtype.kind != "f":
         return (values[:, None] == np.arange(values.max() + 1)).astype(float)
-    centred = np.nan_to_num(values - np.nanmean(values))
-    return (centred / (centred.std() or 1))[:, None]
+    deviations = np.nan_to_num(values - np.nanmean(values))
+    return (deviations / (deviations.std() or 1))[:, None]
 
 
 def residual_df(terms: Sequence[np.ndarray]) -> int:
@@ -285,3 +315,82 @@ def _swept(information: np.ndarray, sizes: np.ndarray) -> np.ndarray:
             a[:, k, k] = -1 / pivot
         inverse[genes] = -a
     return inverse
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The model ``value ~ stratum + baseline + annotation + interactions``, a row for each unit.
+
+    ``replicates`` gives each sample's unit. ``values`` are the annotation's class codes or floats.
+    The ``strata`` and the ``baseline`` hold the design's other terms.
+    """
+
+    replicates: Replicates
+    values: np.ndarray
+    strata: np.ndarray
+    baseline: np.ndarray
+    interactions: np.ndarray
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        """A column for each class of the annotation, or one for a quantity."""
+        return regressors(self.values)
+
+    @cached_property
+    def nuisance(self) -> np.ndarray:
+        """The baseline, and what the annotation's interactions add to the main effects."""
+        if not self.interactions.size:
+            return self.baseline
+        main = basis(centred(np.c_[self.baseline, self.tested], self.strata))
+        return np.c_[self.baseline, basis(centred(self.interactions, self.strata), beyond=main)]
+
+    @property
+    def model(self) -> Model:
+        """The whole model, with the annotation's columns last."""
+        return Model(np.c_[self.nuisance, self.tested], self.strata)
+
+    @property
+    def unit_sizes(self) -> np.ndarray:
+        """The number of samples in each unit."""
+        units = self.replicates.units
+        return np.bincount(units[units >= 0]).astype(float)
+
+    def fit(self, parts: SampleBlocks) -> Fit:
+        """Fit the annotation to what the rest leaves of the units' means."""
+        model, units = self.model, self.replicates.units
+        sums: Iterable[Sums]
+        if isinstance(parts, Blocks) and self.unit_sizes.max() == 1:
+            # No unit spans blocks, so they can be summed in parallel, or on a cluster.
+            work = model.part(units[units >= 0]).sums
+            sums = [parts.part(units >= 0).sum(work, "Fitting the genes")]
+        else:
+            sums = (model.sums(*part) for part in unit_means(parts, units))
+        return Fit.of(sums).given(self.nuisance.shape[1])
+
+    def replicates_in(self, weights: np.ndarray) -> Replicates:
+        """Return the units that a contrast compares. The others only tell of the variance."""
+        is_slope = self.values.dtype.kind == "f"
+        # A slope rests on all of its units, even on those at the mean.
+        classes = replace(self, values=np.zeros(len(self.values), int)) if is_slope else self
+        compared = np.flatnonzero(classes.tested @ weights)
+        return self.replicates.subset(np.isin(self.replicates.units, compared))
+
+    def means(self, values: Any) -> np.ndarray:
+        """Return the units x genes means of the samples' values."""
+        means = np.empty((len(self.values), values.shape[1]), np.result_type(values.dtype, "f4"))
+        for units, part in unit_means(in_blocks(values), self.replicates.units):
+            means[units] = dense(part)
+        return means
+
+
+@dataclass(frozen=True)
+class SplitComparison(Comparison):
+    """The same, with the annotation's columns once for each class of another factor, ``by``."""
+
+    by: np.ndarray
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        """The annotation's columns in the first class, then those in the second, and so on."""
+        own = regressors(self.values)
+        return np.hstack([own * inside[:, None] for inside in regressors(self.by).T])

@@ -1,4 +1,4 @@
-"""How well groups follow labels, and how well they would by chance."""
+"""How well groups follow labels or numbers, and how well they would by chance."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from exprmap._utils.parallel import run_tasks
 from exprmap.core.cluster.regrouping import Recipe, regroup
-from exprmap.core.groups import UNASSIGNED, members
-from exprmap.core.preprocess.scaling import observed_mean
+from exprmap.core.groups import UNASSIGNED, contingency, members
 from exprmap.core.preprocess.selection import Moments, lowest, welch_p_values
+from exprmap.core.stats.confounding import beyond_chance
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.permutation import Shuffles
-from exprmap.core.stats.replicates import combine
+from exprmap.core.stats.linear import fit_alone
+from exprmap.core.stats.replicates import Shuffles, combine
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Analysis:
 
 def majority(codes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each group's first most common label (-1 if none), and how many tie for that."""
-    table, n_groups = crosstab(codes, labels), int(codes.max(initial=0)) + 1
-    leading = table.counts == table.row_maxima(n_groups)[table.rows]
+    table = crosstab(codes, labels)
+    leading = table.counts == table.row_maxima()[table.rows]
     groups, first = np.unique(table.rows[leading], return_index=True)
-    winners = np.full(n_groups, UNASSIGNED)
+    winners = np.full(table.n_rows, UNASSIGNED)
     winners[groups] = table.columns[leading][first]
-    return winners, np.bincount(table.rows[leading], minlength=n_groups)
+    return winners, np.bincount(table.rows[leading], minlength=table.n_rows)
 
 
 def misjudged(codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def misjudged(codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _count_right(codes: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> int:
     """Count the items that have their group's most common label, among ``labels[rows]``."""
-    return int(crosstab(codes, labels[rows]).row_maxima(int(codes.max(initial=0)) + 1).sum())
+    return int(crosstab(codes, labels[rows]).row_maxima().sum())
 
 
 def chance_of_groups(
@@ -95,38 +95,29 @@ def _score_analysis(analysis: Analysis, labels: np.ndarray, rows: np.ndarray) ->
     without_groups = n_labelled - _count_right(np.zeros_like(labels), labels, rows)
     gain = max(1 - n_wrong / without_groups, 0)
     # Noise often gives perfectly pure groups, which no real signal could beat on purity alone.
-    score = gain * _variance_explained(analysis.x[:, genes], labels[rows]) if gain else 0
+    score = gain * fit_alone(labels[rows], analysis.x[:, genes]).share.mean() if gain else 0
     return np.array([score, n_wrong])
-
-
-def _variance_explained(x: np.ndarray, labels: np.ndarray) -> float:
-    """Average, over the genes, the share of variance that lies between the labels."""
-    x, labels = x[labels >= 0], labels[labels >= 0]
-    x = x - observed_mean(x, axis=0)
-    between = np.zeros(x.shape[1])
-    for rows in members(labels).values():
-        between += np.nan_to_num(np.nansum(x[rows], axis=0) * observed_mean(x[rows], axis=0))
-    total = np.nansum(np.square(x), axis=0)
-    return float(np.mean(between / np.where(total > 0, total, np.inf)))
 
 
 def leave_one_out_error(codes: np.ndarray, labels: np.ndarray, units: np.ndarray) -> float:
     """Predict each label from the other units in its group. A tie counts as a random guess."""
     both = (codes >= 0) & (labels >= 0)
     codes, labels, cells = codes[both], labels[both], combine(codes[both], units[both])
-    table, n_groups = crosstab(codes, labels), int(codes.max()) + 1
-    highest = table.row_maxima(n_groups)
-    leads = table.counts == highest[table.rows]
-    second = replace(table, counts=table.counts * ~leads).row_maxima(n_groups)
-    leaders = np.bincount(table.rows[leads], minlength=n_groups)[codes]
-    runners_up = np.bincount(table.rows[table.counts == second[table.rows]], minlength=n_groups)
+    table = crosstab(codes, labels)
+    highest = table.row_maxima()
+    second = replace(table, counts=table.counts * (table.counts < highest[table.rows])).row_maxima()
+    leaders, runners_up = (
+        np.bincount(table.rows, table.counts == count[table.rows]) for count in (highest, second)
+    )
     # Without the unit itself, only a sole leader can still win: outright, or tied with the
     # runners-up. A unit alone in its group leaves all labels tied.
     own = table.at(codes, labels)
     margin = own - np.bincount(cells)[cells] - second[codes]
     tied = np.where(second > 0, 1 + runners_up, len(np.unique(labels)))[codes]
     right = np.where(margin == 0, 1 / tied, margin > 0)
-    return 1 - float(np.sum(right, where=(own == highest[codes]) & (leaders == 1))) / len(codes)
+    return 1 - float(np.sum(right, where=(own == highest[codes]) & (leaders[codes] == 1))) / len(
+        codes
+    )
 
 
 def cross_validated_error(
@@ -166,9 +157,34 @@ def _predict_fold(shared: tuple[Analysis, np.ndarray], fold: np.ndarray) -> floa
     chosen_on, known = analysis.chosen_on.copy(), labels.copy()
     chosen_on[fold] = known[fold] = UNASSIGNED
     codes = analysis.groups(analysis.genes(chosen_on))
-    table, own = crosstab(codes, known), codes[fold]
-    highest = np.where(own >= 0, table.row_maxima(int(codes.max(initial=0)) + 1)[own], 0)
-    tied = np.where(
-        highest > 0, majority(codes, known)[1][own], len(np.unique(labels[labels >= 0]))
+    # The last row stays empty, for the items without a group.
+    votes = contingency(codes, known, (codes.max() + 2, labels.max() + 1))[codes[fold]]
+    leads = (votes == votes.max(axis=1, keepdims=True)) & (np.bincount(labels[labels >= 0]) > 0)
+    return float(np.sum(leads[np.arange(len(fold)), labels[fold]] / leads.sum(axis=1)))
+
+
+def association(
+    groups: np.ndarray, values: np.ndarray, rows: np.ndarray | slice = slice(None)
+) -> float:
+    """Return the share of variance explained, less what chance explains: 0 on average, up to 1.
+
+    ``values`` are floats or class codes, none is missing, and ``rows`` shuffles them. Classes count
+    as indicator columns, and the better of the two directions is taken, so that many small groups
+    within a class and many batches within a group both reach 1.
+    """
+    values, n, sizes = values[rows], len(groups), np.bincount(groups)
+    if values.dtype.kind == "f":
+        # Shuffling units of unequal size moves the mean and the spread.
+        centred = values - values.mean()
+        between = np.sum(np.square(np.bincount(groups, centred)) / sizes)
+        return beyond_chance(between / (centred @ centred), len(sizes), n)
+    table, class_sizes = crosstab(groups, values), np.bincount(values)
+
+    def predicted(given: np.ndarray, cells: np.ndarray, other: np.ndarray) -> float:
+        blind = np.sum(np.square(other)) / n
+        share = (np.sum(np.square(table.counts) / given[cells]) - blind) / (n - blind)
+        return beyond_chance(share, len(given), n) if len(given) < n else -np.inf
+
+    return max(
+        predicted(sizes, table.rows, class_sizes), predicted(class_sizes, table.columns, sizes)
     )
-    return float(np.sum((table.at(own, labels[fold]) == highest) / tied))

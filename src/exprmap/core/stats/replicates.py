@@ -1,15 +1,28 @@
-"""The replicates of a label, and which shuffles of it are as likely as the real one."""
+"""The replicates of a label, and tests against the shuffles that are as likely as the real one."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
+from exprmap._utils.parallel import blocks, checkpoint, run_tasks
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.stats.crosstab import crosstab
+
+# Takes row numbers such that ``labels[rows]`` is a shuffle, and returns one score or several.
+Statistic = Callable[[np.ndarray], Any]
+# A task's generator, and its number of trials.
+Batch = tuple[np.random.Generator, int]
+
+_SHUFFLES_PER_TASK = 100
+# A p-value above the second number, after the first number of trials, will not become significant.
+_N_PILOT, HOPELESS = 29, 0.15
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -112,3 +125,63 @@ def mostly_repeats(codes: np.ndarray) -> bool:
     """Tell whether most of the items that have a code share it with another."""
     sizes = np.bincount(codes[codes >= 0])
     return bool(2 * sizes[sizes > 1].sum() > sizes.sum())
+
+
+@dataclass(frozen=True)
+class Shuffles:
+    """The shuffles of one test. A seed gives the same ones on any number of cores."""
+
+    design: Replicates
+    count: int
+    seed: int
+    n_jobs: int | None = None
+
+    def scores(
+        self,
+        score_batch: Callable[[Any, Batch], np.ndarray],
+        shared: Any,
+        per_task: int = _SHUFFLES_PER_TASK,
+    ) -> np.ndarray:
+        """Return the scores of all trials, which ``score_batch`` draws a batch at a time."""
+        sizes = [part.stop - part.start for part in blocks(self.count, per_task)]
+        batches = list(zip(np.random.default_rng(self.seed).spawn(len(sizes)), sizes, strict=True))
+        parts = run_tasks(
+            score_batch,
+            shared,
+            batches,
+            n_jobs=self.n_jobs,
+            description="Shuffles",
+            distribute=True,
+        )
+        return np.concatenate(list(parts))
+
+    def test(
+        self, statistic: Statistic, per_task: int = _SHUFFLES_PER_TASK
+    ) -> tuple[Any, np.ndarray]:
+        """Return the p-value of each score, where higher is better, and each shuffle's scores."""
+        null = self.scores(_score_batch, (statistic, self.design), per_task)
+        return permutation_p_value(statistic(np.arange(len(self.design.units))), null), null
+
+    def p_value(self, statistic: Statistic, *, stop_early: bool) -> float:
+        """Return one score's p-value; with ``stop_early``, the pilot's if that leaves no hope."""
+        p_value = self.pilot.test(statistic)[0] if stop_early else 0
+        return p_value if p_value > HOPELESS else self.test(statistic)[0]
+
+    @property
+    def pilot(self) -> Shuffles:
+        """The first few shuffles, which show whether the rest are worth their time."""
+        return replace(self, count=min(self.count, _N_PILOT))
+
+
+def _score_batch(shared: tuple[Statistic, Replicates], batch: Batch) -> np.ndarray:
+    (statistic, design), (rng, count) = shared, batch
+    scores = []
+    for _ in range(count):
+        checkpoint()
+        scores.append(statistic(design.shuffled(rng)))
+    return np.array(scores)
+
+
+def permutation_p_value(observed: Any, null: np.ndarray) -> Any:
+    """Return the share of scores, the observed one included, that are at least as high as it."""
+    return (1 + np.sum(null >= observed - _ROUNDING, axis=0)) / (1 + len(null))

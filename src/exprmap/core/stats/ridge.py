@@ -5,14 +5,16 @@ One eigendecomposition gives the held-out prediction of every item, at every pen
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import checkpoint
+from exprmap.core.stats.linear import regressors
 
 # Up to this many items the model sees all of the values, and beyond it their leading components.
 MAX_EXACT = 1000
@@ -21,6 +23,10 @@ _MAX_COORDINATES = 4_000_000
 # In units of an item's mean squared distance from the centre.
 _PENALTIES = tuple(2.0**power for power in range(-6, 8))
 _RANK_TOLERANCE = 1e-9
+
+_MAX_CALIBRATED = 5000
+# Without a prior, classes that are never mistaken would drive the slopes to infinity.
+_SLOPE_PRIOR = 10
 
 
 def representatives(labels: np.ndarray, n: int = MAX_EXACT) -> np.ndarray:
@@ -52,11 +58,6 @@ def _eigen(gram: np.ndarray, n_kept: int | None = None) -> tuple[np.ndarray, np.
     return variances[real], vectors[:, real]
 
 
-def indicators(codes: np.ndarray) -> np.ndarray:
-    """Return a column of 0 and 1 for each class."""
-    return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
-
-
 @dataclass(frozen=True)
 class Ridge:
     """A fitted model. A score is near 1 for an item's class, and near 0 for the others."""
@@ -73,7 +74,7 @@ class Ridge:
 
 def fit_ridge(z: np.ndarray, labels: np.ndarray, penalties: Sequence[float] = _PENALTIES) -> Ridge:
     """Fit class codes to coordinates, with the penalty that predicts held-out items best."""
-    n, targets, mean = len(z), indicators(labels), z.mean(axis=0)
+    n, targets, mean = len(z), regressors(labels), z.mean(axis=0)
     z, shares = z - mean, targets.mean(axis=0)
     variances, axes = _eigen(z.T @ z)
     vectors = z @ (axes / np.sqrt(variances))
@@ -89,3 +90,48 @@ def fit_ridge(z: np.ndarray, labels: np.ndarray, penalties: Sequence[float] = _P
     best = shrinkages[penalty]
     weights = axes @ ((best / np.sqrt(variances))[:, None] * loadings)
     return Ridge(targets - held_out_errors(best), penalty, weights, shares - mean @ weights)
+
+
+def calibrate(
+    held_out: np.ndarray, labels: np.ndarray
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Return what turns scores into probabilities, as sure as the held-out scores have earned.
+
+    It weighs a class's own score, its share, and the nearness of all scores to its usual ones. A
+    class that lies between two others, as a middle dose does, seldom has the highest score. The
+    nearness, which is that of discriminant analysis (Hastie, Buja and Tibshirani 1995), finds it.
+    The function takes the scores, and the refined ones that stand in for the classes' own.
+    """
+    from scipy.optimize import minimize
+
+    n, shares = len(labels), np.bincount(labels) / len(labels)
+    shifts, targets = held_out - shares, regressors(labels) - shares
+    products = shifts.T @ targets / np.sqrt(np.outer(shares, shares)) / n
+    fits, axes = np.linalg.eigh((products + products.T) / 2)
+    # An item that is held out of noise leans away from its class, which a new one would not.
+    real = fits > _RANK_TOLERANCE
+    axes = axes[:, real] / np.sqrt(shares)[:, None]
+    centres = (np.eye(len(shares)) - shares) @ axes * fits[real]
+    along = shifts @ axes
+    # One imagined item with the whole variance keeps a few alike ones from giving certainty.
+    squares = np.square(along - centres[labels]).sum(axis=0) + np.square(along).mean(axis=0)
+    axes, centres = axes / np.sqrt(squares / n), centres / np.sqrt(squares / n)
+    # Laplace's rule of succession: no mistake among n items is no proof that there are none.
+    doubt = 2 / (n + 2)
+
+    def terms(scores: np.ndarray, own: np.ndarray) -> np.ndarray:
+        nearness = (scores - shares) @ axes @ centres.T - np.sum(np.square(centres), axis=1) / 2
+        return np.stack(np.broadcast_arrays(own - shares, np.log(shares), nearness), axis=-1)
+
+    def chances(logits: np.ndarray) -> np.ndarray:
+        return (1 - doubt) * softmax(logits, axis=1) + doubt * shares
+
+    rows = np.random.default_rng(0).permutation(n)[:_MAX_CALIBRATED]
+    known = terms(held_out[rows], held_out[rows])
+
+    def loss(slopes: np.ndarray) -> float:
+        right = chances(known @ slopes)[np.arange(len(rows)), labels[rows]]
+        return (slopes[0] / _SLOPE_PRIOR) ** 2 / 2 - np.log(right).sum()
+
+    slopes = minimize(loss, [4, 0.5, 0], bounds=[(0, None), (0, 1), (0, 1)]).x
+    return lambda scores, refined: chances(terms(scores, refined) @ slopes)

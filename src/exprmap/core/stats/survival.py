@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves, the log-rank test and Cox's hazard ratios, by statsmodels."""
+"""Kaplan-Meier curves, and statsmodels' log-rank test and Cox's hazard ratios."""
 
 from __future__ import annotations
 
@@ -16,15 +16,13 @@ _MAX_ERROR = 20
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
     """Return the curve at each time, with a 95% interval on the log scale, as R's ``survfit``."""
-    from statsmodels.duration.survfunc import SurvfuncRight
-
     curve = pd.DataFrame({"n_events": event, "n_censored": 1 - event}).groupby(time).sum()
     curve.insert(0, "n_at_risk", curve.sum(axis=1)[::-1].cumsum())
-    with np.errstate(divide="ignore", invalid="ignore"):
-        fit = SurvfuncRight(time, event)
-        last = np.searchsorted(fit.surv_times, curve.index, side="right")
-        survival, error = np.r_[1, fit.surv_prob][last], np.r_[0, fit.surv_prob_se][last]
-        spread = np.exp(_Z * error / survival)
+    hazard = curve["n_events"] / curve["n_at_risk"]
+    survival = (1 - hazard).cumprod()
+    # Greenwood's variance, which a curve at 0 does not have.
+    variance = (hazard / (1 - hazard) / curve["n_at_risk"]).cumsum().where(survival > 0)
+    spread = np.exp(_Z * np.sqrt(variance))
     low, high = survival / spread, np.minimum(survival * spread, 1)
     return curve.astype(int).assign(survival=survival, low=low, high=high).reset_index(names="time")
 

@@ -1,4 +1,4 @@
-"""The share of the variance that an annotation explains, and whether that is more than chance."""
+"""The variance that an annotation explains, whether that is more than chance, and what is left."""
 
 from __future__ import annotations
 
@@ -6,23 +6,24 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln
-from scipy.stats import rankdata
 
 from exprmap._utils.arrays import dense
-from exprmap._utils.parallel import checkpoint, run_tasks
-from exprmap.core.stats.comparison import Comparison
+from exprmap._utils.errors import UnsuitableDataError
+from exprmap.core.embedding.pca import principal_components
 from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.linear import Model, basis, class_means
-from exprmap.core.stats.permutation import (
+from exprmap.core.stats.linear import Comparison, Model, basis, centred, class_means
+from exprmap.core.stats.replicates import (
     HOPELESS,
-    N_PILOT,
     Batch,
+    Replicates,
+    Shuffles,
+    class_codes,
+    combine,
     permutation_p_value,
-    shuffle_batches,
 )
-from exprmap.core.stats.replicates import Replicates, class_codes, combine
 
 # With fewer different splits than this, shuffles cannot give a p-value that survives adjustment.
 _MIN_SPLITS = 200
@@ -32,6 +33,13 @@ _MAX_ROTATED_DF = 12
 _N_TOP_GENES, _MIN_LEAD = 10, 3
 # Limits on the work. An effect that these cannot show is too small to see on any map.
 _MAX_UNITS, _MAX_GENES, _MAX_CONTRASTS, _MAX_PRODUCTS = 2000, 2000, 20, 10**7
+
+# One for the factor, and two to judge the label by.
+_MIN_DF = 3
+_MAX_FOUND = 5
+# Genes act in programmes, so a true effect resembles a factor by chance about as much as it would
+# among this many independent genes.
+_N_PROGRAMMES = 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,12 @@ def squares_of(x: Any) -> np.ndarray:
         if sparse.issparse(x)
         else np.einsum("ij,ij->i", x, x, dtype=float)
     )
+
+
+def squares_within(x: Any, squares: np.ndarray, codes: np.ndarray) -> float:
+    """Return the sum of squares about the classes' means, from the rows' own; infinite if none."""
+    between = np.bincount(codes[codes >= 0]) @ np.square(class_means(x, codes)).sum(axis=1)
+    return float(max(squares[codes >= 0].sum() - between, 0) or np.inf)
 
 
 def explained_squares(means: Any, comparison: Comparison) -> tuple[float, float]:
@@ -80,15 +94,15 @@ def label_test(
     if not len(rows):
         return LabelTest()
     strata = combine(comparison.strata[rows])
-    nuisance = basis(_centred(comparison.nuisance[rows], strata))
-    tested = basis(_centred(comparison.tested[rows], strata), beyond=nuisance)
+    nuisance = basis(centred(comparison.nuisance[rows], strata))
+    tested = basis(centred(comparison.tested[rows], strata), beyond=nuisance)
     df = len(rows) - strata.max() - 1 - nuisance.shape[1]
     if not 0 < tested.shape[1] < df:
         return LabelTest()
     if tested.shape[1] > _MAX_CONTRASTS:
         tested = basis(tested @ rng.standard_normal((tested.shape[1], _MAX_CONTRASTS)))
 
-    residuals = _centred(dense(means[rows]).astype(float), strata)
+    residuals = centred(dense(means[rows]).astype(float), strata)
     residuals -= nuisance @ (nuisance.T @ residuals)
     # No trial changes a gene's total, so genes may be chosen and moderated by it.
     totals = np.einsum("ij,ij->j", residuals, residuals)
@@ -102,19 +116,17 @@ def label_test(
     totals = totals[genes] + np.median(totals[genes])
     trials = _Trials(residuals[:, genes], totals, tested, nuisance, units)
 
-    observed, pilot = trials.scores(tested[None]), shuffle_batches(min(n_trials, N_PILOT), seed)[0]
-    # Among genes that are either on or off, some match any split, and beat every rotation.
-    trust_top = not rotate or observed[0, 1] > _MIN_LEAD * np.median(
-        _draw((trials, False), pilot)[:, 1]
-    )
-    if (
-        stop_early
-        and (p_value := _p_value([observed, _draw((trials, rotate), pilot)], trust_top)) > HOPELESS
-    ):
-        return LabelTest(p_value, method)
-    options: Any = {"n_jobs": n_jobs, "description": "Shuffles", "distribute": not rotate}
-    nulls = run_tasks(_draw, (trials, rotate), shuffle_batches(n_trials, seed), **options)
-    return LabelTest(_p_value([observed, *nulls], trust_top), method)
+    observed, shuffles = trials.scores(tested[None]), Shuffles(units, n_trials, seed, n_jobs)
+    trust_top = True
+    if rotate:
+        # Among genes that are either on or off, some match any split, and beat every rotation.
+        usual = np.median(shuffles.pilot.scores(_draw, (trials, False))[:, 1])
+        trust_top = observed[0, 1] > _MIN_LEAD * usual
+    for stage in (shuffles.pilot, shuffles) if stop_early else (shuffles,):
+        p_value = _p_value(np.vstack([observed, stage.scores(_draw, (trials, rotate))]), trust_top)
+        if p_value > HOPELESS:
+            break
+    return LabelTest(p_value, method)
 
 
 @dataclass(frozen=True)
@@ -142,11 +154,10 @@ class _Trials:
 
 
 def _draw(shared: tuple[_Trials, bool], batch: Batch) -> np.ndarray:
-    (trials, rotate), (seed, count) = shared, batch
-    rng, (n_units, width) = np.random.default_rng(seed), trials.tested.shape
-    checkpoint()
+    (trials, rotate), (rng, count) = shared, batch
+    n_units, width = trials.tested.shape
     if rotate:
-        drawn = _centred(rng.standard_normal((n_units, count * width)), trials.units.strata)
+        drawn = centred(rng.standard_normal((n_units, count * width)), trials.units.strata)
         drawn = drawn.reshape(n_units, count, width).swapaxes(0, 1)
     else:
         drawn = trials.tested[[trials.units.shuffled_units(rng) for _ in range(count)], :]
@@ -155,11 +166,11 @@ def _draw(shared: tuple[_Trials, bool], batch: Batch) -> np.ndarray:
     return trials.scores(drawn)
 
 
-def _p_value(scores: list[np.ndarray], trust_top: bool) -> float:
+def _p_value(scores: np.ndarray, trust_top: bool) -> float:
     """Judge the label, which is first, and each trial by their better statistic."""
-    stacked = np.vstack(scores)
     # As ratios, so that rounding is judged alike in any unit of measurement.
-    ranks = rankdata(np.round(stacked / (stacked.max(axis=0) + 1e-300), 9), "min", axis=0)
+    ratios = np.round(scores / (scores.max(axis=0) + 1e-300), 9)
+    ranks = pd.DataFrame(ratios).rank(method="min").to_numpy()
     of_all, of_either = (permutation_p_value(r[0], r[1:]) for r in (ranks[:, 0], ranks.max(axis=1)))
     return float(of_either if trust_top else max(of_all, of_either))
 
@@ -184,5 +195,74 @@ def _has_few_splits(values: np.ndarray, units: Replicates) -> bool:
     return bool(units.log_arrangements(codes) - renamings < np.log(_MIN_SPLITS))
 
 
-def _centred(x: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    return x - class_means(x, strata)[strata]
+def find_factors(
+    x: np.ndarray, means: np.ndarray, comparison: Comparison, n_factors: int | None
+) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """Find the strongest factors in complete values, whose units have these ``means``.
+
+    Return samples x factors scores of variance 1, factors x genes loadings, and each factor's share
+    of all the variance and of the label's effect. By default the factors exceed noise.
+
+    A principal component of the residuals is blind to the label. As a covariate it would take the
+    factor out of the noise and leave it in the label's effect, which makes false discoveries. So
+    the part along the label is put back, from how the label's effects follow the factor's loadings
+    (Gagnon-Bartsch, Jacob and Speed 2013; McKennan and Nicolae 2019).
+    """
+    strata, units = comparison.strata, comparison.replicates.units
+    nuisance = basis(centred(comparison.nuisance, strata))
+    tested = basis(centred(comparison.tested, strata), beyond=nuisance)
+    left = centred(means, strata)
+    left -= nuisance @ (nuisance.T @ left)
+    df = len(means) - strata.max() - 1 - nuisance.shape[1] - tested.shape[1]
+    if df < _MIN_DF:
+        raise UnsuitableDataError(
+            f"Hidden factors need {_MIN_DF} residual degrees of freedom, as three against three "
+            f"replicates have, and the design leaves {df}."
+        )
+    squares = squares_of(left.T)
+    scale = np.sqrt(squares + np.median(squares[squares > 0]) if squares.any() else squares + 1)
+    effects = tested.T @ left / scale
+    residuals = left / scale - tested @ effects
+    if (total := squares_of(residuals).sum()) < 1e-12:
+        raise UnsuitableDataError("The design explains the values wholly, so nothing is hidden.")
+
+    wanted = min(n_factors or min(_MAX_FOUND, df // 3), df - _MIN_DF + 1)
+    scores = principal_components(residuals, wanted)
+    scores = scores[:, scores.any(axis=0)]
+    sizes = np.sum(np.square(scores), axis=0)
+    # The largest component of pure noise, by Marchenko and Pastur's law.
+    earlier = np.arange(len(sizes))
+    edges = (total - sizes.cumsum() + sizes) * ((df - earlier) ** -0.5 + x.shape[1] ** -0.5) ** 2
+    if n_factors is None:
+        kept = slice(max(1, np.cumprod(sizes > edges).sum()))
+        scores, sizes, edges = scores[:, kept], sizes[kept], edges[kept]
+    loadings = scores.T @ residuals / sizes[:, None]
+
+    # Noise in the loadings weakens the part along the label, and true effects blur it.
+    along, noise = effects @ loadings.T, (total - sizes.sum()) / (df - len(sizes))
+    signals = np.maximum(sizes - noise, sizes / 2)
+    true_effects = np.sum(np.square(effects), axis=1) - np.square(along) @ (sizes / signals) - noise
+    blur = df * np.maximum(true_effects, 0)[:, None] / _N_PROGRAMMES
+    gains = sizes / (signals + blur)
+    whole = scores + tested @ (along * gains)
+    weights = (loadings / scale).T
+    within_units = x @ weights - (means @ weights)[units]
+    of_samples = np.where(units[:, None] >= 0, whole[units] + within_units, np.nan)
+    of_samples = (of_samples - np.nanmean(of_samples, axis=0)) / np.nanstd(of_samples, axis=0)
+
+    shares = sizes * squares_of(loadings * scale) / means.var(axis=0).sum() / len(means)
+    table = {
+        "share": shares,
+        "share_by_chance": shares * edges / sizes,
+        "label_overlap": squares_of(along.T) / (np.sum(np.square(effects)) or 1),
+    }
+    return of_samples, loadings, pd.DataFrame(table)
+
+
+def best_split(scores: np.ndarray) -> tuple[np.ndarray, float]:
+    """Mark the smaller side of the best cut in two, and give the share that the cut explains."""
+    ordered, n = np.sort(scores - scores.mean()), len(scores)
+    below = np.arange(1, n)
+    between = np.square(ordered.cumsum()[:-1]) * n / (below * (n - below))
+    low = scores - scores.mean() <= ordered[between.argmax()]
+    return (low if 2 * low.sum() < n else ~low), float(between.max() / (ordered @ ordered))

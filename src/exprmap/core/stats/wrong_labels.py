@@ -1,7 +1,8 @@
-"""Judges each label on markers that were chosen without the item, and without other suspects.
+"""Finds wrong labels: by a model, or by a vote of the neighbours.
 
-The linear model weighs the genes, and ridge regression on them scores the held-out items. Any two
-classes are then two groups of numbers on one line, where t tests apply.
+The model judges each label on markers that were chosen without the item, and without other
+suspects. The linear model weighs the genes, and ridge regression on them scores the held-out items.
+Any two classes are then two groups of numbers on one line, where t tests apply.
 """
 
 from __future__ import annotations
@@ -13,13 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import cut_tree, linkage
-from scipy.special import gammaln, stdtr
+from scipy.special import stdtr
 
-from exprmap._utils.arrays import dense, stored_rows
+from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import checkpoint
-from exprmap.core.stats.linear import Model, class_means, in_blocks, regressors
+from exprmap.core.groups import UNASSIGNED
+from exprmap.core.neighbors.distances import prepare
+from exprmap.core.neighbors.k_nearest import distances_to_others
+from exprmap.core.stats.crosstab import crosstab
+from exprmap.core.stats.enrichment import log_choose
+from exprmap.core.stats.linear import Model, centred, class_means, in_blocks, regressors
 from exprmap.core.stats.replicates import combine
-from exprmap.core.stats.ridge import representatives
+from exprmap.core.stats.ridge import MAX_EXACT, representatives
+from exprmap.core.stats.variance import squares_of
 
 VERDICTS = ("fits", "another class", "between classes", "unlike any class")
 FITS, ANOTHER_CLASS, BETWEEN, UNLIKE = range(4)
@@ -44,21 +51,29 @@ _MAX_SIGNAL = 30
 # These only limit the work.
 _MAX_FITTED, _FOLDS, _FOLDS_OF_MANY = 500, 12, 4
 
+# On the scale from 0 (neighbours share the label by chance) to 1 (as often as they could).
+_MIN_SEPARATION = 0.5
+_MAX_LOST_TO_RIVAL = 1 / 3
+
 
 @dataclass(frozen=True)
 class LabelVerdicts:
     """For each item, the evidence on its label; for each class, whether it could be judged."""
 
     verdict: np.ndarray
+    judged: np.ndarray
     score: np.ndarray
     rival: np.ndarray
     partner: np.ndarray
-    p_value: np.ndarray
+    classes: pd.DataFrame
+    p_value: np.ndarray | float = np.nan
     # The distance between the item's class and its rival, in standard deviations.
-    apart: np.ndarray
-    separation: np.ndarray
-    too_small: np.ndarray
-    judged: np.ndarray
+    apart: np.ndarray | float = np.nan
+
+
+def _standing(separation: np.ndarray, judged: np.ndarray, too_small: np.ndarray) -> pd.DataFrame:
+    status = np.select([judged, too_small], ["judged", "too small"], "poorly separated")
+    return pd.DataFrame({"separation": separation, "status": status})
 
 
 def judge_labels(
@@ -84,7 +99,7 @@ def judge_labels(
     if pairings and trial.chance.min() > _DISTINCT and isinstance(x, np.ndarray):
         # Donors can drown the label. They then show in the values, even where a sample has strayed.
         groups = _as_in_values(x, groups)
-        trial = _search(_Scorer(x - class_means(x, groups)[groups], groups, others), labels, units)
+        trial = _search(_Scorer(centred(x, groups), groups, others), labels, units)
 
     rival, loses, distinct = trial.rival, trial.lead > 0, trial.chance <= _DISTINCT
     clear = _suspects(trial.lead, labels) & distinct[labels, rival]
@@ -99,16 +114,16 @@ def judge_labels(
     # A middle dose seldom has the highest score, so a defeat must also be unusual in its class.
     doubtful = loses & (trial.deviation > _MIN_DEVIATION)
     too_small = np.maximum(sizes, np.bincount(trial.mended)) < MIN_CLASS_SIZE
+    judged = ~too_small & distinct.any(axis=1)
     return LabelVerdicts(
         np.select([unlike, clear, doubtful], [UNLIKE, ANOTHER_CLASS, BETWEEN], FITS),
+        judged[labels],
         trial.score,
         rival,
         partner,
+        _standing(trial.separation.max(axis=1), judged, too_small),
         trial.p_value,
         trial.separation[labels, rival],
-        trial.separation.max(axis=1),
-        too_small,
-        ~too_small & distinct.any(axis=1),
     )
 
 
@@ -233,10 +248,9 @@ class _Trial:
         total, moved = np.add.outer(sizes, sizes), np.zeros(df.shape)
         np.add.at(moved, pair, mended != labels)
         moved = moved + moved.T
-        log_choices = gammaln(total + 1) - gammaln(moved + 1) - gammaln(total - moved + 1)
         chance = 2 * stdtr(df, -separation / np.sqrt(np.add.outer(1 / n, 1 / n)))
         with np.errstate(divide="ignore"):
-            chance = np.exp(np.minimum(np.log(chance) + log_choices, 0))
+            chance = np.exp(np.minimum(np.log(chance) + log_choose(total, moved), 0))
 
         # An item beyond the other class's centre is no surer to belong there.
         deviation = np.minimum((lead + usual[pair]) / spread[pair], separation[pair])
@@ -282,8 +296,7 @@ def _unlike(x: Any, classes: np.ndarray, own: np.ndarray, rival: np.ndarray) -> 
     """Tell which items lie far, over all genes, from the line between two classes' centres."""
     each, centres = np.arange(len(classes)), class_means(x, classes)
     products, inner = _product(x, centres.T), centres @ centres.T
-    norms = np.array([np.square(row, dtype=float).sum() for row in stored_rows(x)])
-    squares = norms - 2 * products[each, own] + inner[own, own]
+    squares = squares_of(x) - 2 * products[each, own] + inner[own, own]
     length = inner[own, own] - 2 * inner[own, rival] + inner[rival, rival]
     along = products[each, rival] - products[each, own] - inner[own, rival] + inner[own, own]
     step = np.clip(along / np.where(length > 0, length, 1), 0, 1)
@@ -299,10 +312,70 @@ def _pair_up(
     partner: np.ndarray, rows: np.ndarray, labels: np.ndarray, rival: np.ndarray, within: np.ndarray
 ) -> None:
     """Pair two flagged items that have each other's label, if no third could be meant."""
-    cases: dict[tuple[int, int, int], list[int]] = {}
-    for row in rows:
-        cases.setdefault((within[row], labels[row], rival[row]), []).append(row)
-    for (group, given, suggested), items in cases.items():
-        mirrored = cases.get((group, suggested, given), [])
-        if len(items) == len(mirrored) == 1:
-            partner[items[0]] = mirrored[0]
+    cases = pd.DataFrame({"within": within, "given": labels, "rival": rival}).iloc[rows]
+    cases = cases.drop_duplicates(keep=False).reset_index()
+    pairs = cases.merge(
+        cases, left_on=["within", "given", "rival"], right_on=["within", "rival", "given"]
+    )
+    partner[pairs["index_x"]] = pairs["index_y"]
+
+
+def neighbor_vote(neighbors: np.ndarray, labels: np.ndarray, min_votes: int) -> LabelVerdicts:
+    """Count the labels of each item's neighbours. All items are labelled; -1 is no neighbour."""
+    n, k = neighbors.shape
+    theirs = np.append(labels, UNASSIGNED)[neighbors]
+    own = theirs == labels[:, None]
+    support = np.column_stack([(theirs == theirs[:, [j]]).sum(axis=1) for j in range(k)])
+    support[own | (theirs < 0)] = 0
+    votes = support.max(axis=1)
+    rival = np.where(votes > 0, theirs[np.arange(n), support.argmax(axis=1)], UNASSIGNED)
+
+    sizes = np.bincount(labels)
+    mean_own = np.bincount(labels, own.sum(axis=1)) / sizes
+    by_chance, at_best = k * (sizes - 1) / (n - 1), np.minimum(k, sizes - 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        separation = (mean_own - by_chance) / (at_best - by_chance)
+    # Such a label could lose the vote with all its other members among the neighbours.
+    too_small = sizes - 1 <= k - min_votes
+    judged = ~too_small & (separation >= _MIN_SEPARATION)
+    # Only places that the label's own members could have filled count as lost.
+    lost = np.where(np.arange(k) < at_best[labels, None], theirs, UNASSIGNED)
+    by_label = crosstab(np.repeat(labels, k), lost.ravel()).at(labels, rival)
+    by_the_rest = by_label - (lost == rival[:, None]).sum(axis=1)
+    # Where the rest of the item's label often has its rival as a neighbour too, the two are mixed.
+    mixed = by_the_rest > _MAX_LOST_TO_RIVAL * (at_best * (sizes - 1))[labels]
+    outvoted = votes >= min_votes
+    return LabelVerdicts(
+        np.where(outvoted, ANOTHER_CLASS, FITS),
+        judged[labels] & (neighbors >= 0).all(axis=1) & ~(mixed & outvoted),
+        (votes - own.sum(axis=1)) / k,
+        rival,
+        np.full(n, UNASSIGNED),
+        _standing(separation, judged, too_small),
+    )
+
+
+def neighbor_evidence(
+    x: Any, wanted: np.ndarray, suspect: np.ndarray, k: int, metric: str, *, exact: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the suspects and each wanted label, return the votes among ``k``, and the least distance.
+
+    The first column of ``wanted`` has the items' own labels. In large data the neighbours come from
+    a sample of it, unless they must be ``exact``.
+    """
+    votes, nearest = np.full((2, *wanted.shape), np.nan)
+    # Their number must not make the search quadratic.
+    rows = np.flatnonzero(suspect)[: None if exact else MAX_EXACT]
+    if not len(rows):
+        return votes, nearest
+    pool = np.arange(len(wanted)) if exact else np.union1d(representatives(wanted[:, 0]), rows)
+    labels, places = wanted[pool, 0], np.searchsorted(pool, rows)
+    profiles = prepare(dense(x[pool]).astype(float), metric)
+    for part in profiles[places].row_blocks(len(pool)):
+        checkpoint()
+        block = distances_to_others(profiles, places[part])
+        voters = labels[np.argsort(block, axis=1, kind="stable")[:, :k]]
+        for column, label in enumerate(wanted[rows[part]].T[..., None]):
+            votes[rows[part], column] = np.sum(voters == label, axis=1)
+            nearest[rows[part], column] = np.where(labels == label, block, np.inf).min(axis=1)
+    return votes, np.where(np.isfinite(nearest), nearest, np.nan)

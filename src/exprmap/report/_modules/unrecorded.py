@@ -13,11 +13,10 @@ from exprmap._axis import select
 from exprmap._design import Annotation, Sheet, StudyDesign
 from exprmap._design.design import first_alike
 from exprmap._design.sheet import heading_words
-from exprmap.core.stats.comparison import Comparison
-from exprmap.core.stats.hidden import best_split
-from exprmap.core.stats.linear import Fit, Model, regressors
+from exprmap.core.stats.linear import Comparison, Fit, Model, regressors
 from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.significance import ALPHA
+from exprmap.core.stats.variance import best_split
 from exprmap.report._modules._common import (
     VARIANCE,
     joined,

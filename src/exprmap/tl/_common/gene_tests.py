@@ -4,29 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
 
-from exprmap._axis import Items, Mask, circular_choice, select
+from exprmap._axis import Items, circular_choice
 from exprmap._lookup.symbols import gene_labels
 from exprmap._provenance import log_steps
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-
-def on_all_genes(
-    adata: AnnData, groupby: str, layer: str | None, mask_obs: Mask, mask_var: Mask
-) -> Items:
-    """Select the samples and values of a grouping, but not the genes on which it was found."""
-    grouped = select(adata, axis="obs", layer=layer, mask_obs=mask_obs, groupby=groupby)
-    genes = select(adata, layer=grouped.layer or "X", mask_var=mask_var)
-    masks = grouped.masks.copy()
-    masks["var"] = genes.masks["var"]
-    return replace(grouped, use_rep=None, masks=masks, gene_choice=genes.gene_choice)
 
 
 def circularity(items: Items, clusters: str | None) -> str:
@@ -40,13 +24,6 @@ def circularity(items: Items, clusters: str | None) -> str:
         )
     choice = circular_choice(replace(items, source=""), items.source)
     return f"{choice.reason}, so the groups would differ even in noise." if choice else ""
-
-
-def adjusted_p(p_values: np.ndarray) -> np.ndarray:
-    """Adjust the p-values that are not missing, by Benjamini and Hochberg's method."""
-    adjusted, tested = p_values.copy(), ~np.isnan(p_values)
-    adjusted[tested] = false_discovery_control(p_values[tested]) if tested.any() else []
-    return adjusted
 
 
 def gene_columns(items: Items, genes: np.ndarray) -> dict[str, pd.Categorical]:

@@ -9,40 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exprmap._axis import Items, Results, Rng, circular_choice, column_kind, seed_from
-from exprmap._design import Block, StudyDesign
+from exprmap._axis import Items, circular_choice, column_kind
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
-from exprmap.core.stats.agreement import agreement
+from exprmap.core.stats.crosstab import agreement
 from exprmap.core.stats.enrichment import Enrichment, label_enrichment
-from exprmap.core.stats.permutation import Shuffles
-from exprmap.core.stats.replicates import Replicates, mostly_repeats
+from exprmap.core.stats.replicates import mostly_repeats
 
 # Beyond this, pairs without overlap, whose p-value is 1, get no row.
 _MAX_PAIRS_ALL_LISTED = 1_000_000
-
-
-class LabelTests:
-    """Tests the groups of some items for labels, each shuffled by its own units and blocks."""
-
-    def __init__(self, items: Items, block: Block, rng: Rng, n_jobs: int | None) -> None:
-        self.items, self.block, self.seed, self.n_jobs = items, block, seed_from(rng), n_jobs
-        self.study = StudyDesign(items, block)
-
-    def design(
-        self, label: str, values: np.ndarray, originals: np.ndarray | None = None
-    ) -> Replicates:
-        """Return a label's units and strata. Copies, given by ``originals``, are one unit."""
-        return self.study.comparison(label, values, originals).replicates
-
-    def shuffles(self, design: Replicates, count: int) -> Shuffles:
-        """Return ``count`` of the shuffles that the design allows."""
-        return Shuffles(design, count, self.seed, self.n_jobs)
-
-    def results(self, key: str, tool: str, **params: Any) -> Results:
-        """Start the stored result, with the parameters that all these tests have."""
-        common = {"groupby": self.items.source, "block": self.block, "seed": self.seed}
-        return Results(self.items, key, tool, **common, **params)
 
 
 def class_labels(items: Items, label: str) -> pd.Categorical:
@@ -96,8 +71,8 @@ def enrichment_table(
     tests: Enrichment, groups: Sequence[Any], labels: Sequence[Any], alpha: float, *, fair: bool
 ) -> pd.DataFrame:
     """Return a row for each group and label, without p-values if the test is not ``fair``."""
-    tested = np.outer(tests.group_sizes > 0, tests.label_sizes > 0)
-    group, label = (tests.overlap if tested.sum() > _MAX_PAIRS_ALL_LISTED else tested).nonzero()
+    is_huge = tests.tested.sum() > _MAX_PAIRS_ALL_LISTED
+    group, label = (tests.overlap if is_huge else tests.tested).nonzero()
     overlap = tests.overlap[group, label]
     expected = tests.group_sizes[group] * tests.label_sizes[label] / tests.total
     adjusted = np.where(fair, tests.p_adjusted[group, label], np.nan)

@@ -1,4 +1,9 @@
-"""What genes lend each other: limma's moderated variances, and voom's weights for counts."""
+"""Tests of single genes, as limma makes them: moderated variances, and voom's weights for counts.
+
+Markers compare each group with all other samples, and their results are groups x genes. The model
+for one group is ``value ~ other terms + in_group``. Its coefficient is also a contrast in
+``value ~ other terms + group``, whose residuals give the p-values.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import digamma, fdtrc, polygamma
+from scipy.special import betainc, comb, digamma, fdtrc, polygamma, stdtr
 
-from exprmap.core.stats.linear import Fit, Model, SampleBlocks
+from exprmap._utils.arrays import dense
+from exprmap._utils.parallel import blocks, run_tasks
+from exprmap.core.neighbors.distances import ranks
+from exprmap.core.stats.enrichment import hypergeometric
+from exprmap.core.stats.linear import Fit, Model, SampleBlocks, membership
+from exprmap.core.stats.replicates import combine
+from exprmap.core.stats.significance import adjusted_p
 
 # Keeps the logarithm of a variance of 0 finite, as a share of the median variance.
 _MIN_VARIANCE = 1e-5
@@ -18,6 +30,11 @@ _GENES_FOR_TREND = (3, 6, 30)
 _PRIOR_DF_RANGE = (1e-4, 1e8)
 # The defaults of edgeR's filterByExpr.
 _MIN_READS, _MIN_TOTAL_READS, _LARGE_GROUP, _SHARE_OF_LARGE_GROUP = 10, 15, 10, 0.7
+
+_VALUES_PER_TASK = 2**19
+
+# Among hundreds of genes, a limit of detection leaves no doubt.
+_EVIDENT = 0.001
 
 
 def residual_variances(fit: Fit, *, trend: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +105,7 @@ def voom(counts: Callable[[], SampleBlocks], library_sizes: np.ndarray, model: M
     corners = curve[np.abs(np.diff(np.r_[np.inf, slopes, -np.inf])) > 1e-9].T
 
     def weights(rows: Any) -> np.ndarray:
-        fitted = Model(model.matrix[rows], model.strata[rows]).fitted(fit) + depths[rows]
+        fitted = model.part(rows).fitted(fit) + depths[rows]
         # In the order of depth, each of a gene's values is found next to the last.
         order = depths[rows, 0].argsort()
         fitted[order] = np.interp(fitted[order].T, *corners).T
@@ -137,3 +154,95 @@ def _trend_basis(levels: np.ndarray) -> np.ndarray:
     beyond = np.maximum(x[:, None] - knots, 0)
     cubes = beyond * beyond * beyond / (1 - knots)
     return np.column_stack([np.ones(len(x)), x, cubes[:, :-1] - cubes[:, -1:]])
+
+
+def marker_scores(fit: Fit, *, trend: bool) -> np.ndarray:
+    """Return a moderated t that counts differences among the other groups as noise."""
+    differences, precisions = (part.T for part in fit.one_by_one())
+    scores = np.full(differences.shape, np.nan)
+    for score, difference, precision in zip(scores, differences, precisions, strict=True):
+        genes = np.flatnonzero((fit.squares > 0) & (fit.df > 1) & (precision > 0))
+        if len(genes):
+            difference, precision, df = difference[genes], precision[genes], fit.df[genes] - 1
+            residual = np.maximum(fit.squares[genes] - precision * difference**2, 0) / df
+            variances, _ = moderate(residual, df, fit.means[genes] if trend else None)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                score[genes] = difference * np.sqrt(precision / variances)
+    return scores
+
+
+def marker_p_values(fit: Fit, *, trend: bool) -> np.ndarray:
+    """Return two-sided p-values, with NaN for flat genes and those without replicates."""
+    differences, precisions = (part.T for part in fit.one_by_one())
+    variances, df = residual_variances(fit, trend=trend)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 2 * stdtr(df, -np.abs(differences) * np.sqrt(precisions / variances))
+
+
+def marker_aucs(
+    x: Any, groups: np.ndarray, strata: np.ndarray, n_groups: int, n_jobs: int | None = None
+) -> np.ndarray:
+    """Return how often a group's sample is above another of its stratum. Ties count half."""
+    order = np.argsort(strata, kind="stable")
+    x, groups, strata = x[order], groups[order], combine(strata[order])
+    cells, edges = combine(strata, groups), np.bincount(strata).cumsum()[:-1]
+    first = np.unique(cells, return_index=True)[1]
+    by_group = membership(groups[first], n_groups)
+
+    def aucs(_: None, genes: slice) -> np.ndarray:
+        values = np.ascontiguousarray(dense(x[:, genes]).T, np.float64)
+        ranked = np.hstack([ranks(part) for part in np.split(values, edges, axis=1)]).T
+        present = np.ones((len(cells), 1))
+        if (missing := np.isnan(ranked)).any():
+            present, ranked = ~missing, np.where(missing, 0, ranked)
+        # Mann and Whitney's U, and the number of pairs behind it, for each group in each stratum.
+        sizes, totals = membership(cells) @ present, membership(strata) @ present
+        wins = by_group @ (membership(cells) @ ranked - sizes * (sizes + 1) / 2)
+        pairs = by_group @ (sizes * (totals[strata[first]] - sizes))
+        return wins / np.where(pairs > 0, pairs, np.nan)
+
+    tasks = blocks(x.shape[1], _VALUES_PER_TASK // x.shape[0])
+    return np.hstack(list(run_tasks(aucs, None, tasks, n_jobs=n_jobs)))
+
+
+def is_missing_when_low(means: np.ndarray, n_present: np.ndarray) -> bool:
+    """Tell whether the genes with low values are the ones that are missing more often."""
+    genes = pd.DataFrame({"mean": means, "n": n_present}).dropna()
+    # The one-sided t test of Spearman's correlation.
+    half_df, r = len(genes) / 2 - 1, genes.corr("spearman").iloc[0, 1]
+    return bool(betainc(half_df, half_df, np.clip((1 - r) / 2, 0, 1)) <= _EVIDENT)
+
+
+def detection_tests(detected: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
+    """Test the genes that some replicates lack, by Fisher's two-sided test.
+
+    ``detected`` has genes x 2 counts, in two groups of these ``sizes``.
+    """
+    genes = np.flatnonzero(detected.any(axis=1) & (detected < sizes).any(axis=1))
+    level, reference = detected[genes].T
+    totals, which = np.unique(level + reference, return_inverse=True)
+    chances = hypergeometric(np.arange(sizes[0] + 1), sizes.sum(), totals[:, None], sizes[0])[which]
+    # Tables that are as likely differ by rounding.
+    own = chances[np.arange(len(genes)), level, None] * (1 + 1e-9)
+    p_values = np.sum(chances, axis=1, where=chances <= own) / chances.sum(axis=1)
+    table = pd.DataFrame(
+        {
+            "gene": genes,
+            "detected": level,
+            "detected_reference": reference,
+            "p_value": p_values,
+            "p_adjusted": adjusted_p(p_values),
+            "all_or_none": np.abs(level / sizes[0] - reference / sizes[1]) == 1,
+        }
+    )
+    return table.sort_values(["p_value", "detected_reference"], kind="stable")
+
+
+def all_or_none_counts(detected: np.ndarray, sizes: np.ndarray) -> dict[str, float]:
+    """Count the genes that are in all of one group and none of the other, and those by chance."""
+    return {
+        "n_only_level": np.sum((detected == [sizes[0], 0]).all(axis=1)),
+        "n_only_reference": np.sum((detected == [0, sizes[1]]).all(axis=1)),
+        "n_only_by_chance": np.sum(detected.sum(axis=1)[:, None] == sizes)
+        / comb(sizes.sum(), sizes[0]),
+    }
