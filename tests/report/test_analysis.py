@@ -25,16 +25,17 @@ NEW_MODULE = """
 from exprmap import tl
 from exprmap.report._parts import Finding, Method, Module, Section, Table
 
+def parts(run):
+    yield Section("new", "A new section", "")
+    yield Finding("new", "problem", "A new verdict.")
+    yield Table("new", "Rows", run.obs)
+    yield Method("It follows Someone 1900.")
+
 MODULE = Module(
     needs=["gene_choice"],
     question="groups",
     steps=lambda run: run.attempt("mds_map", tl.mds_map, **run.where),
-    parts=lambda run: [
-        Section("new", "A new section", ""),
-        Finding("new", "problem", "A new verdict."),
-        Table("new", "Rows", run.obs),
-        Method("It follows Someone 1900."),
-    ],
+    parts=[parts],
     citations={"Someone 1900": "The cited work.", "Nobody 1900": "An uncited work."},
     tests=["the new pattern"],
 )

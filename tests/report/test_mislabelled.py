@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::exprmap.ExprmapWarning")
 @pytest.fixture
 def verdicts(monkeypatch):
     """The findings on labels, without the maps and clusters."""
-    needed = modules_up_to("mislabelled")
+    needed = modules_up_to("labels")
     monkeypatch.setattr(_analysis, "modules", lambda: needed)
     monkeypatch.setattr(_content, "modules", lambda: needed[-1:])
     return lambda *args, **kw: em.report.findings(em.report.analyze(*args, **kw)).set_index("id")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import chain
+from typing import Any, TypeVar
 
 import pandas as pd
+from anndata import AnnData
 
 from exprmap._utils.messages import counted
 from exprmap.report._analysis import current
@@ -24,10 +26,7 @@ from exprmap.report._parts import (
 )
 from exprmap.report._run import Run
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-Part = TypeVar("Part")
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ class Content:
         """Ask each module."""
         content = cls(run)
         for module in modules():
-            if not module.result or module.result in run:
-                content._add(module)
+            content._add(module)
         order = list(QUESTIONS)
         content.findings.sort(
             key=lambda f: (-f.urgency, order.index(f.question), not f.leads, f.status != "ok")  # type: ignore[arg-type]
@@ -57,7 +55,7 @@ class Content:
     def _add(self, module: Module) -> None:
         """Sort a module's parts by kind. Findings, figures and tables join its latest section."""
         section = None
-        for part in module.parts(self.run):
+        for part in chain.from_iterable(reporter(self.run) for reporter in module.parts):
             if isinstance(part, Section):
                 section = part.name
                 self.sections.append(replace(part, question=module.question))
@@ -78,7 +76,7 @@ class Content:
             else:
                 self.explorer.append(part)
 
-    def every(self, kind: type[Part]) -> list[Part]:
+    def every(self, kind: type[Kind]) -> list[Kind]:
         """List the figures, the tables, or the explorer's parts of one kind."""
         parts = [*self.explorer, *(part for section in self.sections for part in section.parts)]
         return [part for part in parts if isinstance(part, kind)]

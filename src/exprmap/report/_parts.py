@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
 
-    from exprmap._axis import Axis
-    from exprmap.report._run import Run
+from exprmap._axis import Axis
+from exprmap.report._run import Run
 
 Question: TypeAlias = Literal["quality", "design", "labels", "groups", "genes"]
 Status: TypeAlias = Literal["problem", "warning", "ok", "info"]
@@ -168,6 +167,16 @@ class Method:
 ExplorerPart: TypeAlias = Map | Column | Mark | Markers | Genes
 Part: TypeAlias = Finding | Section | Figure | Table | Method | ExplorerPart
 Parts: TypeAlias = Iterator[Part]
+Reporter: TypeAlias = Callable[[Run], Iterable[Part]]
+
+
+def if_done(step: str) -> Callable[[Reporter], Reporter]:
+    """Mark a function that reports on one step, and so has no parts where that was left out."""
+
+    def guard(reporter: Reporter) -> Reporter:
+        return lambda run: reporter(run) if step in run else ()
+
+    return guard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,17 +184,16 @@ class Module:
     """One analysis in the report: the ``MODULE`` of a file in ``_modules``.
 
     ``steps`` runs once, after those of the modules that it ``needs``, which are named by file.
-    ``parts`` reads what it stored, maybe from a saved file, and must allow for steps that were left
-    out. If ``result`` names a step, it is called only where that one was done. ``tests`` names each
-    unplanned search that can announce a pattern; all share one level. ``citations`` maps the words
-    by which a ``Method`` cites a work to its reference.
+    The functions in ``parts`` read what it stored, maybe from a saved file, and must allow for
+    steps that were left out. ``tests`` names each unplanned search that can announce a pattern; all
+    share one level. ``citations`` maps the words by which a ``Method`` cites a work to its
+    reference.
     """
 
     needs: Sequence[str] = ()
     question: Question
     steps: Callable[[Run], object] = lambda run: None
-    parts: Callable[[Run], Iterable[Part]]
-    result: str = ""
+    parts: Sequence[Reporter]
     citations: Mapping[str, str] = field(default_factory=dict)
     tests: Sequence[str] = ()
 

@@ -88,7 +88,9 @@ def _survival_finding(run: Run, tables: dict[str, pd.DataFrame]) -> Finding:
     )
 
 
-def _survival(run: Run, keys: list[str]) -> Parts:
+def _survival(run: Run) -> Parts:
+    if not (keys := keys_of(run, "survival")):
+        return
     yield Section(
         "survival",
         "Survival",
@@ -111,7 +113,7 @@ def _survival(run: Run, keys: list[str]) -> Parts:
     )
 
 
-def _parts(run: Run) -> Parts:
+def _associations(run: Run) -> Parts:
     yield Section(
         "annotations",
         "Groups and annotations",
@@ -133,8 +135,11 @@ def _parts(run: Run) -> Parts:
     if "enrichment" in run:
         table = get.enrichment(run.adata, "enrichment").drop(columns=["share", "misplaced"])
         yield Table("enrichment", "Labels in each group", table[table["overlap"] > 0])
-    if keys := keys_of(run, "survival"):
-        yield from _survival(run, keys)
 
 
-MODULE = Module(needs=["clusters", "minigroups"], question="groups", steps=_steps, parts=_parts)
+MODULE = Module(
+    needs=["clusters", "minigroups"],
+    question="groups",
+    steps=_steps,
+    parts=[_associations, _survival],
+)

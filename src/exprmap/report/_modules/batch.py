@@ -17,7 +17,7 @@ from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.replicates import combine
 from exprmap.report._modules._common import VARIANCE, named, paragraph, variances
-from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table, if_done
 from exprmap.report._run import Run
 
 # A label loses about the share of its effect that the batch predicts. Below this it needs no
@@ -141,14 +141,21 @@ def _draw(run: Run) -> Any:
     return figure
 
 
-def _parts(run: Run) -> Parts:
-    batch = run.options.batch
+def _refusal(run: Run) -> Parts:
     if reason := run.skipped.get("remove_batch"):
         advice = "Check that column in the sheet. Until then, all results are uncorrected."
-        yield Finding("batch", "problem", f"'{batch}' could not be removed.", reason, advice=advice)
-    if "remove_batch" not in run:
-        return
-    used = run["remove_batch"]["params"]
+        yield Finding(
+            "batch",
+            "problem",
+            f"'{run.options.batch}' could not be removed.",
+            reason,
+            advice=advice,
+        )
+
+
+@if_done("remove_batch")
+def _correction(run: Run) -> Parts:
+    batch, used = run.options.batch, run["remove_batch"]["params"]
     method, source, change = _METHODS["combat" if used["method"] == "combat" else "linear"]
     kept = named(np.atleast_1d(used["keep"])) if run.state.label_kept else ""
     keeping = f", keeping that of {kept}" if kept else ""
@@ -181,7 +188,7 @@ MODULE = Module(
     needs=["values"],
     question="design",
     steps=_steps,
-    parts=_parts,
+    parts=[_refusal, _correction],
     citations={
         "Johnson et al. 2007": "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in "
         "microarray expression data using empirical Bayes methods. Biostatistics 8, 118-127.",

@@ -1,4 +1,4 @@
-"""The groups of samples, their levels, and whether they are more than chance."""
+"""The maps of the samples, their clusters, and whether these are more than chance."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from scipy.special import ndtr
 
 from exprmap import get, pl, tl
 from exprmap._axis import column_kind
-from exprmap._utils.messages import counted
+from exprmap._utils.messages import counted, inform
 from exprmap.core.stats.significance import ALPHA
 from exprmap.report._modules._common import (
     VARIANCE,
     are_same,
     joined,
+    map_caption,
     marker_keys,
     named,
     p_text,
@@ -21,10 +22,22 @@ from exprmap.report._modules._common import (
     variances,
 )
 from exprmap.report._modules.unrecorded import measures
-from exprmap.report._parts import Column, Figure, Finding, Method, Module, Parts, Section, Table
+from exprmap.report._parts import (
+    Column,
+    Figure,
+    Finding,
+    Map,
+    Method,
+    Module,
+    Parts,
+    Section,
+    Table,
+    if_done,
+)
 from exprmap.report._run import FEW_SAMPLES, Run
 
 _KEY = "consensus"
+_N_COMPONENTS = 10
 # Enough for p-values well below the level that the report's tests share.
 _N_NULL = 199
 _MAX_BARS = _MAX_LISTED = 3
@@ -40,9 +53,55 @@ _SAME, _SOMEWHAT = "are the groups of", "partly follow"
 
 
 def _steps(run: Run) -> None:
+    inform("Mapping the samples.")
+    n_restarts = run.options.n_restarts
+    if n_restarts is None and run.n_samples > 3000:
+        n_restarts = 4 if run.n_samples <= 10_000 else 1
+    run.attempt("pca_map", tl.pca_map, what="PCA", n_pcs=_N_COMPONENTS, **run.where)
+    perplexity = run.options.perplexity
+    run.require("tsne", tl.tsne, perplexity=perplexity, n_restarts=n_restarts, **run.where)
+    run.attempt("map_quality", tl.map_quality, "tsne", what="the check of the t-SNE map")
+
     done = run.attempt(_KEY, tl.consensus, what="the clusters", n_null=_N_NULL, **run.where)
     if done and run[_KEY]["p_value"] <= run.alpha:
         run.state.clusters = _KEY
+
+
+def _maps(run: Run) -> Parts:
+    caption = (
+        "Similar samples lie side by side. The sizes of groups and the gaps between them "
+        "mean little."
+    )
+    if "map_quality" in run and not run.is_small:
+        recall, n_poor = run["map_quality"]["neighbor_recall"], run["map_quality"]["n_unreliable"]
+        poorly = f", and places {counted(n_poor, 'sample')} poorly" if n_poor else ""
+        caption += f" This map keeps {recall:.0%} of each sample's neighbours{poorly}."
+        yield Column("map_quality_unreliable", "Poorly placed by t-SNE")
+    caption += f" {map_caption(run, 'tsne')}"
+    maps = [Map("tsne", "t-SNE", caption, outline=run.state.clusters)]
+    if "pca_map" in run:
+        shares = run["pca_map"]["variance_ratio"]
+        pca = Map(
+            "pca_map",
+            "PCA",
+            "The components are the directions in which the samples differ most, each with its "
+            "share of all variation. Similar samples lie close together.",
+            axes=[f"PC{k + 1} ({share:.1%})" for k, share in enumerate(shares) if share or k < 2],
+        )
+        maps.insert(0 if run.is_experiment else 1, pca)
+    yield from maps
+
+    used = run["tsne"]["params"]
+    yield Method(
+        f"Samples were mapped by t-SNE (van der Maaten and Hinton 2008) on {used['n_pcs']} "
+        f"principal components, at perplexity {used['perplexity']:.3g} for {used['n_iter']} "
+        f"iterations, keeping the lowest Kullback-Leibler divergence of "
+        f"{counted(used['n_restarts'], 'run')}."
+    )
+    if n_filled := run["tsne"]["n_filled"]:
+        yield Method(
+            f"For the map, the gene's mean stood in for {counted(n_filled, 'missing value')}."
+        )
 
 
 def _doubtful_clusters(run: Run, clusters: str) -> tuple[str, str]:
@@ -65,9 +124,8 @@ def _doubtful_clusters(run: Run, clusters: str) -> tuple[str, str]:
             f"Without the label, that split would not be sure. {detail}",
         )
     if p_value <= ALPHA:
-        return "The samples form no sure clusters: the evidence is weak.", paragraph(
-            _members(run), detail
-        )
+        headline = "The samples form no sure clusters: the evidence is weak."
+        return headline, paragraph(_members(run), detail)
     if run.is_small:
         return (
             f"By expression alone, these {run.n_samples} samples form no sure clusters.",
@@ -127,8 +185,6 @@ def _gaps_text(gaps: pd.DataFrame) -> str:
 
 def _marks(run: Run) -> dict[str, str]:
     """Name the measure, if any, in which each cluster stands out, such as "high in 'purity'"."""
-    if "gaps" not in run[_KEY]:
-        return {}
     obs = run.obs
     columns = [name for name in run.annotations("obs") if column_kind(obs[name]) == "quantity"]
     measured = obs[columns].select_dtypes("number").rename(columns="'{}'".format)
@@ -239,7 +295,7 @@ def _figures(run: Run) -> Parts:
     )
 
 
-def _parts(run: Run) -> Parts:
+def _clusters(run: Run) -> Parts:
     if _KEY not in run:
         yield Finding("clusters", "info", "Clusters were not looked for.", run.skipped[_KEY])
         return
@@ -286,9 +342,9 @@ def _parts(run: Run) -> Parts:
     yield Column(_KEY, "Cluster" if is_real else "Cluster (may be chance)")
     if is_real and not run.is_small:
         yield Column(f"{_KEY}_confidence", "Confidence in the cluster")
-    yield from _methods(run)
 
 
+@if_done(_KEY)
 def _methods(run: Run) -> Parts:
     result = run[_KEY]
     n_points, n_tested = len(result["matrix"]), result["n_tested"]
@@ -315,11 +371,13 @@ def _methods(run: Run) -> Parts:
 
 
 MODULE = Module(
-    needs=["maps", "unrecorded"],
+    needs=["unrecorded"],
     question="groups",
     steps=_steps,
-    parts=_parts,
+    parts=[_maps, _clusters, _methods],
     citations={
+        "van der Maaten and Hinton 2008": "van der Maaten L, Hinton G (2008). Visualizing data "
+        "using t-SNE. Journal of Machine Learning Research 9, 2579-2605.",
         "Monti et al. 2003": "Monti S, Tamayo P, Mesirov J, Golub T (2003). Consensus clustering: "
         "a resampling-based method for class discovery and visualization of gene expression "
         "microarray data. Machine Learning 52, 91-118.",

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from exprmap.report._modules._common import VARIANCE, named, variances
-from exprmap.report._parts import Finding, Module, Parts, Section, Status, Table
+from exprmap.report._parts import Finding, Module, Parts, Section, Status, Table, if_done
 from exprmap.report._run import Run
 
 # A batch that predicts this share of a label is a problem even where a model can part them.
@@ -131,7 +131,8 @@ def _advice(run: Run, row: Any) -> str:
     )
 
 
-def _parts(run: Run) -> Parts:
+@if_done(VARIANCE)
+def _confounding(run: Run) -> Parts:
     table, confounders = variances(run), _confounders(run)
     is_harmless = bool((confounders["status"] == "info").all())
     if len(confounders):
@@ -160,4 +161,4 @@ def _parts(run: Run) -> Parts:
         yield Finding("confounding", status, _headline(worst), detail, advice=_advice(run, worst))
 
 
-MODULE = Module(needs=["effects"], question="design", parts=_parts, result=VARIANCE)
+MODULE = Module(needs=["effects"], question="design", parts=[_confounding])

@@ -22,7 +22,17 @@ from exprmap.report._modules._common import (
     shows,
 )
 from exprmap.report._modules.confounding import rivals_of
-from exprmap.report._parts import Figure, Finding, Genes, Method, Module, Parts, Section, Table
+from exprmap.report._parts import (
+    Figure,
+    Finding,
+    Genes,
+    Method,
+    Module,
+    Parts,
+    Section,
+    Table,
+    if_done,
+)
 from exprmap.report._run import Run
 
 # Beyond these numbers of levels, and of their combinations, markers say more than pairs do.
@@ -164,11 +174,13 @@ def _detection(run: Run, table: pd.DataFrame, headings: dict[str, str | None]) -
     yield Method("Detection was compared by Fisher's exact test.")
 
 
-def _parts(run: Run) -> Parts:
+def _refusal(run: Run) -> Parts:
     if CONTRASTS in run.skipped and (run.options.contrast or run.options.within):
         yield Finding("contrast", "info", "No contrast could be tested.", run.skipped[CONTRASTS])
-    if CONTRASTS not in run:
-        return
+
+
+@if_done(CONTRASTS)
+def _contrasts(run: Run) -> Parts:
     table, summary, detection = (
         get.contrasts(run.adata, CONTRASTS, part=part) for part in ("genes", "summary", "detection")
     )
@@ -231,7 +243,7 @@ MODULE = Module(
     needs=["effects"],
     question="genes",
     steps=_steps,
-    parts=_parts,
+    parts=[_refusal, _contrasts],
     citations={
         "Law et al. 2014": "Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock "
         "linear model analysis tools for RNA-seq read counts. Genome Biology 15, R29."

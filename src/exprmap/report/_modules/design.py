@@ -9,8 +9,8 @@ import pandas as pd
 from exprmap import get, pl, tl
 from exprmap._axis import column_kind, select, stored_params
 from exprmap._utils.messages import counted
-from exprmap.report._modules._common import named, paragraph, with_role
-from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
+from exprmap.report._modules._common import named, with_role
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table, if_done
 from exprmap.report._run import Run
 
 _KEY = "design"
@@ -53,11 +53,10 @@ def _steps(run: Run) -> None:
 
 def _verdict(run: Run, table: pd.DataFrame) -> Finding:
     labels, unit, repeats = run.options.label, run[_KEY]["unit"], run[_KEY]["repeats"]
-    explained = table[table["role"].isin([*_IN_MODEL, "unit", "alias"])][:4].itertuples()
-    reasons = [f"'{row.column}': {row.reason[0].lower()}{row.reason[1:]}" for row in explained]
-    detail = paragraph(
-        f"The model is {run[_KEY]['formula']}.", *([] if run.options.design else reasons)
-    )
+    detail = f"The model is {run[_KEY]['formula']}."
+    if not run.options.design:
+        for row in table[table["role"].isin([*_IN_MODEL, "unit", "alias"])][:4].itertuples():
+            detail += f" '{row.column}': {row.reason[0].lower()}{row.reason[1:]}"
     if repeats:
         headline = f"The stated design counts the samples of one '{repeats}' as replicates."
         advice = f"Unless they are independent, name '{repeats}' as `unit`."
@@ -74,6 +73,7 @@ def _verdict(run: Run, table: pd.DataFrame) -> Finding:
     )
 
 
+@if_done(_KEY)
 def _sheet(run: Run) -> Parts:
     table, unit = get.design(run.adata), run[_KEY]["unit"]
     text = (
@@ -98,9 +98,7 @@ def _sheet(run: Run) -> Parts:
         yield Method(f"The design was {run[_KEY]['formula']}, {source}{units}.")
 
 
-def _parts(run: Run) -> Parts:
-    if _KEY in run:
-        yield from _sheet(run)
+def _missing_labels(run: Run) -> Parts:
     if not run.options.label:
         columns = [
             name
@@ -128,4 +126,4 @@ def _parts(run: Run) -> Parts:
         yield Finding("mislabelled", "info", headline, question="labels", leads=True)
 
 
-MODULE = Module(question="design", steps=_steps, parts=_parts)
+MODULE = Module(question="design", steps=_steps, parts=[_sheet, _missing_labels])

@@ -24,7 +24,7 @@ from exprmap.report._modules._common import (
 )
 from exprmap.report._modules.confounding import rivals_of
 from exprmap.report._modules.quality import doubtful
-from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table, if_done
 from exprmap.report._run import Run
 
 _WITHOUT = "variance_without_doubtful"
@@ -135,8 +135,9 @@ def _label_finding(run: Run, label: str) -> Finding:
     return Finding(name, "ok", f"{headline}{within}.", detail)
 
 
-def _interaction_findings(run: Run, table: pd.DataFrame) -> Parts:
-    tested = table[(table["kind"] == "interaction") & table["p_value"].notna()]
+@if_done(VARIANCE)
+def _interactions(run: Run) -> Parts:
+    tested = variances(run).query("kind == 'interaction'").dropna(subset="p_value")
     terms = run["design"]["terms"].groupby("term")["column"].agg(list) if len(tested) else ()
     for first, *others in (term for term in terms if ":".join(term) in tested.index):
         row = tested.loc[":".join([first, *others])]
@@ -150,9 +151,10 @@ def _interaction_findings(run: Run, table: pd.DataFrame) -> Parts:
             yield Finding(name, "info", headline, detail)
 
 
-def _other_findings(run: Run, table: pd.DataFrame) -> Parts:
+@if_done(VARIANCE)
+def _other_annotations(run: Run) -> Parts:
     """Name the batches that leave a mark, and the other annotations that matter."""
-    labels = list(run.options.label)
+    table, labels = variances(run), list(run.options.label)
     table = table.assign(excess=table["share"] - table["share_by_chance"])
     own, in_model = table[table.index.isin(labels)], with_role(run, "block", "factor")
     is_planned = table.index.isin(in_model) | (table["role"] == "technical")
@@ -204,11 +206,12 @@ def _batch_finding(run: Run, batches: pd.DataFrame, of_labels: float) -> Finding
     )
 
 
-def _influence_findings(run: Run, table: pd.DataFrame) -> Parts:
+@if_done(_WITHOUT)
+def _influence(run: Run) -> Parts:
     """Name the labels whose verdict changes without the samples of doubtful quality."""
     samples, without = doubtful(run), variances(run, _WITHOUT).dropna(subset="p_value")
     for label in without.index.intersection(list(run.options.label)):
-        before, after = table.loc[label], without.loc[label]
+        before, after = variances(run).loc[label], without.loc[label]
         shows_without = after.p_value <= ALPHA / len(run.options.label)
         if shows_without != shows(run, label):
             verdict = "does show an effect" if shows_without else "no longer shows an effect"
@@ -226,8 +229,9 @@ def _influence_findings(run: Run, table: pd.DataFrame) -> Parts:
             )
 
 
+@if_done(VARIANCE)
 def _variance(run: Run) -> Parts:
-    result, table, title = run[VARIANCE], variances(run), "What the annotations explain"
+    result, title = run[VARIANCE], "What the annotations explain"
     text = (
         "Each annotation's share of the differences between the samples, beyond what the rest of "
         "the design explains. A share that vanishes given its confounders could as well be theirs. "
@@ -248,14 +252,9 @@ def _variance(run: Run) -> Parts:
     yield Table(
         "components", "Annotations and principal components", result["components"], on_page=False
     )
-    yield from _interaction_findings(run, table)
-    yield from _other_findings(run, table)
-    if _WITHOUT in run:
-        yield from _influence_findings(run, table)
-
     genes = "" if result["params"]["mask_var"] else " in all genes"
     values = ", before batch correction," if "remove_batch" in run else ""
-    is_rotated = "rotation" in set(table["test"])
+    is_rotated = "rotation" in set(result["table"]["test"])
     rotations = ", or rotations (Langsrud 2005) where replicates were few" if is_rotated else ""
     yield Method(
         f"Each annotation's share of the variance{genes}{values} was tested in up to "
@@ -266,18 +265,16 @@ def _variance(run: Run) -> Parts:
         yield Method(f"The significance level was {ALPHA}{shared}.")
 
 
-def _parts(run: Run) -> Parts:
-    if VARIANCE in run:
-        yield from _variance(run)
+def _labels(run: Run) -> Parts:
     for label in run.options.label:
         yield replace(_label_finding(run, label), leads=True)
 
 
 MODULE = Module(
-    needs=["duplicates"],
+    needs=["labels"],
     question="design",
     steps=_steps,
-    parts=_parts,
+    parts=[_variance, _labels, _interactions, _other_annotations, _influence],
     citations={
         "Langsrud 2005": "Langsrud Ø (2005). Rotation tests. Statistics and Computing 15, 53-60."
     },

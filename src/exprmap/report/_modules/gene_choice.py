@@ -99,7 +99,7 @@ _SELECTIONS = {
 }
 
 
-def _parts(run: Run) -> Parts:
+def _choice(run: Run) -> Parts:
     if run.options.center:
         yield Method("Each gene was centred.")
     yield Method(run.state.selection)
@@ -119,4 +119,4 @@ def _parts(run: Run) -> Parts:
         )
 
 
-MODULE = Module(needs=["batch"], question="quality", steps=_steps, parts=_parts)
+MODULE = Module(needs=["batch"], question="quality", steps=_steps, parts=[_choice])

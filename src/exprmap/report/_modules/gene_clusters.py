@@ -21,6 +21,7 @@ from exprmap.report._parts import (
     Parts,
     Section,
     Table,
+    if_done,
 )
 from exprmap.report._run import Run
 
@@ -107,6 +108,7 @@ def _has_panels(run: Run, n_on_axis: int = 0) -> bool:
     return bool(run.options.grid) or is_legible
 
 
+@if_done(_SOM)
 def _som(run: Run) -> Parts:
     used, genes = run[_SOM]["params"], _genes_of(run, _SOM)
     grid = " x ".join(map(str, used["grid"]))
@@ -144,6 +146,7 @@ def _som(run: Run) -> Parts:
     )
 
 
+@if_done("sgi")
 def _sgi(run: Run) -> Parts:
     adata, sweep, used = run.adata, run["sgi"]["sweep"], run["sgi"]["params"]
     n_mapped, n_all = len(get.map(adata, "sgi")), adata.n_vars
@@ -224,40 +227,35 @@ def _profiles(run: Run, genes: str, name: str, subject: str) -> Parts:
         )
 
 
-def _parts(run: Run) -> Parts:
-    if _SOM in run:
-        yield from _som(run)
-    if _KMEANS in run:
-        clusters = counted(run[_KMEANS]["params"]["n_clusters"], "cluster")
-        yield Method(
-            f"The {_genes_of(run, _KMEANS)} were split into {clusters} by spherical k-means."
+def _clusters(run: Run) -> Parts:
+    if not (genes := run.state.gene_clusters):
+        return
+    clusters = counted(run.adata.var[genes].nunique(), "cluster")
+    how = f"split into {clusters} by spherical k-means"
+    if genes == _CONSENSUS:
+        chosen = "as asked" if run.options.n_gene_clusters else "the number that agreed best"
+        how = (
+            f"z-scored and split into {clusters} ({chosen}) by a consensus of spectral, Louvain "
+            "and Ward clusterings"
         )
-    if _CONSENSUS in run:
-        clusters = counted(run[_CONSENSUS]["n_clusters"], "cluster")
-        how = "as asked" if run.options.n_gene_clusters else "the number that agreed best"
-        yield Method(
-            f"The {_genes_of(run, _CONSENSUS)} were z-scored and split into {clusters} ({how}) by "
-            "a consensus of spectral, Louvain and Ward clusterings."
-        )
-    if "sgi" in run:
-        yield from _sgi(run)
-    if genes := run.state.gene_clusters:
-        yield Column(genes, "Gene cluster", "var")
-        yield from _profiles(run, genes, "gene_clusters", "Gene clusters")
-    if METACLUSTERS in run:
-        n_clusters = run[METACLUSTERS]["params"]["n_clusters"]
-        yield Method(
-            f"The SOM's nodes were joined into {n_clusters} metaclusters by Ward's method."
-        )
-        yield Column(METACLUSTERS, "SOM metacluster", "var")
-        yield from _profiles(run, METACLUSTERS, "metaclusters", "SOM metaclusters")
+    yield Method(f"The {_genes_of(run, genes)} were {how}.")
+    yield Column(genes, "Gene cluster", "var")
+    yield from _profiles(run, genes, "gene_clusters", "Gene clusters")
+
+
+@if_done(METACLUSTERS)
+def _metaclusters(run: Run) -> Parts:
+    n_clusters = run[METACLUSTERS]["params"]["n_clusters"]
+    yield Method(f"The SOM's nodes were joined into {n_clusters} metaclusters by Ward's method.")
+    yield Column(METACLUSTERS, "SOM metacluster", "var")
+    yield from _profiles(run, METACLUSTERS, "metaclusters", "SOM metaclusters")
 
 
 MODULE = Module(
     needs=["gene_choice"],
     question="genes",
     steps=_steps,
-    parts=_parts,
+    parts=[_som, _clusters, _sgi, _metaclusters],
     citations=JIA
     | {
         "Tamayo et al. 1999": "Tamayo P et al. (1999). Interpreting patterns of gene expression "

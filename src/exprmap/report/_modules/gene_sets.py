@@ -113,11 +113,9 @@ def _findings(run: Run, moving: list[str], best: dict[str, pd.DataFrame]) -> Ite
         yield finding("info", moving[0], " ".join(moving[1:]) or _HOW_TESTED, section=_PROCESSES)
     for name, table in best.items():
         if len(table) and shows(run, run[name]["params"].get("groupby") or "") is not False:
-            words = _subjects(run)[name]
-            noun = "" if words.endswith("'") else "cell " if name == "gene_som" else "cluster "
             rows = table.drop_duplicates("group")[:_MAX_NAMED].itertuples()
-            names = "; ".join(f"'{row.label}' in {noun}'{row.group}'" for row in rows)
-            headline = f"Among {words}, the leading gene sets are {names}."
+            names = "; ".join(f"'{row.label}' in '{row.group}'" for row in rows)
+            headline = f"Among {_subjects(run)[name]}, the leading gene sets are {names}."
             yield finding("info", headline, _CAVEAT, section=f"{name}_sets")
     reasons = [why for name, why in run.skipped.items() if name.endswith("_sets")]
     if run.options.gene_sets and (best or _PROCESSES in run):
@@ -170,7 +168,7 @@ def _of_groups(run: Run, best: dict[str, pd.DataFrame]) -> Parts:
     )
 
 
-def _parts(run: Run) -> Parts:
+def _gene_sets(run: Run) -> Parts:
     best = {name: _best(run, f"{name}_sets") for name in _subjects(run) if f"{name}_sets" in run}
     moving: list[str] = []
     if _PROCESSES in run:
@@ -191,7 +189,7 @@ MODULE = Module(
     needs=["contrasts", "gene_clusters", "markers"],
     question="genes",
     steps=_steps,
-    parts=_parts,
+    parts=[_gene_sets],
     citations={
         "Wu and Smyth 2012": "Wu D, Smyth GK (2012). Camera: a competitive gene set test "
         "accounting for inter-gene correlation. Nucleic Acids Research 40, e133."

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from exprmap import pp
 from exprmap._axis import select, stored_params
@@ -49,7 +48,8 @@ def _steps(run: Run) -> None:
         settle(replace(items, layer="counts"))
 
 
-def _reading(run: Run, source: Mapping[str, Any]) -> Parts:
+def _reading(run: Run) -> Parts:
+    source = run["source"] if isinstance(run.adata.uns.get("source"), Mapping) else {}
     warnings, notes = (str(source.get(key, "")).splitlines() for key in ("warnings", "notes"))
     messages = [*warnings, *notes]
     detail = " ".join(messages[:_MAX_SHOWN])
@@ -72,7 +72,7 @@ def _reading(run: Run, source: Mapping[str, Any]) -> Parts:
         yield Method(_SUMS[source["summed_as"]])
 
 
-def _parts(run: Run) -> Parts:
+def _genes(run: Run) -> Parts:
     used, n_named = stored_params(run.adata, "annotate_genes"), gene_symbols(run.adata).count()
     if used.get("id_type"):
         how = f"as {used['organism']}, by their {_ID_TYPES[used['id_type']]}"
@@ -93,8 +93,6 @@ def _parts(run: Run) -> Parts:
             advice += " To name processes, pass a GMT file as `gene_sets`."
         headline = "The genes' names were not recognised."
         yield Finding("genes", "info", headline, advice=advice, question="genes")
-    if isinstance(run.adata.uns.get("source"), Mapping):
-        yield from _reading(run, run["source"])
 
 
-MODULE = Module(question="quality", steps=_steps, parts=_parts)
+MODULE = Module(question="quality", steps=_steps, parts=[_genes, _reading])

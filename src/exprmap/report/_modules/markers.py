@@ -120,7 +120,7 @@ def _markers(run: Run, key: str, groupby: str, *, is_first: bool) -> Parts:
     )
 
 
-def _parts(run: Run) -> Parts:
+def _all_markers(run: Run) -> Parts:
     keys = marker_keys(run)
     if not keys:
         headline = "There are no groups to compare, so no markers were looked for."
@@ -133,7 +133,7 @@ MODULE = Module(
     needs=["clusters"],
     question="genes",
     steps=_steps,
-    parts=_parts,
+    parts=[_all_markers],
     citations={
         "Smyth 2004": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing "
         "differential expression in microarray experiments. Statistical Applications in Genetics "

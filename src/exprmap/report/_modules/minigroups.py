@@ -8,7 +8,17 @@ import pandas as pd
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted, distance_name
 from exprmap.report._modules._common import JIA, SWEEP, among, map_caption, p_text
-from exprmap.report._parts import Column, Figure, Map, Method, Module, Parts, Section, Table
+from exprmap.report._parts import (
+    Column,
+    Figure,
+    Map,
+    Method,
+    Module,
+    Parts,
+    Section,
+    Table,
+    if_done,
+)
 from exprmap.report._run import Run
 
 _MIN_FOR_MAPS = 10
@@ -114,7 +124,8 @@ def _ssp(run: Run, *, are_few: bool, is_drawn: bool) -> Parts:
     )
 
 
-def _parts(run: Run) -> Parts:
+@if_done("minigroup")
+def _minigroups(run: Run) -> Parts:
     adata, n_groups = run.adata, run.adata.obs["minigroup"].nunique()
     are_few = n_groups <= _MAX_OUTLINED
     is_drawn = (are_few and not run.is_experiment) or run.options.workflow == "jia2018"
@@ -148,10 +159,9 @@ def _parts(run: Run) -> Parts:
 
 
 MODULE = Module(
-    needs=["duplicates"],
+    needs=["labels"],
     question="groups",
     steps=_steps,
-    parts=_parts,
-    result="minigroup",
+    parts=[_minigroups],
     citations=JIA,
 )

@@ -20,6 +20,7 @@ from exprmap.report._parts import (
     Parts,
     Section,
     Table,
+    if_done,
 )
 from exprmap.report._run import Run
 
@@ -35,6 +36,7 @@ _MAX_SHAPES = 6
 _MAX_IN_HEATMAP, _MAX_IN_PCA = 200, 5000
 _MAX_MARKED, _MAX_EXPLAINED, _N_GENES_NAMED = 30, 4, 3
 _MIN_CLASS_LOG2_FOLD = 0.5
+_NO_GENES = pd.DataFrame(columns=["name", "of_partner"])
 _CLASSES = {
     "mitochondrial": "mitochondrial",
     "ribosomal_rna": "ribosomal RNA",
@@ -159,7 +161,10 @@ def _verdict(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Finding:
         faults = {False: "of poor quality", True: "mixed with other material"}
         fault = " or ".join(faults[each] for each in (flags["check"] == "mixture").unique())
         headline = f"{who(names)} may be {'at fault' if run.study else fault}."
-        advice = "They stay in. Run again with `exclude`, and see whether your conclusions change."
+        advice = (
+            f"They stay in{'' if run.study else ', ringed in the explorer'}. Run again with "
+            "`exclude`, and see whether your conclusions change."
+        )
         return Finding("quality", "warning", headline, detail, advice=advice, samples=names)
     was, them = ("were", "them") if failed[1:] else ("was", "it")
     outcome = f"and {was} left out of all that follows"
@@ -177,8 +182,11 @@ def _verdict(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Finding:
     return Finding("quality", "problem", headline, detail, advice=advice, samples=names)
 
 
-def _one_study(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Parts:
-    table = get.sample_qc(run.adata, "qc").dropna(axis=1, how="all")
+@if_done("qc")
+def _one_study(run: Run) -> Parts:
+    table, flags = get.sample_qc(run.adata, "qc").dropna(axis=1, how="all"), flags_of(run)
+    # The genes that are furthest off. A result of release 0.2.0 has none.
+    genes = get.sample_qc(run.adata, "qc", part="genes") if "genes" in run["qc"] else _NO_GENES
     yield Section(
         "quality",
         "Quality of the samples",
@@ -232,8 +240,10 @@ def _one_study(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Parts:
     )
 
 
-def _several_studies(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Parts:
-    studies, flags = run["combine"]["table"], flags.sort_values("failed", ascending=False)
+def _several_studies(run: Run) -> Parts:
+    if not run.study:
+        return
+    studies, flags = run["combine"]["table"], flags_of(run).sort_values("failed", ascending=False)
     text = "Each study was normalised and checked by itself, as each has its own scale."
     yield Section("studies", "Studies", text)
     yield Table("studies", "Studies", studies)
@@ -248,10 +258,13 @@ def _several_studies(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Part
     yield Finding("studies", "info", headline, joining)
     yield Method(f"The studies were normalised one by one, and joined on their genes. {joining}")
     if keys_of(run, "sample_qc"):
-        yield _verdict(run, flags, genes)
+        yield _verdict(run, flags, _NO_GENES)
 
 
+@if_done("pca_map")
 def _overview(run: Run) -> Parts:
+    if run.n_samples > _MAX_IN_PCA:
+        return
     yield Section(
         "overview",
         "How the samples compare",
@@ -277,15 +290,7 @@ def _overview(run: Run) -> Parts:
         )
 
 
-def _parts(run: Run) -> Parts:
-    # The genes that are furthest off. A result of release 0.2.0 has none.
-    genes = pd.DataFrame(columns=["name", "of_partner"])
-    if "qc" in run and "genes" in run["qc"]:
-        genes = get.sample_qc(run.adata, "qc", part="genes")
-    if "qc" in run:
-        yield from _one_study(run, flags_of(run), genes)
-    if run.study:
-        yield from _several_studies(run, flags_of(run), genes)
+def _left_out(run: Run) -> Parts:
     if excluded := run.options.exclude:
         headline = f"As asked, {named(excluded)} took no part."
         yield Finding("excluded", "info", headline, samples=excluded)
@@ -293,8 +298,11 @@ def _parts(run: Run) -> Parts:
         why = {"on request": len(excluded), "as failed": n_left_out - len(excluded)}
         counts = " and ".join(f"{counted(n, 'sample')} {how}" for how, n in why.items() if n)
         yield Method(f"The analysis left out {counts}.")
-    if "pca_map" in run and run.n_samples <= _MAX_IN_PCA:
-        yield from _overview(run)
 
 
-MODULE = Module(needs=["design", "inputs"], question="quality", steps=_steps, parts=_parts)
+MODULE = Module(
+    needs=["design", "inputs"],
+    question="quality",
+    steps=_steps,
+    parts=[_one_study, _several_studies, _left_out, _overview],
+)

@@ -9,7 +9,7 @@ import pandas as pd
 from exprmap._utils.messages import counted
 from exprmap.report._modules._common import first_cases, who
 from exprmap.report._modules.quality import SEX_FAULTS, flags_of
-from exprmap.report._parts import Column, Finding, Method, Module, Parts
+from exprmap.report._parts import Column, Finding, Method, Module, Parts, if_done
 from exprmap.report._run import Run
 
 _FAULTS = SEX_FAULTS | {"subject": "of another sex than other samples of the subject"}
@@ -71,7 +71,8 @@ def _tally(run: Run, obs: pd.DataFrame) -> Finding:
     return Finding("sex", "ok", headline, told, section="quality")
 
 
-def _parts(run: Run) -> Parts:
+@if_done("qc")
+def _sex(run: Run) -> Parts:
     # Release 0.2.0 stored no such column.
     obs = run.obs.assign(qc_y_low=lambda obs: obs.get("qc_y_low", False)).astype({"qc_y_low": bool})
     flags = flags_of(run)[["name", "check", "reason"]]
@@ -90,4 +91,4 @@ def _parts(run: Run) -> Parts:
         yield Column("qc_sex", "Sex, by expression")
 
 
-MODULE = Module(needs=["quality"], question="quality", parts=_parts, result="qc")
+MODULE = Module(needs=["quality"], question="quality", parts=[_sex])

@@ -26,7 +26,7 @@ from exprmap.report._modules._common import (
     variances,
     with_role,
 )
-from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table
+from exprmap.report._parts import Figure, Finding, Method, Module, Parts, Section, Table, if_done
 from exprmap.report._run import Run
 
 # Each measure's name, and the smallest difference worth reporting: in log2 for counts and shares.
@@ -210,10 +210,10 @@ def _covariate_finding(run: Run, table: pd.DataFrame, found: pd.DataFrame) -> Fi
     )
 
 
-def _followed(run: Run, scores: pd.Series, found: pd.DataFrame) -> str:
+def _followed(run: Run, scores: pd.Series) -> str:
     """Name the measure, or the column outside the design, that explains most of a factor."""
     sheet = Sheet(select(run.adata, **run.where))
-    known = {name: values.to_numpy() for name, values in found.items()}
+    known = {name: values.to_numpy() for name, values in measures(run).items()}
     for column in (sheet[name] for name in with_role(run, "unused") if name in sheet.names):
         if len(column.levels) > 1 and (
             column.kind == "quantity" or len(column.levels) < len(scores) / 2
@@ -228,9 +228,7 @@ def _followed(run: Run, scores: pd.Series, found: pd.DataFrame) -> str:
     return f"It goes with {min(clear, key=clear.__getitem__)}." if clear else ""
 
 
-def _factor_finding(
-    run: Run, first: pd.Series, scores: pd.Series, formula: str, found: pd.DataFrame
-) -> Finding:
+def _factor_finding(run: Run, first: pd.Series, scores: pd.Series, formula: str) -> Finding:
     """Describe the strongest hidden factor, and warn if it hides or mimics the label."""
     if first["share"] <= first["share_by_chance"]:
         return Finding("hidden_factor", "info", "No unrecorded factor stands out from the noise.")
@@ -242,7 +240,7 @@ def _factor_finding(
         f"It sets {named(apart)} apart from the rest." if apart else which,
         f"Its leading genes are {first['genes']}.",
         f"Whole classes of genes suggest {first['cause']}." if first["cause"] else "",
-        _followed(run, scores[run.obs.index], found),
+        _followed(run, scores[run.obs.index]),
     )
     shown = variances(run)["p_value"].get(label, np.nan)
     before, after = run[_HIDDEN]["p_value"], first["label_p_value"]
@@ -267,7 +265,8 @@ def _factor_finding(
     )
 
 
-def _hidden_factors(run: Run, found: pd.DataFrame) -> Parts:
+@if_done(_HIDDEN)
+def _hidden_factors(run: Run) -> Parts:
     factors, sheet = get.hidden_factors(run.adata, _HIDDEN), run.adata.obs[run.annotations("obs")]
     scores = get.hidden_factors(run.adata, _HIDDEN, part="items").set_index("name")
     scores = scores.rename(columns=lambda name: run.free_name(name, sheet))
@@ -281,7 +280,7 @@ def _hidden_factors(run: Run, found: pd.DataFrame) -> Parts:
         "of the variance in the strongest genes.",
         folded=True,
     )
-    yield _factor_finding(run, factors.iloc[0], scores.iloc[:, 0], formula, found)
+    yield _factor_finding(run, factors.iloc[0], scores.iloc[:, 0], formula)
     yield Figure(
         _HIDDEN,
         "The strongest hidden factor",
@@ -293,7 +292,7 @@ def _hidden_factors(run: Run, found: pd.DataFrame) -> Parts:
     yield Method("Unrecorded factors were sought in the design's residuals, and not adjusted for.")
 
 
-def _parts(run: Run) -> Parts:
+def _covariates(run: Run) -> Parts:
     found = measures(run)
     table = found if found.empty else _tests(run, found)
     if not table.empty:
@@ -313,8 +312,8 @@ def _parts(run: Run) -> Parts:
             table.drop(columns="gross"),
             headings={"r_squared": "R²", "tied": "Goes with it"},
         )
-    if _HIDDEN in run:
-        yield from _hidden_factors(run, found)
 
 
-MODULE = Module(needs=["effects"], question="design", steps=_steps, parts=_parts)
+MODULE = Module(
+    needs=["effects"], question="design", steps=_steps, parts=[_covariates, _hidden_factors]
+)

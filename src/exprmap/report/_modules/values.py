@@ -91,7 +91,7 @@ def _take_log2(run: Run, judged: ValueKind, layer: str) -> str:
     return f"{start} {floored}transformed to log2({'CPM' if cpm else 'x'} + 1)."
 
 
-def _parts(run: Run) -> Parts:
+def _values(run: Run) -> Parts:
     told, transform = run.state.transform, run.options.transform
     missing = run["normalize"]["params"]["missing"] if "normalize" in run else []
     if codes := " and ".join(f"{code:g}" for code in np.atleast_1d(missing)):
@@ -135,7 +135,7 @@ MODULE = Module(
     needs=["quality"],
     question="quality",
     steps=_steps,
-    parts=_parts,
+    parts=[_values],
     citations={
         "Anders and Huber 2010": "Anders S, Huber W (2010). Differential expression analysis for "
         "sequence count data. Genome Biology 11, R106."

@@ -7,7 +7,7 @@ import numpy as np
 from exprmap import get, pl, tl
 from exprmap._utils.messages import counted
 from exprmap.report._modules._common import p_text
-from exprmap.report._parts import Column, Figure, Method, Module, Parts, Section, Table
+from exprmap.report._parts import Column, Figure, Method, Module, Parts, Section, Table, if_done
 from exprmap.report._run import Run
 
 # The titles, introductions and parts that other modules make, in the paper's order.
@@ -90,6 +90,7 @@ def _landscape(run: Run) -> Parts:
     )
 
 
+@if_done("dbscan")
 def _dbscan(run: Run) -> Parts:
     used = run["dbscan"]["params"]
     yield Method(
@@ -110,10 +111,8 @@ def _dbscan(run: Run) -> Parts:
             yield from _landscape(run)
 
 
-def _parts(run: Run) -> Parts:
+def _paper(run: Run) -> Parts:
     adata = run.adata
-    if "dbscan" in run:
-        yield from _dbscan(run)
     if run.options.workflow:
         title, text, taken = _PAPERS[run.options.workflow]
         yield Section("workflow", title, text, gathers=taken)
@@ -190,7 +189,7 @@ MODULE = Module(
     needs=["annotations"],
     question="groups",
     steps=_steps,
-    parts=_parts,
+    parts=[_dbscan, _paper],
     citations={
         "Ester et al. 1996": "Ester M, Kriegel HP, Sander J, Xu X (1996). A density-based "
         "algorithm for discovering clusters in large spatial databases with noise. Proceedings of "

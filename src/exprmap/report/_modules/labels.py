@@ -1,4 +1,4 @@
-"""Samples that look like another class than their label says."""
+"""Samples that are there twice, or look like another class than their label says."""
 
 from __future__ import annotations
 
@@ -12,12 +12,29 @@ import pandas as pd
 from exprmap import get, pl, tl
 from exprmap._design.sheet import column_meaning
 from exprmap._lookup.times import parse_times
-from exprmap._utils.messages import listed
+from exprmap._utils.messages import counted, distance_name, listed
 from exprmap.core.stats.wrong_labels import FALSE_ALARMS, MIN_CLASS_SIZE
-from exprmap.report._modules._common import first_cases, who, with_role
-from exprmap.report._parts import Figure, Finding, Mark, Method, Module, Parts, Section, Table
+from exprmap.report._modules._common import first_cases, named, who, with_role
+from exprmap.report._parts import (
+    Figure,
+    Finding,
+    Mark,
+    Method,
+    Module,
+    Parts,
+    Section,
+    Table,
+    if_done,
+)
 from exprmap.report._run import Run
 
+_MIN_TO_TELL_COPIES = 200
+_MAX_COMPARED_IN_PAIRS = 5000
+_VERBS = {
+    "copy": "repeats",
+    "same library": "is the same library as",
+    "technical replicate": "is a technical replicate of",
+}
 # Classes this many standard deviations apart hardly overlap, so a sample in the other is no tail.
 _DISTINCT = 5
 _COLUMNS = ["name", "label", "suggested", "swapped_with", "score", "evidence"]
@@ -26,6 +43,97 @@ _ADVICE = (
     "Check your records. Then correct the sheet, or leave the sample out by `exclude`, and run "
     "again: the other findings use the labels as given."
 )
+
+
+def _steps(run: Run) -> None:
+    # On a handful of genes, different samples agree by chance.
+    all_genes = {"mask_var": None} if run.n_genes < _MIN_TO_TELL_COPIES else {}
+    metric = "identical" if run.n_samples > _MAX_COMPARED_IN_PAIRS else None
+    what, where = "the search for copies", run.where_unfitted | all_genes
+    run.attempt("duplicates", tl.duplicates, run.label, metric=metric, what=what, **where)
+    for name, key in _keys(run).items():
+        what = f"the search for wrong labels in '{name}'"
+        added = None if key == "outlier" else key
+        run.attempt(key, tl.outliers, name, what=what, key_added=added, **run.where_unfitted)
+
+
+def _pairs(table: pd.DataFrame) -> str:
+    return first_cases(
+        f"'{row.name}' {_VERBS[row.relation]} '{row.duplicate_of}'." for row in table.itertuples()
+    )
+
+
+def _names(table: pd.DataFrame) -> list[str]:
+    return [*dict.fromkeys([*table["name"], *table["duplicate_of"]])]
+
+
+def _duplicate_findings(run: Run, table: pd.DataFrame) -> Parts:
+    is_lane = table["relation"] == "technical replicate"
+    if run.label is None and len(_names(table)) > run.n_samples / 2:
+        # Without a label, libraries that nearly all come twice were split on purpose.
+        is_lane = table["relation"] == "same library"
+    lanes, faults = table[is_lane], table[~is_lane]
+    # Lanes that make up a whole class are in no set, and so count singly in the tests.
+    unreplicated = lanes[lanes["set"] == ""]
+    if len(unreplicated):
+        classes = run.obs.loc[unreplicated["name"], run.label].unique()
+        yield Finding(
+            "unreplicated" if len(faults) else "duplicates",
+            "warning",
+            f"The test of '{run.label}' has no biological replicates of {named(classes)}.",
+            f"{_pairs(unreplicated)} They differ by counting noise alone.",
+            advice="The p-values only show that these libraries differ. To learn whether the "
+            "groups do, sequence independent samples.",
+            samples=_names(unreplicated),
+        )
+    if len(faults):
+        yield Finding(
+            "duplicates",
+            "problem",
+            f"{who(faults['name'], 1)} may be duplicated.",
+            f"{_pairs(faults)} Repeats make groups look better than they are.",
+            advice="Check where each came from, and keep one of each pair.",
+            samples=_names(faults),
+        )
+    elif len(lanes) and unreplicated.empty:
+        yield Finding(
+            "duplicates",
+            "info",
+            f"{counted(len(_names(lanes)), 'sample')} are technical replicates, such as lanes.",
+            f"{_pairs(lanes)} They differ by counting noise alone.",
+            advice="Add up the lanes of each library before testing genes.",
+            samples=_names(lanes),
+        )
+    elif table.empty:
+        yield Finding("duplicates", "ok", "No sample is a duplicate of another.")
+
+
+@if_done("duplicates")
+def _duplicates(run: Run) -> Parts:
+    table, used = get.duplicates(run.adata, "duplicates"), run["duplicates"]["params"]
+    text = (
+        "Two samples are copies if they lie far closer together than neighbours usually do. "
+        "Counts with a dispersion of about 1 differ by counting noise alone: one library."
+    )
+    if table.empty:
+        text += " No two samples here are that close."
+    yield Section("duplicates", "Duplicates", text, folded=table.empty)
+    yield Table("duplicates", "Duplicates", table, headings={"name": "Sample", "set": None})
+    yield from _duplicate_findings(run, table)
+    for row in table[table["relation"] != "technical replicate"].itertuples():
+        yield Mark(row.name, f"{_VERBS[row.relation].capitalize()} '{row.duplicate_of}'")
+    if used["metric"] == "identical":
+        yield Method("Samples with identical values were called duplicates.")
+        return
+    genes = "" if used["mask_var"] else ", on all genes,"
+    yield Method(
+        f"Samples within {used['tolerance']:.0%} of the usual {distance_name(used['metric'])} "
+        f"between neighbours{genes} were called duplicates."
+    )
+    if used["on_counts"]:
+        yield Method(
+            "Samples whose counts differed by Poisson noise alone were taken as one library."
+        )
 
 
 def _keys(run: Run) -> dict[str, str]:
@@ -42,13 +150,6 @@ def _keys(run: Run) -> dict[str, str]:
     return {name: f"outlier_{k + 1}" if k else "outlier" for k, name in enumerate(columns)}
 
 
-def _steps(run: Run) -> None:
-    for name, key in _keys(run).items():
-        what = f"the search for wrong labels in '{name}'"
-        added = None if key == "outlier" else key
-        run.attempt(key, tl.outliers, name, what=what, key_added=added, **run.where_unfitted)
-
-
 def _flagged(run: Run, name: str, key: str, n_columns: int) -> pd.DataFrame:
     """Return the flagged samples, and whether each is ``sure`` enough for an alarm."""
     table = get.outliers(run.adata, key)
@@ -56,30 +157,25 @@ def _flagged(run: Run, name: str, key: str, n_columns: int) -> pd.DataFrame:
     sure = ~(table["p_value"].astype(float) > FALSE_ALARMS / n_columns)
     sure &= ~(table["separation"].astype(float) < _DISTINCT)
     if step := _steps_of_series(run.obs[name]):
-        apart = np.array([step[row.label] - step[row.suggested] for row in table.itertuples()])
+        apart = [step[str(row.label)] - step[str(row.suggested)] for row in table.itertuples()]
         sure &= (np.abs(apart) > 1) | table["swapped_with"].notna()
     return table.assign(sure=sure)
 
 
-def _steps_of_series(column: pd.Series) -> dict[object, int]:
+def _steps_of_series(column: pd.Series) -> dict[str, int]:
     """Rank times or doses. Donors, names like MCF7 and T47D, and 1, 2, 3 make no series."""
-    levels = list(column.dropna().unique())
-    # A level without a number is the control.
-    numbered = [str(level) for level in levels if re.search(r"\d", str(level))]
-    times = parse_times(numbered)
-    if times is None or column_meaning(str(column.name), column) in (
-        "subject",
-        "source",
-        "technical",
-    ):
+    levels = [str(level) for level in column.dropna().unique()]
+    numbered = [level for level in levels if re.search(r"\d", level)]
+    times, meaning = parse_times(numbered), column_meaning(str(column.name), column)
+    if times is None or meaning in ("subject", "source", "technical"):
         return {}
-    numbers = [dict(zip(numbered, times[0], strict=True)).get(str(level), 0) for level in levels]
-    ordered = sorted(set(numbers))
+    # A level without a number is the control.
+    numbers = dict.fromkeys(levels, 0) | dict(zip(numbered, times[0], strict=True))
+    ordered = sorted(set(numbers.values()))
     only_counts = not times[1] and ordered == list(range(1, len(levels) + 1))
     if len(ordered) < max(len(levels), 3) or only_counts:
         return {}
-    ranks = [ordered.index(number) for number in numbers]
-    return dict(zip([*levels, *map(str, levels)], ranks * 2, strict=True))
+    return {level: ordered.index(number) for level, number in numbers.items()}
 
 
 def _cases(table: pd.DataFrame) -> str:
@@ -94,7 +190,9 @@ def _looks_like(row: Any, verb: str = "Looks") -> str:
     return f"{verb} like '{row.suggested}'{swap}"
 
 
-def _finding(run: Run, label: str, key: str, flagged: pd.DataFrame | None, which: str) -> Finding:
+def _label_finding(
+    run: Run, label: str, key: str, flagged: pd.DataFrame | None, which: str
+) -> Finding:
     name = "mislabelled" if key == "outlier" else f"mislabelled:{label}"
     finding = partial(Finding, name, leads=True)
     if flagged is None or run.adata.obs[key].isna().all():
@@ -142,7 +240,7 @@ def _evidence(run: Run, label: str, key: str, flagged: pd.DataFrame) -> Parts:
         yield Mark(row.name, _looks_like(row))
 
 
-def _parts(run: Run) -> Parts:
+def _wrong_labels(run: Run) -> Parts:
     keys = _keys(run)
     flagged = {
         name: _flagged(run, name, key, len(keys)) for name, key in keys.items() if key in run
@@ -160,7 +258,7 @@ def _parts(run: Run) -> Parts:
         )
     for name in shown:
         which = f" in '{name}'" if len(shown) > 1 else ""
-        yield _finding(run, name, keys[name], flagged.get(name), which)
+        yield _label_finding(run, name, keys[name], flagged.get(name), which)
         if name in flagged:
             yield from _evidence(run, name, keys[name], flagged[name])
     if flagged:
@@ -171,4 +269,6 @@ def _parts(run: Run) -> Parts:
         )
 
 
-MODULE = Module(needs=["duplicates"], question="labels", steps=_steps, parts=_parts)
+MODULE = Module(
+    needs=["gene_choice"], question="labels", steps=_steps, parts=[_wrong_labels, _duplicates]
+)
