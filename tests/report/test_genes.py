@@ -47,3 +47,12 @@ def test_the_samples_of_one_subject_must_be_of_one_sex(first_gene):
     found = em.report.findings(em.report.analyze(adata, "dose")).set_index("id").loc["sex"]
     assert (found["status"], found["samples"]) == ("problem", "s0")
     assert "unlike another sample of 'A'" in found["detail"]
+
+
+def test_several_kinds_of_sex_fault_get_one_plain_headline():
+    adata = with_sexes()
+    adata.X[0] = (0.7 * adata.X[0] + 0.3 * adata.X[6]).round()
+    adata.obs.loc["s7", "Sex"] = "F"
+    found = em.report.findings(em.report.analyze(adata)).set_index("id").loc["sex"]
+    assert found["headline"].startswith("The sex genes raise doubts about 's")
+    assert sorted(found["samples"].split(", ")) == ["s0", "s7"]

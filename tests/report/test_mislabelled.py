@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import exprmap as em
 from exprmap.report import _analysis, _content
+from exprmap.report._modules import labels
 from tests.helpers import modules_up_to
 from tests.report.conftest import finding
 from tests.tl.test_outliers import experiment
@@ -15,7 +18,8 @@ def verdicts(monkeypatch):
     """The findings on labels, without the maps and clusters."""
     needed = modules_up_to("labels")
     monkeypatch.setattr(_analysis, "modules", lambda: needed)
-    monkeypatch.setattr(_content, "modules", lambda: needed[-1:])
+    shown = replace(labels.MODULE, parts=[labels._wrong_labels])
+    monkeypatch.setattr(_content, "modules", lambda: [shown])
     return lambda *args, **kw: em.report.findings(em.report.analyze(*args, **kw)).set_index("id")
 
 

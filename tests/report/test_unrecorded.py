@@ -45,6 +45,11 @@ def test_covariates(adata, status, headline):
     assert finding(adata, "covariates")[0][["status", "headline"]].tolist() == [status, headline]
 
 
+def test_what_goes_with_the_label_is_not_repeated_for_its_component():
+    found, _ = finding(counts([0] * 4 + [1] * 4), "covariates")
+    assert "PC" not in found["detail"]
+
+
 def test_the_samples_of_a_mouse_count_once():
     adata = counts([0] * 6 + [1] * 6)
     adata.obs["mouse"] = np.repeat(list("uvwxyz"), 2)

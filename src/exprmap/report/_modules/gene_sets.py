@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 import pandas as pd
 
@@ -106,23 +105,24 @@ def _moving(run: Run, processes: pd.DataFrame) -> Iterator[str]:
             yield f"For {compared(row)}, the leading processes are {names}."
 
 
-def _findings(run: Run, moving: list[str], best: dict[str, pd.DataFrame]) -> Iterator[Finding]:
-    """Yield what can be said of gene sets, the most telling first."""
+def _finding(run: Run, moving: list[str], best: dict[str, pd.DataFrame]) -> Finding | None:
+    """Name the sets of the contrasts, or else those of the first groups of genes that have any."""
     finding = partial(Finding, "gene_sets")
     if moving:
-        yield finding("info", moving[0], " ".join(moving[1:]) or _HOW_TESTED, section=_PROCESSES)
+        return finding("info", moving[0], " ".join(moving[1:]) or _HOW_TESTED, section=_PROCESSES)
     for name, table in best.items():
         if len(table) and shows(run, run[name]["params"].get("groupby") or "") is not False:
             rows = table.drop_duplicates("group")[:_MAX_NAMED].itertuples()
             names = "; ".join(f"'{row.label}' in '{row.group}'" for row in rows)
             headline = f"Among {_subjects(run)[name]}, the leading gene sets are {names}."
-            yield finding("info", headline, _CAVEAT, section=f"{name}_sets")
+            return finding("info", headline, _CAVEAT, section=f"{name}_sets")
     reasons = [why for name, why in run.skipped.items() if name.endswith("_sets")]
     if run.options.gene_sets and (best or _PROCESSES in run):
-        yield finding("info", "None of the gene sets is enriched.")
-    elif run.options.gene_sets and reasons:
+        return finding("info", "None of the gene sets is enriched.")
+    if run.options.gene_sets and reasons:
         advice = "Check that the sets name genes as the table does."
-        yield finding("warning", "No gene set could be tested.", reasons[0], advice=advice)
+        return finding("warning", "No gene set could be tested.", reasons[0], advice=advice)
+    return None
 
 
 def _of_contrasts(run: Run, processes: pd.DataFrame) -> Parts:
@@ -170,14 +170,15 @@ def _of_groups(run: Run, best: dict[str, pd.DataFrame]) -> Parts:
 
 def _gene_sets(run: Run) -> Parts:
     best = {name: _best(run, f"{name}_sets") for name in _subjects(run) if f"{name}_sets" in run}
-    moving: list[str] = []
+    moving = []
     if _PROCESSES in run:
         processes = _processes(run)
-        moving += _moving(run, processes)
+        moving = list(_moving(run, processes))
         yield from _of_contrasts(run, processes)
     if best:
         yield from _of_groups(run, best)
-    yield from islice(_findings(run, moving, best), 1)
+    if finding := _finding(run, moving, best):
+        yield finding
     if (best or _PROCESSES in run) and (sets := _sets(run)) in COLLECTIONS:
         via = "" if _organism(run) == "human" else f", by orthologues from {ORTHOLOGUE_RELEASE}"
         yield Method(

@@ -159,9 +159,5 @@ def _minigroups(run: Run) -> Parts:
 
 
 MODULE = Module(
-    needs=["labels"],
-    question="groups",
-    steps=_steps,
-    parts=[_minigroups],
-    citations=JIA,
+    needs=["labels"], question="groups", steps=_steps, parts=[_minigroups], citations=JIA
 )
