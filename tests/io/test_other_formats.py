@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import exprmap as em
-from exprmap.io._text import lines
+from exprmap.io._text import files
 from exprmap.io.internal import read_gene_sets
 
 
@@ -181,7 +181,7 @@ def test_runaway_decompression_is_refused(saved):
 
 
 def test_endless_line_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE_LENGTH", 10**6)
+    monkeypatch.setattr(files, "MAX_LINE_LENGTH", 10**6)
     with pytest.raises(ValueError, match="longer than the limit of 1 MB"):
         em.read(saved("1," * 10**6))
 

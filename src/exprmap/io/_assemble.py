@@ -6,6 +6,8 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,19 @@ from anndata import AnnData
 
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.io._text.names import ORIGINAL_ID, add_symbols, made_unique, repeated
-from exprmap.io._text.source import FileError, Source, warn_and_keep
+from exprmap.io._text.cells import ORIGINAL_ID, add_symbols, made_unique, repeated
+from exprmap.io._text.files import FileError, Source, warn_and_keep
 
 _MONTH = "(jan|feb|mar|mrz|mär|apr|may|mai|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez)"
 _DATE = re.compile(
     rf"\d\d?[-. ]+{_MONTH}(-\d+)?|{_MONTH}[- ]\d\d|\d{{4}}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{{4}}",
     re.IGNORECASE,
 )
-_SPREADSHEET_DAY_ZERO = pd.Timestamp(1899, 12, 30)
+# MARCH1 or SEPT2 as a spreadsheet stores them, such as 44621.
+_DAY_COUNTS = frozenset(
+    str((date(*day) - date(1899, 12, 30)).days)
+    for day in product(range(1998, 2037), (3, 9, 10, 12), range(1, 16))
+)
 
 
 def assemble(
@@ -66,14 +72,10 @@ def with_unique_names(source: Source, table: pd.DataFrame, noun: str) -> pd.Data
 
 
 def _warn_of_dates(source: Source, var: pd.DataFrame) -> None:
-    # MARCH1 or SEPT2 as a spreadsheet stores them, such as 44621.
-    days = pd.date_range("1998-08-01", "2036-11-01")
-    days = days[days.month.isin([3, 9, 10, 12]) & (days.day <= 15)]
-    day_counts = set(map(str, (days - _SPREADSHEET_DAY_ZERO).days))
     dates: dict[str, None] = {}
     for column in (var.index, var.get("symbol", ())):
         names = list(map(str, column))
-        numbers = day_counts if 4 * sum(map(str.isdecimal, names)) <= len(names) else ()
+        numbers = _DAY_COUNTS if 4 * sum(map(str.isdecimal, names)) <= len(names) else ()
         dates |= {name: None for name in names if name in numbers or _DATE.fullmatch(name)}
     if dates:
         warn_and_keep(

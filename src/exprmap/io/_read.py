@@ -33,8 +33,15 @@ from exprmap.io._quants.reader import read_samples
 from exprmap.io._quants.tools import NANOSTRING, PLAIN, layout_of, one_sample_error
 from exprmap.io._sheets import add_columns, join_sheet, read_sheet, sheet_of_frame
 from exprmap.io._table.reader import read_table
-from exprmap.io._text.lines import TextFile, delimited_rows
-from exprmap.io._text.source import PathLike, Source, existing_path, kept_warnings, store_warnings
+from exprmap.io._text.files import (
+    PathLike,
+    Source,
+    TextFile,
+    delimited_rows,
+    existing_path,
+    kept_warnings,
+    store_warnings,
+)
 
 _TEXT_READERS: dict[str, Callable[[TextFile], AnnData]] = {
     "table": lambda text: read_table(text.source, delimited_rows(text)),

@@ -20,12 +20,14 @@ from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._table.layout import first_full_row, headings_of, tell_of_skipped
 from exprmap.io._text.body import NO_LABEL, check_width, labels, taken, typed
-from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed
-from exprmap.io._text.names import (
+from exprmap.io._text.cells import (
     ORIGINAL_ID,
     add_symbols,
     clean,
+    decimal_mark,
     heads_ids,
+    is_missing,
+    is_number,
     made_unique,
     shared_start,
     storable,
@@ -33,8 +35,15 @@ from exprmap.io._text.names import (
     without_pipeline_suffix,
     words,
 )
-from exprmap.io._text.numbers import decimal_mark, is_missing, is_number
-from exprmap.io._text.source import Source, kept_warnings, warn_and_keep
+from exprmap.io._text.files import (
+    Row,
+    Source,
+    TextFile,
+    delimited_rows,
+    kept_warnings,
+    trimmed,
+    warn_and_keep,
+)
 
 _ID = re.compile(r"[A-Za-z]+[-_]?\d+")
 # In these, the case is the meaning.

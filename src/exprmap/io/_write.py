@@ -17,7 +17,7 @@ from exprmap.io._formats.containers import R_SUFFIXES, write_h5ad, write_rds
 from exprmap.io._formats.genepattern import write_gct
 from exprmap.io._formats.seltag import write_seltag
 from exprmap.io._formats.spreadsheets import write_matrix
-from exprmap.io._text.source import COMPRESSION_SUFFIXES, PathLike, format_suffix
+from exprmap.io._text.files import COMPRESSION_SUFFIXES, PathLike, format_suffix
 
 _WRITERS: dict[str, Callable[[AnnData, Path], None]] = {
     "h5ad": write_h5ad,

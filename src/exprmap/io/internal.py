@@ -2,11 +2,11 @@
 
 from exprmap.io._formats.genepattern import read_gene_sets
 from exprmap.io._read import annotate, holds_several_samples
-from exprmap.io._text.lines import TextFile
-from exprmap.io._text.source import (
+from exprmap.io._text.files import (
     FileError,
     PathLike,
     Source,
+    TextFile,
     kept_warnings,
     store_warnings,
     warn_and_keep,

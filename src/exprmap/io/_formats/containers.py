@@ -31,10 +31,8 @@ from exprmap._utils.messages import counted, inform, listed
 from exprmap._utils.parallel import blocks
 from exprmap.io._assemble import assemble, check_memory, opened_as, with_unique_axes
 from exprmap.io._text.body import frame, labels, typed
-from exprmap.io._text.lines import TextFile, unpacked
-from exprmap.io._text.names import made_unique, storable
-from exprmap.io._text.numbers import parse_count
-from exprmap.io._text.source import Source, check_shape
+from exprmap.io._text.cells import made_unique, parse_count, storable
+from exprmap.io._text.files import Source, TextFile, check_shape, unpacked
 
 _VALUES_PER_BLOCK = 2**24
 # The Connectivity Map's mark for no value.

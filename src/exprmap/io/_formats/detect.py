@@ -10,8 +10,15 @@ import h5py
 from exprmap.io._formats import seltag
 from exprmap.io._formats.containers import R_SUFFIXES, matrices_in
 from exprmap.io._formats.spreadsheets import workbook_rows
-from exprmap.io._text.lines import Row, TextFile, delimited_rows, unpacked
-from exprmap.io._text.source import COMPRESSION_SUFFIXES, Source, format_suffix
+from exprmap.io._text.files import (
+    COMPRESSION_SUFFIXES,
+    Row,
+    Source,
+    TextFile,
+    delimited_rows,
+    format_suffix,
+    unpacked,
+)
 
 PER_SAMPLE = "one file for each sample"
 GCT_VERSION = re.compile(r'\s*"?#1\.[23]\b')

@@ -16,15 +16,20 @@ from exprmap.io._assemble import assemble
 from exprmap.io._formats.detect import GCT_VERSION, binary_format, table_rows
 from exprmap.io._table.layout import headings_of
 from exprmap.io._text.body import check_width, read_body, typed, typed_frame
-from exprmap.io._text.lines import Line, Row, TextFile, delimited_rows, peek, split_rows, trimmed
-from exprmap.io._text.names import clean, repeated, words
-from exprmap.io._text.numbers import is_number, parse_count
-from exprmap.io._text.source import (
+from exprmap.io._text.cells import clean, is_number, parse_count, repeated, words
+from exprmap.io._text.files import (
+    Line,
     PathLike,
+    Row,
     Source,
+    TextFile,
     check_shape,
+    delimited_rows,
     existing_path,
     format_suffix,
+    peek,
+    split_rows,
+    trimmed,
     warn_and_keep,
 )
 from exprmap.io._text.writing import annotation_cells, gene_rows, text_cell, write_rows

@@ -15,10 +15,8 @@ from anndata import AnnData
 from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.io._assemble import assemble
 from exprmap.io._text.body import check_width, frame, labels, read_body, taken, typed_frame
-from exprmap.io._text.lines import Line, Row, TextFile, split_rows, trimmed
-from exprmap.io._text.names import clean, may_be_symbol, repeated, symbol_heading
-from exprmap.io._text.numbers import parse_count
-from exprmap.io._text.source import Source, warn_and_keep
+from exprmap.io._text.cells import clean, may_be_symbol, parse_count, repeated, symbol_heading
+from exprmap.io._text.files import Line, Row, Source, TextFile, split_rows, trimmed, warn_and_keep
 
 _TABLE_MARK = re.compile(r'\s*"?!\w+_table_(begin|end)\b', re.IGNORECASE)
 _SAMPLE = re.compile(r"GSM\d+")

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from exprmap.io._text.lines import TextFile
+from exprmap.io._text.files import TextFile
 
 _TRANSCRIPT = re.compile(r'transcript_id[ =]"?([^";]+)')
 _ATTRIBUTE = re.compile(r'(\w+)[ =]"?([^";]*)')

@@ -24,15 +24,27 @@ from exprmap._utils.checks import one_of
 from exprmap._utils.messages import counted, inform, listed, suggestion
 from exprmap.io._assemble import assemble
 from exprmap.io._text.body import Body, frame, labels, read_body, typed
-from exprmap.io._text.lines import Line, Row, TextFile, find_separator, split_rows
-from exprmap.io._text.names import POSITION, clean, made_unique, repeated, storable
-from exprmap.io._text.numbers import is_missing, is_number, parse_count
-from exprmap.io._text.source import (
+from exprmap.io._text.cells import (
+    POSITION,
+    clean,
+    is_missing,
+    is_number,
+    made_unique,
+    parse_count,
+    repeated,
+    storable,
+)
+from exprmap.io._text.files import (
     MAX_SELECTION_BYTES,
+    Line,
     PathLike,
+    Row,
     Source,
+    TextFile,
     existing_path,
+    find_separator,
     plain_name,
+    split_rows,
     warn_and_keep,
 )
 from exprmap.io._text.writing import annotation_cells, gene_rows, text_cell, write_rows

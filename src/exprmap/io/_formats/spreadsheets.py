@@ -20,9 +20,16 @@ from exprmap._utils.atomic import atomic_path
 from exprmap._utils.messages import inform, listed, suggestion, warn
 from exprmap._utils.parallel import blocks
 from exprmap.io._table.columns import is_annotation, statistic_headings
-from exprmap.io._text.lines import Row, open_for_writing, unpacked
-from exprmap.io._text.names import escaped, heads_annotation
-from exprmap.io._text.source import PathLike, Source, check_expansion, format_suffix
+from exprmap.io._text.cells import escaped, heads_annotation
+from exprmap.io._text.files import (
+    PathLike,
+    Row,
+    Source,
+    check_expansion,
+    format_suffix,
+    open_for_writing,
+    unpacked,
+)
 from exprmap.io._text.writing import (
     annotation_cells,
     gene_rows,

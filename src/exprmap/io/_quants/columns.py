@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from exprmap._utils.jit import kernel
-from exprmap.io._text.names import clean, is_read_counter
+from exprmap.io._text.cells import clean, is_read_counter
 
 _SKIPPED, _TEXT = -2, -1
 _TAB, _LINE_END, _POINT, _ZERO, _NINE = b"\t\n.09"

@@ -28,16 +28,15 @@ from exprmap.io._quants.tools import (
     samples_in,
 )
 from exprmap.io._quants.transcripts import read_tx2gene, summed_to_genes
-from exprmap.io._table.programs import about_values, without_controls
+from exprmap.io._table.columns import about_values, without_controls
 from exprmap.io._text.body import frame, labels, typed_frame
-from exprmap.io._text.lines import TextFile
-from exprmap.io._text.names import (
+from exprmap.io._text.cells import (
     clean,
     repeated,
     shared_start,
     without_pipeline_suffix,
 )
-from exprmap.io._text.source import FileError, PathLike, Source, plain_name, warn_and_keep
+from exprmap.io._text.files import FileError, PathLike, Source, TextFile, plain_name, warn_and_keep
 
 # A stranded library has nearly all its reads on one strand, and another has half.
 _MIN_STRANDED_SHARE = 0.8
@@ -221,10 +220,10 @@ def _tell_of_the_rest(
     folders = {quant.source.path.parent for quant in quants}
     if is_folder and {folder.parent for folder in folders} == {source.path}:
         # A run that failed leaves its folder, with the log that the others have too.
-        usual = set.intersection(*(set(os.listdir(folder)) for folder in folders))  # noqa: PTH208
+        usual = set.intersection(*map(_content, folders))
         usual -= {quant.source.path.name for quant in quants}
         rest = sorted(set(filter(Path.is_dir, source.path.iterdir())) - folders)
-        if failed := [one.name for one in rest if usual.issuperset(os.listdir(one))]:  # noqa: PTH208
+        if failed := [folder.name for folder in rest if _content(folder) <= usual]:
             warn_and_keep(
                 f"The folders {listed(failed)} hold no sample's file. Their runs may have failed."
             )
@@ -233,6 +232,10 @@ def _tell_of_the_rest(
         warn_and_keep(
             f"The last line of {listed(cut)} has no end, so its last number may be cut short."
         )
+
+
+def _content(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir()}
 
 
 def _in_order_of(model: Quant, quant: Quant) -> np.ndarray:

@@ -13,10 +13,16 @@ import numpy as np
 from exprmap._utils.messages import listed
 from exprmap.io._table.layout import is_summary, without_notes, without_summaries
 from exprmap.io._text.body import read_body
-from exprmap.io._text.lines import Row, TextFile, delimited_rows, trimmed, unpacked
-from exprmap.io._text.names import clean, heads_annotation, is_read_counter
-from exprmap.io._text.numbers import is_number
-from exprmap.io._text.source import FileError, Source
+from exprmap.io._text.cells import clean, heads_annotation, is_number, is_read_counter
+from exprmap.io._text.files import (
+    FileError,
+    Row,
+    Source,
+    TextFile,
+    delimited_rows,
+    trimmed,
+    unpacked,
+)
 
 STRANDS = ("unstranded", "stranded_first", "stranded_second")
 _MAX_COLUMNS = 100

@@ -13,10 +13,8 @@ from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
 from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._text.body import frame, labels
-from exprmap.io._text.lines import TextFile
-from exprmap.io._text.names import clean, symbol_heading, words
-from exprmap.io._text.numbers import is_missing
-from exprmap.io._text.source import PathLike, Source, existing_path, warn_and_keep
+from exprmap.io._text.cells import clean, is_missing, symbol_heading, words
+from exprmap.io._text.files import PathLike, Source, TextFile, existing_path, warn_and_keep
 
 _GENE_ID = re.compile(r"(ensembl )?gene( stable)?( ?id)?")
 _VERSION = re.compile(r"\.\d+$")

@@ -1,21 +1,29 @@
-"""Finds a table's column of names, and tells annotation from measurements by their text."""
+"""Tells names, annotation and measurements apart by their text, or by the program behind them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
-from exprmap.io._text.names import (
+import numpy as np
+import pandas as pd
+
+from exprmap._utils.messages import counted, inform, listed
+from exprmap.io._text.cells import (
     UNIT,
     heads_annotation,
     heads_ids,
+    is_meant_as_number,
+    is_missing,
+    is_number,
     repeated,
     symbol_heading,
     words,
 )
-from exprmap.io._text.numbers import is_meant_as_number, is_missing, is_number
-from exprmap.io._text.source import Source
+from exprmap.io._text.files import Source
 
 # What R, pandas and people put above row numbers.
 _ROW_NUMBER_HEADING = re.compile(
@@ -59,7 +67,9 @@ def heads_row_numbers(heading: str) -> bool:
     return heading == "...1" or bool(_ROW_NUMBER_HEADING.fullmatch(words(heading)))
 
 
-def find_id_column(source: Source, line: int, headings: list[str], starts: list[list[str]]) -> int:
+def find_id_column(
+    source: Source, line: int, headings: list[str], starts: list[list[str]], program: Program | None
+) -> int:
     """Return the column that names the rows: the first, unless it plainly does not.
 
     ``starts`` has the first cells of each column.
@@ -82,6 +92,11 @@ def find_id_column(source: Source, line: int, headings: list[str], starts: list[
         are_words = 2 * sum(map(is_number, cells(column + 1))) < len(cells(column + 1))
         return heads_ids(following) or are_words or numbers_again
 
+    spelt = [words(heading) for heading in headings] if program else []
+    usual = [spelt.index(name) for name in program.ids if name in spelt] if program else []
+    # A user may have put names of their own first.
+    if usual and not re.fullmatch(r"(gene )?(names?|symbols?)|genes?", spelt[0]):
+        return usual[0]
     first = next((i for i in range(len(headings)) if headings[i] or cells(i)), 0)
     # In a CDT file, this column only ties the rows to the tree.
     if headings[first] == "GID" and first + 2 < len(headings):
@@ -164,3 +179,132 @@ def is_annotation(source: Source, heading: str, cells: Sequence[str]) -> bool:
         elif not is_missing(cell, source.missing):
             labels.add(cell)
     return len(labels) > max(_FEW_LABELS, 2 * n_numbers) if n_numbers else bool(labels)
+
+
+# Logged intensities and counts stay below this.
+_MAX_LOG = 64
+# By the heading of a column of flags: the flags of the rows that measure no gene of the sample.
+_CONTROLS = {
+    "code class": ["Positive", "Negative"],
+    "reverse|decoy|(potential )?contaminant|only identified by site": ["+"],
+}
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program's table. Headings are patterns, for lower-case words."""
+
+    name: str
+    # A heading, or a run of them on lines of their own, that other tables lack.
+    mark: str
+    # The samples' headings, the best measure first, each with its kind of values.
+    measures: dict[str, str]
+    # Whether those patterns tell the samples from all other columns.
+    names_samples: bool = True
+    # The headings of the rows' names, the best first, where many other columns hold ids too.
+    ids: tuple[str, ...] = ()
+
+    def samples(self, source: Source, headings: Sequence[str]) -> tuple[str, ...]:
+        """Return the headings of the best measure that the table has."""
+        spelt = {h: words(h) for h in headings if h not in source.annotation}
+        for measure in self.measures if self.names_samples else ():
+            if found := tuple(h for h in spelt if re.fullmatch(measure, spelt[h])):
+                tell_of_samples(f"{source.at(None)} is a table of {self.name}", found)
+                return found
+        return ()
+
+    def about(self, names: Sequence[str], values: np.ndarray) -> dict[str, Any]:
+        """Describe the values of these columns, for ``uns["source"]``."""
+        for measure, kind in self.measures.items():
+            if all(re.fullmatch(measure, words(name)) for name in names):
+                # Normalised values are often pasted under featureCounts' headings.
+                is_kept = self.names_samples or not (values % 1).any()
+                return about_values(self.name, kind if is_kept else "", values)
+        return {}
+
+
+_PROGRAMS = (
+    Program(
+        "MaxQuant",
+        "lfq intensity .+|(majority )?protein ids",
+        {
+            "lfq intensity .+": "linear",
+            # Where there are experiments, a channel's own column is its sum over them.
+            r"reporter intensity corrected \d+ .+": "linear",
+            "reporter intensity corrected .+": "linear",
+            "ratio h l normalized .+": "ratios",
+            "intensity .+": "linear",
+            "i baq (?!peptides).+": "linear",
+        },
+        ids=("protein ids", "majority protein ids"),
+    ),
+    Program(
+        "FragPipe",
+        "protein probability",
+        {".+ max lfq (razor )?intensity": "linear", ".+(?<!unique)(?<!total) intensity": "linear"},
+        ids=("protein", "protein id"),
+    ),
+    Program("Spectronaut", "pg .+", {".+ pg quantity": "linear"}),
+    Program(
+        "Proteome Discoverer",
+        r"abundances? (normalized )?f\d.*",
+        {r"abundances normalized f\d.*": "linear", r"abundance f\d.*": "linear"},
+    ),
+    Program(
+        "GenomeStudio", ".*avg signal.*", {".+ avg signal": "linear", "avg signal .+": "linear"}
+    ),
+    Program("Cufflinks", ".+ conf lo", {".+ fpkm": "linear"}),
+    Program("Cuffdiff", "test stat", {"value [12]": "linear"}),
+    Program("Ballgown", "cov .+", {"fpkm .+": "linear"}),
+    Program("TCGA's RSEM", ".+ scaled estimate", {".+ raw count": "counts"}),
+    Program("HOMER", "peak id.*", {".+ tag count in .+": ""}),
+    Program("featureCounts", "geneid\nchr\nstart\nend\nstrand\nlength", {".+": "counts"}, False),
+)
+
+
+def tell_of_samples(reason: str, names: Sequence[str]) -> None:
+    """Say which columns were taken for the samples, and why."""
+    inform(f"{reason}, so its samples are {listed(names, 2)}. `value_columns` takes others.")
+
+
+def program_of(headings: Sequence[str]) -> Program | None:
+    """Return the program that wrote a table, if it is a known one."""
+    spelt = "\n".join(map(words, headings))
+
+    def has(pattern: str) -> bool:
+        return bool(re.search(f"^({pattern})$", spelt, re.MULTILINE))
+
+    return next((p for p in _PROGRAMS if has(p.mark) and any(map(has, p.measures))), None)
+
+
+def about_values(program: str, kind: str, values: np.ndarray) -> dict[str, Any]:
+    """Name the program, and its kind of values unless they have since been transformed.
+
+    Perseus and others take logarithms and leave the headings as they were.
+    """
+    is_large, has_negatives = (values > _MAX_LOG).any(), (values < 0).any()
+    if kind == "ratios" and not has_negatives:
+        return {"program": program, "kind": "linear", "ratios": True}
+    if is_large and (kind == "linear" or (kind == "counts" and not has_negatives)):
+        return {"program": program, "kind": kind}
+    return {"program": program}
+
+
+def without_controls(
+    source: Source, values: np.ndarray, var: pd.DataFrame
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Leave control probes, decoys and contaminants out of samples x genes."""
+    flagged = {
+        heading: var[heading].isin(flags).to_numpy()
+        for pattern, flags in _CONTROLS.items()
+        for heading in var
+        if re.fullmatch(pattern, words(heading)) and var[heading].isin(flags).any()
+    }
+    is_control = np.any([*flagged.values()], axis=0)
+    if source.keep_controls or not is_control.any() or is_control.all():
+        return values, var
+    inform(
+        f"Left out {counted(is_control.sum(), 'row')} of control probes, decoys or contaminants, "
+        f"going by {listed(flagged)}. `keep_controls` keeps them."
+    )
+    return values[:, ~is_control], var[~is_control].copy()

@@ -14,17 +14,18 @@ import pandas as pd
 
 from exprmap._utils.messages import inform, listed, warn
 from exprmap.io._text.body import Body
-from exprmap.io._text.lines import Row, peek, trimmed
-from exprmap.io._text.names import (
+from exprmap.io._text.cells import (
     clean,
     heads_annotation,
     heads_ids,
+    is_meant_as_number,
+    is_missing,
+    is_number,
     is_read_counter,
     repeated,
     words,
 )
-from exprmap.io._text.numbers import is_meant_as_number, is_missing, is_number
-from exprmap.io._text.source import Source, warn_and_keep
+from exprmap.io._text.files import Row, Source, peek, trimmed, warn_and_keep
 
 _CLUSTER_ROWS = {"AID", "EWEIGHT", "EORDER"}
 _ACCESSIONS = {

@@ -13,22 +13,22 @@ from anndata import AnnData
 
 from exprmap._utils.messages import inform, listed
 from exprmap.io._assemble import assemble
-from exprmap.io._table import layout, programs
+from exprmap.io._table import layout
 from exprmap.io._table.columns import (
     are_row_numbers,
     find_id_column,
     heads_row_numbers,
     is_annotation,
     may_be_a_sample,
+    program_of,
     repeated_id_columns,
     statistic_headings,
+    without_controls,
 )
 from exprmap.io._table.samples import keep_samples
 from exprmap.io._text.body import Body, TextColumn, read_body, typed_frame
-from exprmap.io._text.lines import Row, peek, trimmed
-from exprmap.io._text.names import clean, repeated
-from exprmap.io._text.numbers import is_number
-from exprmap.io._text.source import LayoutError, Source, warn_and_keep
+from exprmap.io._text.cells import clean, is_number, repeated
+from exprmap.io._text.files import LayoutError, Row, Source, peek, trimmed, warn_and_keep
 
 _ALIGNMENT = re.compile(r"\.(bam|sam|cram)$", re.IGNORECASE)
 _RUN = re.compile(r"\.(raw|d|dia|mzml|wiff)$", re.IGNORECASE)
@@ -67,12 +67,10 @@ def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData
     starts = [[cells[column] for cells in whole] for column in range(len(headings))]
 
     source = source.among(line, headings, "column")
-    program = programs.recognised(headings)
+    program = program_of(headings)
     if program and source.genes_in == "rows" and not source.value_columns:
         source = replace(source, value_columns=program.samples(source, headings))
-    id_column = program.id_column(headings) if program else None
-    if id_column is None:
-        id_column = find_id_column(source, line, headings, starts)
+    id_column = find_id_column(source, line, headings, starts, program)
     rows = layout.without_notes(source, chain(head, rest), header, len(headings))
     body = _read_columns(source, line, headings, id_column, starts, rows)
     _check_has_values(source, head[0].line, bool(body.values.size))
@@ -101,7 +99,7 @@ def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData
         inform(f"Set aside as {source.nouns[0]} annotation: {listed(row_table.columns, 20)}.")
     if source.genes_in == "rows":
         about = program.about(body.names, body.values) if program else {}
-        values, var = programs.without_controls(source, body.values.T, row_table)
+        values, var = without_controls(source, body.values.T, row_table)
         return assemble(source, values, column_table, var, **about)
     return assemble(source, body.values, row_table, column_table)
 

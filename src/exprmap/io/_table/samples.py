@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from exprmap._utils.messages import inform, listed
-from exprmap.io._table.columns import may_be_a_sample, statistic_headings
+from exprmap._utils.messages import listed
+from exprmap.io._table.columns import may_be_a_sample, statistic_headings, tell_of_samples
 from exprmap.io._text.body import Body
-from exprmap.io._text.names import UNIT, heads_annotation, words
-from exprmap.io._text.source import FileError, Source, warn_and_keep
+from exprmap.io._text.cells import UNIT, heads_annotation, words
+from exprmap.io._text.files import FileError, Source, warn_and_keep
 
 _MIN_ROWS = 8
 _MAX_ROWS = 2000
@@ -44,16 +44,6 @@ _WARNINGS: dict[Verdict, str] = {
     "likely sample": "{} are read as samples, but their numbers are unlike the others'. If they "
     "are no samples, list them in `annotation`.",
 }
-_SUMMARIES: tuple[Callable[..., Any], ...] = (
-    np.nansum,
-    np.nanmean,
-    np.nanmedian,
-    np.nanmax,
-    np.nanmin,
-    np.nanstd,
-    partial(np.nanstd, ddof=1),
-    partial(np.nanvar, ddof=1),
-)
 
 
 def keep_samples(source: Source, line: int, body: Body) -> None:
@@ -177,11 +167,6 @@ def _apart_from(blocks: Sequence[int], samples: Sequence[int]) -> list[int]:
     return [i for i, own in enumerate(blocks) if own != block] if 2 * count > len(samples) else []
 
 
-def tell_of_samples(reason: str, names: Sequence[str]) -> None:
-    """Say which columns were taken for the samples, and why."""
-    inform(f"{reason}, so its samples are {listed(names, 2)}. `value_columns` takes others.")
-
-
 def _several_measures(source: Source, line: int, first: str, second: str) -> FileError:
     return source.error(
         line,
@@ -285,25 +270,33 @@ def _summaries(headings: Sequence[str], rows: np.ndarray) -> list[int]:
     is_full = (np.nan_to_num(rows) != 0).mean(axis=1) + np.isfinite(rows).all(axis=1)
     few = rows[np.argsort(-is_full, kind="stable")[:3]]
 
-    def is_summary(column: int) -> bool:
+    @cache
+    def of_few(group: tuple[int, ...]) -> np.ndarray:
+        return _summarised(few[:, group])
+
+    found = []
+    for column in {*alone[:_N_AT_EACH_END], *alone[-_N_AT_EACH_END:]}:
         own, traits = rows[:, column], _heading_traits(headings[column])
         decimals = next((n for n in range(6) if np.array_equal(own, own.round(n), True)), 6)
-        close = partial(np.allclose, rtol=1e-4, atol=0.51 * 10**-decimals, equal_nan=True)
+        close = partial(np.isclose, rtol=1e-4, atol=0.51 * 10**-decimals, equal_nan=True)
         kin = [i for i in plain[: 10 * _N_AT_EACH_END] if _heading_traits(headings[i]) & traits]
-        groups = (plain, kin, [*chain(*replicates)], *replicates[:_N_AT_EACH_END])
-        others = ([i for i in group if i != column] for group in groups)
-        return len(np.unique(own)) >= _MIN_ROWS and any(
-            close(summary(few[:, group], axis=1), few[:, column])
-            and close(summary(rows[:, group], axis=1), own)
-            # A copy of a sample is no summary.
-            and not close(np.nanmax(np.abs(rows[:, group].T - own), axis=1).min(), 0)
-            for group in others
-            for summary in _SUMMARIES
-            if len(group) > 1
-        )
+        for members in (plain, kin, [*chain(*replicates)], *replicates[:_N_AT_EACH_END]):
+            group = tuple(i for i in members if i != column)
+            if len(group) > 1 and close(of_few(group), few[:, column]).all(axis=1).any():
+                is_copy = close(rows[:, group].T, own).all(axis=1).any()
+                is_summary = close(_summarised(rows[:, group]), own).all(axis=1).any()
+                if is_summary and not is_copy and len(np.unique(own)) >= _MIN_ROWS:
+                    found.append(column)
+                    break
+    return found
 
+
+def _summarised(rows: np.ndarray) -> np.ndarray:
+    """Return summaries x rows."""
+    plain = (np.nansum, np.nanmean, np.nanmedian, np.nanmax, np.nanmin, np.nanstd)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return list(filter(is_summary, {*alone[:_N_AT_EACH_END], *alone[-_N_AT_EACH_END:]}))
+        variance = np.nanvar(rows, axis=1, ddof=1)
+        return np.array([variance, np.sqrt(variance), *(of(rows, axis=1) for of in plain)])
 
 
 class _Judge:

@@ -21,18 +21,20 @@ from exprmap._utils import matrices
 from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform
 from exprmap._utils.parallel import blocks
-from exprmap.io._text.lines import Row, peek, trimmed
-from exprmap.io._text.names import clean, heads_ids, made_unique, storable
-from exprmap.io._text.numbers import (
+from exprmap.io._text.cells import (
     PORTAL_MARKS,
+    clean,
     decimal_mark,
+    heads_ids,
     is_missing,
     is_number,
+    made_unique,
     may_be_either,
     parse_number,
     parse_plain,
+    storable,
 )
-from exprmap.io._text.source import FileError, Source, warn_and_keep
+from exprmap.io._text.files import FileError, Row, Source, peek, trimmed, warn_and_keep
 
 _CELLS_PER_PARSE = 2**12
 _VALUES_PER_BATCH = 2**24
@@ -106,22 +108,21 @@ class _CellParser:
                     f"{self.source.at(line)}: {found}, read as thousands, "
                     f"since the other values have '{mark}' as their decimal mark."
                 )
-        try:
-            return parse_number(cell, mark)
-        except ValueError:
-            if is_number(cell):
-                problem = f"but the file's `decimal` mark is taken to be '{mark}'."
-            elif _LIST.fullmatch(cell.strip()):
-                problem = (
-                    "which is a list of numbers, such as quartiles. Export one value for each, "
-                    "or name the columns that have one in `value_columns`."
-                )
-            else:
-                problem = (
-                    "which is not a number. Correct it, or list it in `missing` if it stands "
-                    f"for no value.{self.remedy}"
-                )
-            raise self.source.error(line, f"{found}, {problem}") from None
+        if (number := parse_number(cell, mark)) is not None:
+            return number
+        if is_number(cell):
+            problem = f"but the file's `decimal` mark is taken to be '{mark}'."
+        elif _LIST.fullmatch(cell.strip()):
+            problem = (
+                "which is a list of numbers, such as quartiles. Export one value for each, "
+                "or name the columns that have one in `value_columns`."
+            )
+        else:
+            problem = (
+                "which is not a number. Correct it, or list it in `missing` if it stands "
+                f"for no value.{self.remedy}"
+            )
+        raise self.source.error(line, f"{found}, {problem}")
 
 
 class _RowStore:
@@ -277,18 +278,12 @@ def typed(heading: str, cells: Sequence[str], decimal: str | None = None) -> Any
     if not all(map(is_number, present)) or any(map(_CODE.fullmatch, present)):
         return labels(cells)
     mark = decimal or decimal_mark(present)
-    if mark is None and "," in "".join(present):
-        problem = f"Column '{heading}' stays text: a cell may be a fraction or thousands."
-        warn_and_keep(problem, min(filter(may_be_either, present)))
+    numbers = {cell: parse_number(cell, mark or ".") for cell in present}
+    if odd := [cell for cell in present if numbers[cell] is None or (not mark and "," in cell)]:
+        problem = "has another decimal mark" if mark else "may be a fraction or thousands"
+        warn_and_keep(f"Column '{heading}' stays text: a cell {problem}.", min(odd))
         return labels(cells)
-    try:
-        numbers = {cell: parse_number(cell, mark or ".") for cell in present}
-    except ValueError as error:
-        warn_and_keep(
-            f"Column '{heading}' stays text: a cell has another decimal mark.", str(error)
-        )
-        return labels(cells)
-    values = np.array([numbers.get(cell.strip(), np.nan) for cell in cells])
+    values = np.array([numbers.get(cell.strip()) for cell in cells], dtype=float)
     is_whole = np.array_equal(values, values.round()) and (mark or ".") not in "".join(present)
     return values.astype(np.int64) if is_whole and np.abs(values).max() < 2**53 else values
 

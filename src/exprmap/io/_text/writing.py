@@ -13,8 +13,8 @@ from scipy import sparse
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import blocks
-from exprmap.io._text.lines import open_for_writing
-from exprmap.io._text.names import POSITION, escaped
+from exprmap.io._text.cells import POSITION, escaped
+from exprmap.io._text.files import open_for_writing
 
 _VALUES_PER_BLOCK = 2**20
 
@@ -24,18 +24,12 @@ def text_cell(value: object) -> str:
     return escaped(" ".join(str(value).replace("\t", " ").splitlines()))
 
 
-def column_cells(column: pd.Series) -> list[str]:
-    """Write each value of a column, and nothing for a missing value."""
-    return [
-        "" if is_missing else text_cell(value)
-        for value, is_missing in zip(column, column.isna(), strict=True)
-    ]
-
-
 def annotation_cells(table: pd.DataFrame) -> dict[str, list[str]]:
     """Write each column under its heading. Positions in another file are left out."""
     return {
-        text_cell(key): column_cells(column) for key, column in table.items() if key != POSITION
+        text_cell(key): list(map(text_cell, column.astype(object).to_numpy(na_value="")))
+        for key, column in table.items()
+        if key != POSITION
     }
 
 
@@ -49,9 +43,7 @@ def value_lines(adata: AnnData, separator: str, missing: str) -> Iterator[str]:
     """Yield each gene's values, with the fewest digits that read back as the same numbers."""
     matrix = adata.X.tocsc() if sparse.issparse(adata.X) else adata.X
     for genes in blocks(adata.n_vars, _VALUES_PER_BLOCK // adata.n_obs):
-        block = matrix[:, genes]
-        block = np.asarray(dense(block))
-        block = np.ascontiguousarray(block.T, dtype=float)
+        block = np.ascontiguousarray(dense(matrix[:, genes]).T, dtype=float)
         # Among fractions, 2.0 keeps its point, lest 1.125 be taken for a thousand.
         is_whole = (np.isnan(block) | (block == np.round(block))).all()
         for values, largest in zip(block, np.abs(block).max(axis=1), strict=True):
