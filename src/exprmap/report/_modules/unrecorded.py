@@ -13,7 +13,7 @@ from exprmap._axis import select
 from exprmap._design import Annotation, Sheet, StudyDesign
 from exprmap._design.design import first_alike
 from exprmap._design.sheet import heading_words
-from exprmap.core.stats.linear import Comparison, Fit, Model, regressors
+from exprmap.core.stats.linear import Comparison, Fit, fit_alone
 from exprmap.core.stats.replicates import class_codes
 from exprmap.core.stats.significance import ALPHA
 from exprmap.core.stats.variance import best_split
@@ -94,13 +94,6 @@ def _tested(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     return share, fdtrc(fit.rank, left, ratio)
 
 
-def _alone(values: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Test some ``outcomes`` against class codes or floats, with nothing else in the model."""
-    known = class_codes(values) >= 0
-    model = Model(regressors(values[known]), np.zeros(known.sum(), int))
-    return _tested(model.fit(outcomes[known]))
-
-
 def _against_label(comparison: Comparison, found: pd.DataFrame) -> pd.DataFrame:
     fit = comparison.fit([(slice(None), found.to_numpy())])
     share, p_value = _tested(fit)
@@ -136,7 +129,7 @@ def _tests(run: Run, found: pd.DataFrame) -> pd.DataFrame:
             is_sex = _records_sex(design.sheet[label])
             parts[f"'{label}'"] = part.drop([_SEX] if is_sex else [], errors="ignore")
     for k, scores in enumerate(items.coords("pca_map").T if "pca_map" in run else ()):
-        share, p_value = _alone(scores, found.to_numpy())
+        share, p_value = _tested(fit_alone(scores, found.to_numpy()))
         columns = {"r_squared": share, "p_value": p_value, "size": found.max() - found.min()}
         parts[f"PC{k + 1}"] = pd.DataFrame(columns)
     if not parts:
@@ -219,7 +212,8 @@ def _followed(run: Run, scores: pd.Series) -> str:
             column.kind == "quantity" or len(column.levels) < len(scores) / 2
         ):
             known[f"'{column.name}'"] = column.values
-    tests = {name: _alone(values, scores.to_numpy()[:, None]) for name, values in known.items()}
+    outcome = scores.to_numpy()[:, None]
+    tests = {name: _tested(fit_alone(values, outcome)) for name, values in known.items()}
     clear = {
         name: p_value[0]
         for name, (share, p_value) in tests.items()
