@@ -1,6 +1,5 @@
-"""What ``pl`` and ``report`` use of this package beyond its public names. Not for users."""
+"""What ``pl`` uses of this package beyond its public names. Not for users."""
 
-from exprmap._lookup.times import sample_times
 from exprmap.get._help import with_help
 from exprmap.get._maps import asked_for, caveat_on, palette
 from exprmap.get._overview import (
@@ -23,7 +22,6 @@ __all__ = [
     "gene_heatmap",
     "palette",
     "pca_tables",
-    "sample_times",
     "stored_outliers",
     "with_help",
 ]

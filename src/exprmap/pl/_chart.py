@@ -40,7 +40,8 @@ def rgba(colors: Any) -> np.ndarray:
     """Return colours x 4. A report that draws nothing should not have to import matplotlib."""
     from matplotlib.colors import to_rgba_array
 
-    return to_rgba_array(colors)
+    # Alone, "none" would give no row at all.
+    return to_rgba_array([colors] if isinstance(colors, str) else colors)
 
 
 @dataclass(frozen=True)

@@ -297,10 +297,10 @@ def neighbor_trees(
     )
     layers = [lines, dots(points, scale, 0.7 * point_size(max(len(points), len(everyone) // 4)))]
     if edges["support"].notna().any():
-        for support, alpha in (("100%", _DARKEST), ("0%", _FAINTEST)):
-            layers.append(
-                Lines([], color=INK, alpha=alpha, linewidth=0.8, label=f"support {support}")
-            )
+        layers += [
+            Lines([], color=INK, alpha=_DARKEST, linewidth=0.8, label="support 100%"),
+            Lines([], color=INK, alpha=_FAINTEST, linewidth=0.8, label="support 0%"),
+        ]
     if names is not None:
         others = Points(
             everyone["x"], everyone["y"], point_size(len(everyone)) / 2, color="#e2e2e2"
@@ -311,16 +311,13 @@ def neighbor_trees(
 
 def _member_names(edges: pd.DataFrame, points: pd.DataFrame) -> list[Layer]:
     """Ring and name the items asked for, and name their tree-mates too where there is room."""
-    members = edges.drop_duplicates("source").sort_values("named", key=pd.isna, kind="stable")
-    members = members.rename(columns={"source": "name"})
+    named = edges.drop_duplicates("source").set_index("source")["named"].astype(object)
+    members = points.join(named, on="name").sort_values("named", key=pd.isna, kind="stable")
     asked = members[members["named"].notna()]
     shown = members if len(members) <= _MAX_MEMBERS_NAMED else asked
-    symbols = dict(zip(points["name"], points.get("symbol", points["name"]), strict=True))
-    is_asked = shown["named"].notna()
-    texts = np.where(is_asked, shown["named"].astype(object), shown["name"].map(symbols))
-    names = Names(
-        shown["x"], shown["y"], texts, color=np.where(is_asked, INK, MUTED), names=shown["name"]
-    )
+    texts = shown["named"].fillna(shown.get("symbol", shown["name"]))
+    colors = np.where(shown["named"].notna(), INK, MUTED)
+    names = Names(shown["x"], shown["y"], texts, color=colors, names=shown["name"])
     return [rings(asked, 6, color=INK), names]
 
 

@@ -96,10 +96,10 @@ def som_counts(adata: AnnData, key: str | None = None, *, ax: Axes | None = None
     >>> ax = em.pl.som_counts(adata)
     """
     cells, noun = get.som_cells(adata, key), StoredSom.find(adata, key).items.noun.capitalize()
-    scale = Gradient((0, cells["size"].max()), f"{noun}s", "Blues", missing=_EMPTY, whole=True)
+    scale = Gradient((0, cells["size"].max()), f"{noun}s", "Blues", whole=True)
     counts = [f"{size:,}" for size in cells["size"]]
-    layers = _shades(cells, cells["size"].where(cells["size"] > 0), scale, counts)
-    return _som_panel(cells, layers, f"{noun}s in each node")
+    sizes = cells["size"].where(cells["size"] > 0)
+    return _shaded(cells, sizes, scale, f"{noun}s in each node", counts)
 
 
 @plot
@@ -123,9 +123,10 @@ def som_umatrix(adata: AnnData, key: str | None = None, *, ax: Axes | None = Non
     """
     cells, metric = get.som_cells(adata, key), StoredSom.find(adata, key).params["metric"]
     label = f"Mean {distance_name(metric.removeprefix('anti_'))} to neighbours"
-    scale = Gradient(value_range(cells["u_distance"]), label, "YlOrBr", missing=_EMPTY)
-    layers = _shades(cells, cells["u_distance"], scale, cells["node"])
-    return _som_panel(cells, layers, "Distance between nodes (U-matrix)")
+    scale = Gradient(value_range(cells["u_distance"]), label, "YlOrBr")
+    return _shaded(
+        cells, cells["u_distance"], scale, "Distance between nodes (U-matrix)", cells["node"]
+    )
 
 
 @plot
@@ -155,8 +156,8 @@ def som_annotation(
     axis = StoredSom.find(adata, key).items.axis
     title = short(color_title(adata, color, axis), 60)
     if "share" not in table:
-        means = Gradient(value_range(table["value"]), "Mean in node", missing=_EMPTY)
-        return _som_panel(cells, _shades(cells, table["value"], means), title)
+        means = Gradient(value_range(table["value"]), "Mean in node")
+        return _shaded(cells, table["value"], means, title)
     slices = table[table["count"] > 0]
     scale = replace(
         color_scale(adata, color, axis, slices["value"]),
@@ -302,15 +303,15 @@ def _borders(cells: pd.DataFrame) -> list[np.ndarray]:
     return list(sides[owners.groupby(list(middles)).transform("min") < owners])
 
 
-def _shades(
-    cells: pd.DataFrame, values: pd.Series, scale: Gradient, texts: Any = None
-) -> list[Layer]:
+def _shaded(
+    cells: pd.DataFrame, values: pd.Series, scale: Gradient, title: str, texts: Any = None
+) -> Panel:
     """Shade each cell by its value, and write in it where there is room."""
-    scale = replace(scale, has_legend=values.notna().any())
+    scale = replace(scale, missing=_EMPTY, has_legend=values.notna().any())
     layers: list[Layer] = [Areas(_corners(cells), color=values, scale=scale, edge="white")]
     if texts is not None and (size := _font_size(cells)):
         layers.append(Text(cells["x"], cells["y"], texts, size, color=ink_on(scale, values)))
-    return layers
+    return _som_panel(cells, layers, title)
 
 
 def _font_size(cells: pd.DataFrame) -> float:
@@ -469,11 +470,13 @@ def _ribbons(
     lines = np.split(points[["x", "mean", "sd"]].fillna(0).to_numpy(), starts[1:])
     bands = [band(x, mean - sd, mean + sd) for x, mean, sd in map(np.transpose, lines)]
     dotted = points[np.repeat(lengths <= max_dots, lengths)]
-    return [
+    layers: list[Layer] = [
         Areas(bands, color=groups, scale=scale, alpha=0.2),
         Lines([line[:, :2] for line in lines], color=groups, scale=scale, linewidth=linewidth),
         Points(dotted["x"], dotted["mean"], dot_size, color=dotted["group"], scale=scale),
     ]
+    # ggplot2 remarks on lines that all have one point.
+    return layers if lengths.max() > 1 else layers[-1:]
 
 
 def _by_group(rows: pd.DataFrame, scale: Groups) -> list[Layer]:

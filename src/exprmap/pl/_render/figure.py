@@ -237,7 +237,7 @@ def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 
         y=None if panel.top or panel.y.ticks is None else 1,
         pad=6 if panel.title_size > SMALL else 3,
     )
-    if legend and panel.fitted:
+    if panel.fitted:
         _stack_legends(ax, panel.layers)
     elif legend and panel.legend_at:
         _draw_legends(ax, panel.layers, panel.legend_at)
@@ -329,7 +329,7 @@ def _draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> 
 
 
 def _handle(layer: Layer) -> Line2D | Patch:
-    fill, edge = _fills(layer, 1)[0], _edges(layer, 1)[0]
+    fill, edge = _fills(layer, 1)[0], layer.edge_rgba()[0]
     if isinstance(layer, Lines | Rule):
         return Line2D([], [], color=fill, linewidth=layer.linewidth, linestyle=layer.dash)
     if isinstance(layer, Points):
@@ -405,16 +405,9 @@ def _escaped(text: object) -> str:
 
 def _fills(layer: Layer, n: int) -> np.ndarray:
     """Return the colours of ``n`` marks, with their alpha."""
-    colors = layer.rgba()
-    colors = np.array(np.broadcast_to(colors if len(colors) else 0.0, (n, 4)))
+    colors = np.array(np.broadcast_to(layer.rgba(), (n, 4)))
     colors[:, 3] *= np.asarray(layer.alpha)
     return colors
-
-
-def _edges(layer: Layer, n: int) -> np.ndarray:
-    """Return the colours of the outlines of ``n`` marks."""
-    colors = layer.edge_rgba()
-    return np.broadcast_to(colors if len(colors) else 0.0, (n, 4))
 
 
 def _draw_layer(ax: Axes, layer: Layer, zorder: float, n_panels: int) -> None:
@@ -430,7 +423,8 @@ def _points(layer: Points, ax: Axes, **common: Any) -> None:
     x, y, size = (
         np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y, layer.size)
     )
-    inside, outline, shapes = _fills(layer, n), _edges(layer, n), np.broadcast_to(layer.shape, n)
+    inside, outline = _fills(layer, n), np.broadcast_to(layer.edge_rgba(), (n, 4))
+    shapes = np.broadcast_to(layer.shape, n)
     common["linewidths"] = layer.linewidth if outline.any() else 0
     for shape in np.unique(shapes):
         rows = shapes == shape
@@ -454,7 +448,7 @@ def _keep_values(marks: Collection, layer: Layer, rows: Any = slice(None)) -> No
 def _bars(layer: Bars, ax: Axes, **common: Any) -> None:
     n = len(layer.places)
     if n:
-        common |= {"color": _fills(layer, n), "edgecolor": _edges(layer, n), "lw": layer.linewidth}
+        common |= {"color": _fills(layer, n), "edgecolor": layer.edge_rgba(), "lw": layer.linewidth}
         bar = ax.barh if layer.horizontal else ax.bar
         bar(layer.places, layer.lengths, layer.width, layer.start, **common)
 
@@ -480,7 +474,11 @@ def _rule(layer: Rule, ax: Axes, **common: Any) -> None:
 
 def _areas(layer: Areas, ax: Axes, **common: Any) -> None:
     n = len(layer.paths)
-    common |= {"facecolors": _fills(layer, n), "edgecolors": _edges(layer, n), "joinstyle": "round"}
+    common |= {
+        "facecolors": _fills(layer, n),
+        "edgecolors": layer.edge_rgba(),
+        "joinstyle": "round",
+    }
     areas = PolyCollection(layer.paths, linewidths=layer.linewidth, **common)
     _keep_values(areas, layer)
     ax.add_collection(areas)

@@ -115,7 +115,7 @@ def _respelt(value: Any) -> Any:
 def _hex(colors: Any) -> np.ndarray:
     """Write colours as ``#rrggbb``, with the alpha unless they are opaque."""
     codes = (255 * np.reshape(colors, (-1, 4))).round().astype(np.uint8).view(">u4").ravel()
-    distinct, places = np.unique(codes if len(codes) else [0], return_inverse=True)
+    distinct, places = np.unique(codes, return_inverse=True)
     return np.array([f"#{code:08x}".removesuffix("ff") for code in distinct], object)[places]
 
 

@@ -87,19 +87,26 @@ def _file(figure: Any, suffix: str) -> bytes:
 def _pdf(figure: Any) -> bytes:
     """Use the Helvetica of every PDF reader, as R does: embedding a font takes most of the time."""
     import matplotlib as mpl
-    from matplotlib.text import Text
 
-    text = "".join(each.get_text() for each in figure.findobj(Text) if each.get_visible())
-    # Ticks are written again, with a hyphen for the minus sign.
-    text = text.replace("\N{MINUS SIGN}", "-")
-    if text.encode("cp1252", "replace").decode("cp1252") != text:
-        return _file(figure, "pdf")
     fonts = logging.getLogger("matplotlib.font_manager")
     level = fonts.level
     # It would remark for each text that Helvetica calls its usual weight "medium".
     fonts.setLevel(logging.ERROR)
     try:
         with mpl.rc_context({"pdf.use14corefonts": True, "axes.unicode_minus": False}):
-            return _file(figure, "pdf")
+            # Ticks get a hyphen for their minus sign as they are drawn, but names keep theirs.
+            if _foreign_signs(figure) <= {"\N{MINUS SIGN}"}:
+                file = _file(figure, "pdf")
+                if not _foreign_signs(figure):
+                    return file
     finally:
         fonts.setLevel(level)
+    return _file(figure, "pdf")
+
+
+def _foreign_signs(figure: Any) -> set[str]:
+    """Return the characters in a figure that Helvetica lacks."""
+    from matplotlib.text import Text
+
+    text = "".join(each.get_text() for each in figure.findobj(Text) if each.get_visible())
+    return set(text) - set(text.encode("cp1252", "ignore").decode("cp1252"))
