@@ -321,12 +321,13 @@ def demo(
 
 
 def _finish(analysed: AnnData, output: Path, force: bool, n_jobs: int | None, **how: Any) -> None:
-    import matplotlib as mpl
-
     from exprmap._utils.forking import process_count
     from exprmap.report.writing import write_folder
 
-    mpl.use("Agg")
+    if how.get("figures", True):
+        import matplotlib as mpl
+
+        mpl.use("Agg")
     folder, n_processes = output.expanduser(), process_count(n_jobs)
     write_folder(analysed, folder, force=force, n_processes=n_processes, tell=echo, **how)
     echo(f"The report is {folder / 'report.html'}")

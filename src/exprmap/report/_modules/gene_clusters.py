@@ -7,9 +7,9 @@ from typing import Any
 
 from exprmap import get, pl, pp, tl
 from exprmap._axis import select
+from exprmap._lookup.times import sample_times
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, distance_name, inform
-from exprmap.get.internal import sample_times
 from exprmap.report._modules._common import JIA, METACLUSTERS, SWEEP, among, map_caption
 from exprmap.report._parts import (
     Column,
