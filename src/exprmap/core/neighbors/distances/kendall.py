@@ -1,4 +1,4 @@
-"""Kendall's tau-b from levels: ranks from 0, rounded down, with -1 for a missing value."""
+"""Kendall's tau-b from levels: whole ranks from 0, with -1 for a missing value."""
 
 from __future__ import annotations
 

@@ -128,7 +128,7 @@ def _shared_ranks(
 
 @kernel()
 def spearman(a: np.ndarray, b: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
-    """Return Spearman's rho from levels: ranks from 0, rounded down, with -1 for a missing value."""
+    """Return Spearman's rho from levels: whole ranks from 0, with -1 for a missing value."""
     tally, ranks_a, ranks_b = np.empty(a.shape[1]), np.empty(a.shape[1]), np.empty(a.shape[1])
     for j in range(b.shape[0]):
         for i in range(a.shape[0]):
