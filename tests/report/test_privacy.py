@@ -55,6 +55,7 @@ def is_private(column):
         ("region", thrice("LS1", "M13", "EH8") * 20),
         ("group", thrice("smith1", "jones2", "abel3")),
         ("patient", thrice("smith1", "smith2", "jones1", "jones2")),
+        ("treatment", thrice("Abel", "Birch", "Crane", "Dunne", "control")),
         ("PLZ", [8001, 3012, 4051, 1204, 6900, 8400]),
         ("area", thrice("02139", "10027", "94110")),
         ("geb", thrice(9800, 15_000, 20_333)),
@@ -124,6 +125,7 @@ def test_words_under_a_vague_heading_are_shown_only_for_a_reason(heading, values
     assert private_columns(
         sheet.assign(replicate=np.sort(np.resize(["r1", "r2", "r3"], len(sheet))))
     )
+    assert private_columns(sheet.assign(pathologist=np.sort(np.resize([1, 2, 3], len(sheet)))))
     assert not private_columns(sheet, named=[heading])
     assert not private_columns(sheet.assign(donor=np.sort(np.resize([1, 2, 3], len(sheet)))))
     assert not private_columns(pd.concat([sheet] * 5))
@@ -218,9 +220,11 @@ def test_codes_with_prefixes_of_their_own_undo_the_coding_of_patients(values, hi
 def test_surnames_take_part_in_the_analysis_under_codes(tmp_path, no_figures):
     adata = three_tissues()[1:13].copy()
     adata.obs["group"] = np.repeat(["whitlock", "birchall", "Wu", "dunne"], 3)
+    adata.obs["virus"] = ["none", "hrv"] * 6
     out = em.report.save(em.report.analyze(adata, "tissue", block="group"), tmp_path).parent
     result = anndata.read_h5ad(out / "result.h5ad")
     assert result.obs["group"].tolist() == np.repeat(["#1", "#2", "#3", "#4"], 3).tolist()
+    assert result.obs["virus"].tolist() == ["none", "#1"] * 6
     assert "group" in result.uns["design"]["formula"]
     for file in (out / "report.html", out / "findings.json", *out.glob("tables/*")):
         assert not re.search(r"whitlock|birchall|dunne|['\"\t]Wu['\"\t]", file.read_text()), (

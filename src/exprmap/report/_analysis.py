@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from exprmap import __version__
 from exprmap._axis import Results, make_writable, seed_from, select, stored_params, tool
 from exprmap._axis.items import OTHER
 from exprmap._axis.results import forget, free_name, remove
@@ -41,7 +42,7 @@ from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import counted, inform, listed, suggestion, warn
 from exprmap._utils.sharing import known_about, sharing
 from exprmap.report._parts import modules, unplanned_tests
-from exprmap.report._run import Run, State, Step
+from exprmap.report._run import FinishedRun, Run, State, Step
 from exprmap.report.options import MIN_GENES, Options
 
 Given = ParamSpec("Given")
@@ -51,7 +52,7 @@ _USUAL_GENES = 2000
 _COLUMN_OPTIONS = [
     each.name for each in fields(Options) if each.metadata.get("metavar") == "COLUMN"
 ]
-_PACKAGES = ("exprmap", "anndata", "numpy", "scipy", "numba", "scikit-learn")
+_LIBRARIES = ("anndata", "numpy", "scipy", "numba", "scikit-learn")
 # What follows a result's key in the names of the columns that users read. The others leave ``obs``.
 _MAIN_ENDINGS = ("", "_flag", "_failed", "_reason", "_sex", "_suggested", "_redundant", "_label")
 # Release 0.1.0 kept some options as parameters, and the others only in its steps' lines of code.
@@ -279,7 +280,7 @@ def _store(run: Run, made_layers: Iterable[str]) -> None:
         layers=json.dumps(layers),
         steps=pd.DataFrame(map(vars, run.steps)),
         warnings=pd.DataFrame({"message": run.warnings}, dtype=object),
-        versions={name: version(name) for name in _PACKAGES},
+        versions={"exprmap": __version__} | {name: version(name) for name in _LIBRARIES},
     )
     if run.options.exclude:
         results.summary(excluded=list(run.options.exclude))
@@ -340,7 +341,7 @@ def load(adata: AnnData) -> Run:
     state = json.loads(record["state"])
     # Release 0.2.0 kept in its notes what are fields now.
     state |= state.get("notes", {})
-    return Run(
+    return FinishedRun(
         adata,
         Options(**_recorded_options(adata)),
         State(**{each.name: state[each.name] for each in fields(State) if each.name in state}),

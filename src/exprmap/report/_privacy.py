@@ -51,8 +51,10 @@ _CLASS_HEADING = re.compile(
 _STUDY_WORDS = re.compile(
     r"(un|non)?(treated|trt|infected|stimulated)|ctrl|wt|ko|mock|vehicle|dmso|placebo|wild|normal"
     r"|control|healthy|case|tumou?r|naive|baseline|before|old|yes|no|none|true|false|other|unknown"
+    r"|up|down"
 )
 _PERSON_HEADING = re.compile(rf"^{_PERSON} ?(id|no|number|code|barcode)?$")
+_SUBJECT_HEADING = re.compile(rf"^({_SUBJECT})s? ?(id|no|number|code|name)?$")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PRIVATE_VALUE = re.compile(
     r"(?<![\d.])\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?![\d.])"  # dates
@@ -103,8 +105,10 @@ def shareable(run: Run) -> tuple[Run, list[str]]:
         labels = as_labels(obs[name])
         # Dates keep their order. That of names would tell something about them.
         order = labels.categories if obs[name].dtype.kind != "O" else labels.dropna().unique()
-        codes = {level: f"#{k + 1}" for k, level in enumerate(order)}
-        obs[name] = labels.reorder_categories(list(codes)).rename_categories(codes)
+        # A word such as 'none' names nobody, and tools use it among their parameters too.
+        telling = [level for level in order if not _STUDY_WORDS.fullmatch(level)]
+        codes = {level: f"#{k + 1}" for k, level in enumerate(telling)}
+        obs[name] = labels.reorder_categories(list(order)).rename_categories(codes)
         swaps |= {k: v for k, v in codes.items() if not (_AMBIGUOUS.fullmatch(k) or k in public)}
     swaps |= _without_folders(obs.index)
     scrub = _scrubber(swaps)
@@ -279,8 +283,9 @@ def _is_free_text(column: pd.Series) -> bool:
     if column.dtype.kind != "O" or _is_study_code(column) or _holds_known_classes(column):
         return False
     words = _words(column.unique())
-    is_plausible = column.nunique() <= _SEVERAL or any(map(_STUDY_WORDS.fullmatch, words))
-    is_explained = is_plausible and _CLASS_HEADING.search(_heading(column))
+    has_control = any(map(_STUDY_WORDS.fullmatch, words))
+    could_be_names = [level for level in _levels(column) if level.istitle() or not has_control]
+    is_explained = len(could_be_names) <= _SEVERAL and _CLASS_HEADING.search(_heading(column))
     # One letter before a number, as cell lines have, spells no name.
     return len("".join(words)) > 1 and not is_explained
 
@@ -288,7 +293,7 @@ def _is_free_text(column: pd.Series) -> bool:
 def _is_shared(column: pd.Series, people: list[pd.Series]) -> bool:
     """Tell whether most values belong to several subjects, or to more samples than one gives."""
     levels = column.astype(str)
-    subjects = [each for each in people if re.match(_SUBJECT, _heading(each))]
+    subjects = [each for each in people if _SUBJECT_HEADING.search(_heading(each))]
     if any(each.groupby(levels).nunique().median() >= _SEVERAL for each in subjects):
         return True
     return bool(levels.value_counts().median() > _MAX_SAMPLES_OF_ONE)

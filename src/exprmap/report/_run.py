@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from inspect import signature
 from typing import Any
 
@@ -300,3 +301,12 @@ class Run:
             if message not in self.warnings:
                 self.warnings.append(message)
                 warn(message)
+
+
+class FinishedRun(Run):
+    """An analysis that is only read from, so that its table of samples is put together once."""
+
+    @cached_property
+    def obs(self) -> pd.DataFrame:  # type: ignore[override]
+        """The rows of ``obs`` for the samples in use, with all the results' columns."""
+        return super().obs
