@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 from exprmap.core.cluster.consensus import STABLE, find_consensus, finest_real_level
 from exprmap.core.cluster.noise import noise_test
-from exprmap.core.cluster.tree_cuts import branches, top_cuts
+from exprmap.core.cluster.trees import branches, top_cuts
 from exprmap.core.cluster.voting import find_landmarks, louvain, neighbor_ranks, shared_graph, vote
 
 

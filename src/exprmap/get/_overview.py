@@ -21,8 +21,7 @@ from exprmap._utils.blocks import Blocks
 from exprmap._utils.checks import one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed, suggestion, warn
-from exprmap.core.cluster.tree_cuts import top_cuts
-from exprmap.core.cluster.tree_lines import leaf_order, ordered_tree, tree_lines
+from exprmap.core.cluster.trees import leaf_order, ordered_tree, top_cuts, tree_lines
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.groups import members
 from exprmap.core.neighbors.distances import comparable, parse_metric
@@ -398,7 +397,7 @@ def _scaled(values: np.ndarray, scale: str) -> np.ndarray:
 
 def _ward_tree(x: np.ndarray) -> np.ndarray | None:
     """Join rows by Ward's method. On z-scores, its distances follow the correlation."""
-    from exprmap.core.cluster.hierarchy import pair_distances
+    from exprmap.core.cluster.clusterings import pair_distances
 
     if len(x) < 2:
         return None
@@ -531,7 +530,7 @@ def distance_heatmap(
     """Do what :func:`exprmap.get.sample_distances` describes."""
     from scipy.spatial.distance import squareform
 
-    from exprmap.core.cluster.hierarchy import pair_distances
+    from exprmap.core.cluster.clusterings import pair_distances
 
     reason = parse_metric(metric).requirement
     everyone = _overview_samples(adata, layer, mask_obs, mask_var)

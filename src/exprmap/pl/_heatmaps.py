@@ -19,7 +19,7 @@ from exprmap._axis import Mask, stored
 from exprmap._lookup.annotations import annotation
 from exprmap._lookup.symbols import item_labels
 from exprmap._utils.messages import counted
-from exprmap.core.cluster.tree_lines import leaf_order, tree_lines
+from exprmap.core.cluster.trees import leaf_order, tree_lines
 from exprmap.get.internal import Heatmap, consensus_rows, distance_heatmap, gene_heatmap, palette
 from exprmap.pl._chart import (
     ACCENT,

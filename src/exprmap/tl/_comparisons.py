@@ -19,9 +19,8 @@ from exprmap._utils.checks import number, one_of, whole_number
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform
 from exprmap._utils.parallel import run_tasks
-from exprmap.core.cluster.clusterings import METHODS, curves
+from exprmap.core.cluster.clusterings import METHODS, check_linkage, curves
 from exprmap.core.cluster.dbscan import MIN_SAMPLES, Search, search_eps
-from exprmap.core.cluster.hierarchy import check_linkage
 from exprmap.core.cluster.kmeans import kmeans
 from exprmap.core.cluster.minigroups import find_minigroups
 from exprmap.core.embedding.pca import principal_components

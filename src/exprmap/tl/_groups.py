@@ -17,17 +17,10 @@ from exprmap._utils.memory import require_memory
 from exprmap._utils.messages import listed
 from exprmap._utils.parallel import worker_count
 from exprmap.core.cluster import kmeans as core
-from exprmap.core.cluster.clusterings import best_of
-from exprmap.core.cluster.hierarchy import (
-    build_tree,
-    check_linkage,
-    cophenetic_correlation,
-    cut,
-    pair_distances,
-    untangle,
-)
+from exprmap.core.cluster.clusterings import best_of, build_tree, check_linkage, pair_distances
 from exprmap.core.cluster.minigroups import find_minigroups
 from exprmap.core.cluster.regrouping import Params, bootstrap, regroup
+from exprmap.core.cluster.trees import cophenetic_correlation, cut, untangle
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import scale_items

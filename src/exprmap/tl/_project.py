@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,6 @@ from exprmap.core.preprocess.scaling import observed_mean, scale_items
 from exprmap.core.stats.replicates import n_levels
 from exprmap.tl._common.inputs import MIN_ITEMS, on_map, positions_in
 
-_OWN_COLUMNS = ("nearest", "distance", "novelty", "novel", "in_reference")
 _MIN_TO_WARN = 5
 # What rounding leaves of the distance from a sample to itself, as a share of the usual spacing.
 _SAME_SAMPLE = 1e-4
@@ -134,7 +133,7 @@ def project(
     n_neighbors = whole_number("n_neighbors", n_neighbors)
     min_overlap = number("min_overlap", min_overlap, minimum=0, maximum=1)
     quantile = number("quantile", quantile, minimum=0, maximum=1)
-    columns = _columns_for(_label_names(known, labels), key)
+    labels = _default_labels(known) if labels is None else pd.unique(np.atleast_1d(labels)).tolist()
 
     require_memory(
         # Scaling and standardising each hold working copies.
@@ -162,11 +161,11 @@ def project(
     itself = novelty < _SAME_SAMPLE
 
     anchors = Anchors.of(nearest, distances)
-    classes = {label: known.labels(label) for label in columns}
-    codes = {label: classes[label].codes.astype(int) for label in columns}
-    predicted = {label: anchors.vote(codes[label]) for label in columns}
-    accuracies = dict.fromkeys(columns, np.nan)
-    if modelled := [n for n in columns if 1 < n_levels(codes[n]) <= _MAX_MODELLED_CLASSES]:
+    classes = {label: known.labels(label) for label in labels}
+    codes = {label: classes[label].codes.astype(int) for label in labels}
+    predicted = {label: anchors.vote(codes[label]) for label in labels}
+    accuracies = dict.fromkeys(labels, np.nan)
+    if modelled := [n for n in labels if 1 < n_levels(codes[n]) <= _MAX_MODELLED_CLASSES]:
         models = transfer_labels(x, old, [codes[label] for label in modelled])
         for label, answers, confidence, accuracy in zip(modelled, *models, strict=True):
             # A sample of the reference keeps its own label and place.
@@ -204,11 +203,16 @@ def project(
         quantile=quantile,
     )
     results.borrowed_map(stored_as, places)
-    results.column(f"{key}_nearest", known.names[nearest[:, 0]])
-    results.column(f"{key}_distance", distances[:, 0])
-    results.column(f"{key}_novelty", novelty)
-    results.column(f"{key}_novel", novelty > 1)
-    results.column(f"{key}_in_reference", itself)
+    own_columns = {
+        "nearest": known.names[nearest[:, 0]],
+        "distance": distances[:, 0],
+        "novelty": novelty,
+        "novel": novelty > 1,
+        "in_reference": itself,
+    }
+    for name, values in own_columns.items():
+        results.column(f"{key}_{name}", values)
+    columns = _columns_for(labels, key, own_columns)
     for label, column in columns.items():
         winners, confidence = predicted[label]
         results.column(column, pd.Categorical.from_codes(winners, classes[label].categories))
@@ -267,9 +271,7 @@ def _centring(items: Items) -> np.ndarray:
     return np.nan_to_num(steps[-1].column(items.adata, "var", "center_mean"))[items.features]
 
 
-def _label_names(known: Items, labels: str | Sequence[str] | None) -> list[str]:
-    if labels is not None:
-        return np.atleast_1d(labels).tolist()
+def _default_labels(known: Items) -> list[str]:
     ours = result_columns(known)
     categorical = [
         name
@@ -285,10 +287,10 @@ def _label_names(known: Items, labels: str | Sequence[str] | None) -> list[str]:
     return sorted(categorical, key=lambda name: name in ours)
 
 
-def _columns_for(labels: list[str], key: str) -> dict[str, str]:
+def _columns_for(labels: Sequence[str], key: str, others: Iterable[str]) -> dict[str, str]:
     """Name each label's column, clear of the other columns and of what h5ad cannot store."""
-    taken, columns = {f"{key}_{name}" for name in _OWN_COLUMNS}, {}
-    for label in dict.fromkeys(labels):
+    taken, columns = {f"{key}_{name}" for name in others}, {}
+    for label in labels:
         column = f"{key}_{label}".replace("/", "_")
         while taken & {column, f"{column}_confidence"}:
             column += "_"

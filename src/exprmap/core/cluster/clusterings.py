@@ -1,4 +1,4 @@
-"""Four ways to cluster the same points, each with its number of clusters by Davies-Bouldin."""
+"""Builds trees, and tries four ways to cluster, each with its best number of clusters."""
 
 from __future__ import annotations
 
@@ -7,15 +7,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
+from exprmap._utils.checks import one_of
+from exprmap._utils.memory import require_memory
+from exprmap._utils.messages import listed
 from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.cluster.dbscan import MAX_UNASSIGNED, MIN_SAMPLES, reachability
-from exprmap.core.cluster.hierarchy import build_tree, cut, pair_distances
-from exprmap.core.cluster.kmeans import kmeans
+from exprmap.core.cluster.kmeans import KMEANS_METRICS, kmeans
+from exprmap.core.cluster.trees import cut
 from exprmap.core.embedding.pca import sklearn_module
 from exprmap.core.groups import UNASSIGNED, group_means, largest_first
+from exprmap.core.neighbors.distances import between, prepare
 
+LINKAGES = ("average", "complete", "single", "ward")
 # The best clusters of all, and the Davies-Bouldin index of each number of clusters.
 Curve = tuple[np.ndarray, dict[int, float]]
 
@@ -25,6 +31,37 @@ _KMEANS_STARTS = 5
 _MIXTURE_STEPS, _MIXTURE_ROUNDS = 5, 20
 # Of the points' mean variance. It keeps a component from shrinking onto one point.
 _MIN_VARIANCE = 1e-4
+
+
+def check_linkage(linkage: str, metric: str, n_items: int) -> None:
+    """Refuse a tree that has no meaning or cannot fit."""
+    if one_of("linkage", linkage, LINKAGES) == "ward" and metric not in KMEANS_METRICS:
+        raise ValueError(f"Ward's linkage needs one of {listed(KMEANS_METRICS)} as its `metric`.")
+    # scipy works on a copy of the distances.
+    require_memory(
+        8.5 * n_items**2, f"A tree of {n_items:,} items", "Cluster a subset, with a mask."
+    )
+
+
+def pair_distances(x: np.ndarray, metric: str, n_jobs: int | None = None) -> np.ndarray:
+    """Return the upper triangle of the distances, row by row, never holding the whole square."""
+    profiles = prepare(x, metric)
+
+    def upper(_: None, rows: slice) -> np.ndarray:
+        block = between(profiles[rows], profiles[rows.start :])
+        return block[np.arange(block.shape[1]) > np.arange(len(block))[:, None]]
+
+    parts = profiles.row_blocks(len(x))
+    found = run_tasks(upper, None, parts, n_jobs=n_jobs, description="Distances")
+    return np.concatenate(list(found))
+
+
+def build_tree(pairs: np.ndarray, metric: str, linkage: str) -> np.ndarray:
+    """Join the items by their ``pair_distances``, which are overwritten."""
+    if linkage == "ward" and metric != "euclidean":
+        # Ward's method needs Euclidean distances, and these are the squares of some.
+        np.sqrt(pairs, out=pairs)
+    return hierarchy.linkage(pairs, linkage)
 
 
 def davies_bouldin(points: np.ndarray, codes: np.ndarray) -> float:

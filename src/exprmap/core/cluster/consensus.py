@@ -19,7 +19,7 @@ from scipy.spatial.distance import pdist, squareform
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.parallel import checkpoint, run_tasks
 from exprmap.core.cluster.noise import noise_test
-from exprmap.core.cluster.tree_cuts import branches, top_cuts
+from exprmap.core.cluster.trees import branches, top_cuts
 from exprmap.core.cluster.voting import (
     N_COMPONENTS,
     Landmarks,
@@ -170,8 +170,7 @@ def find_consensus(
     matrix = _consensus_matrix(votes, weights)
     tree = _tree(1 - matrix, scores[0])
     cuts = top_cuts(tree, max_levels(n))
-    agreement, jaccards = _score(cuts, rounds)
-    best = _best_level(cuts, agreement, jaccards[0])
+    best = _best_level(cuts, _agreement(cuts, votes, weights), _jaccards(cuts, rounds)[0])
     if refine:
         voted = cuts[best - 1]
         refined = _refined(landmarks.values, voted, branches(cuts)[1], are_genes, n_jobs)
@@ -179,7 +178,7 @@ def find_consensus(
         parted = sum(codes != codes[:, None] for codes in (voted, refined))
         tree, best = _tree(1 - matrix + parted, scores[0]), len(np.unique(refined))
     cuts = top_cuts(tree, max(max_levels(n), min_levels, best))
-    agreement, jaccards = _score(cuts, rounds)
+    agreement, jaccards = _agreement(cuts, votes, weights), _jaccards(cuts, rounds)
     # A tree splits anything, so its branches support only clusters down to the best level.
     stability = np.where(np.isin(np.arange(2 * n - 1), cuts[:best]), jaccards.max(0), jaccards[0])
     return Consensus(
@@ -228,12 +227,20 @@ def _tree(disagreement: np.ndarray, points: np.ndarray) -> np.ndarray:
     return linkage(np.where(distances < _COPIES, 0, apart), "average")
 
 
-def _score(cuts: np.ndarray, rounds: list[Votes]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each level's agreement with the votes, and each node's two mean Jaccard indices."""
+def _jaccards(cuts: np.ndarray, rounds: list[Votes]) -> np.ndarray:
+    """Match each node of the cuts with the most similar voted cluster, and branch, of each round.
+
+    Return the two mean Jaccard indices, in a row each.
+    """
     nodes, members = branches(cuts)
-    jaccards = np.full((2, 2 * cuts.shape[1] - 1), np.nan)
-    jaccards[:, nodes] = np.mean([_best_jaccards(members, each) for each in rounds], axis=0)
-    return _agreement(np.array([np.isin(nodes, cut) for cut in cuts]), members, rounds), jaccards
+    jaccards = np.zeros((2, 2 * cuts.shape[1] - 1))
+    for found in rounds:
+        ours = (members & (found.codes[0] >= 0)).astype(np.float32)
+        for total, theirs in zip(jaccards, (_flags(found.codes)[0], found.branches), strict=True):
+            shared = ours @ theirs.T.astype(np.float32)
+            either = ours.sum(axis=1)[:, None] + theirs.sum(axis=1) - shared
+            total[nodes] += (shared / either).max(axis=1)
+    return jaccards / len(rounds)
 
 
 def _best_level(cuts: np.ndarray, agreement: np.ndarray, stability: np.ndarray) -> int:
@@ -271,23 +278,15 @@ def _consensus_matrix(votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.minimum(voted.T @ voted / np.maximum(present.T @ present, 1e-9), 1)
 
 
-def _best_jaccards(members: np.ndarray, found: Votes) -> list[np.ndarray]:
-    """Match each node with the most similar voted cluster, and with the most similar branch."""
-    ours, best = (members & (found.codes[0] >= 0)).astype(np.float32), []
-    for theirs in (_flags(found.codes)[0], found.branches):
-        shared = ours @ theirs.T.astype(np.float32)
-        best.append((shared / (ours.sum(axis=1)[:, None] + theirs.sum(axis=1) - shared)).max(1))
-    return best
-
-
 def _pairs(counts: np.ndarray) -> np.ndarray:
     return counts * (counts - 1.0) / 2
 
 
-def _agreement(levels: np.ndarray, members: np.ndarray, rounds: list[Votes]) -> np.ndarray:
-    """Score levels, given as flags of their nodes. Squares favour a level that many votes match."""
-    flags, voter = _flags(np.vstack([each.codes for each in rounds]))
-    weights = np.concatenate([each.weights for each in rounds])
+def _agreement(cuts: np.ndarray, votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Score each level by the votes. Squares favour a level that many votes match."""
+    nodes, members = branches(cuts)
+    levels = np.array([np.isin(nodes, cut) for cut in cuts])
+    flags, voter = _flags(votes)
     starts = np.searchsorted(voter, np.arange(len(weights)))
     shared = (members.astype(np.float32) @ flags.astype(np.float32).T).astype(float)
     # The root holds every item, so its row has the sizes of the votes' own clusters.

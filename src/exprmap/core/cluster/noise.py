@@ -11,7 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 
 from exprmap._utils.parallel import blocks, run_tasks
-from exprmap.core.cluster.tree_cuts import max_clusters
+from exprmap.core.cluster.trees import max_clusters
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.scaling import unit_rows
 from exprmap.core.stats.replicates import permutation_p_value

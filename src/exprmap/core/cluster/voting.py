@@ -17,7 +17,7 @@ from scipy.spatial.distance import pdist, squareform
 from exprmap._utils.arrays import dense
 from exprmap._utils.jit import kernel
 from exprmap._utils.parallel import blocks, checkpoint, run_tasks
-from exprmap.core.cluster.tree_cuts import cut_nodes, max_clusters, top_cuts
+from exprmap.core.cluster.trees import cut_nodes, max_clusters, top_cuts
 from exprmap.core.embedding.pca import leading_eigenpairs, principal_components
 from exprmap.core.groups import group_means
 from exprmap.core.preprocess.scaling import unit_rows
