@@ -18,3 +18,8 @@ def test_taken_columns_equal_scipys(columns):
     taken = take_columns(x, columns)
     taken.check_format()
     np.testing.assert_array_equal(taken.toarray(), x.toarray()[:, columns])
+
+
+def test_medians_skip_missing_values():
+    x = np.array([[3, np.nan, 1], [np.nan] * 3, [5, 9, 2]])
+    np.testing.assert_array_equal(medians(x, 1), [2, np.nan, 5])

@@ -23,7 +23,13 @@ def stored_rows(x: Any) -> Any:
     return np.split(x.data, x.indptr[1:-1]) if sparse.issparse(x) else x
 
 
+def middle_values(x: np.ndarray, axis: int) -> list[np.ndarray]:
+    """Return the two values that a median lies between, skipping NaN. Without any, both are NaN."""
+    # numpy's vectorised sort puts NaN last, and beats its ``median`` by far.
+    ordered, n = np.sort(x, axis=axis), np.sum(~np.isnan(x), axis=axis, keepdims=True)
+    return [np.take_along_axis(ordered, k, axis).squeeze(axis) for k in ((n - 1) // 2, n // 2)]
+
+
 def medians(x: np.ndarray, axis: int) -> np.ndarray:
-    """Return medians of values without NaN. numpy's vectorised sort beats its ``median`` by far."""
-    ordered, n = np.sort(x, axis=axis), x.shape[axis]
-    return (ordered.take((n - 1) // 2, axis) + ordered.take(n // 2, axis)) / 2
+    """Return the medians of the values that are present."""
+    return np.add(*middle_values(x, axis)) / 2

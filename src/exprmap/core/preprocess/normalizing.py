@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from exprmap._utils.arrays import dense, stored_values
+from exprmap._utils.arrays import dense, middle_values, stored_values
 from exprmap._utils.blocks import Blocks
 from exprmap.core.preprocess.sample_summary import n_above, n_positive, sample_summary, totals_of
 from exprmap.core.preprocess.scaling import column_means
@@ -30,7 +30,7 @@ _TITLE = "Finding size factors"
 class Normalized:
     """``log2(1 + max(x, floor) / size_factors / pseudocount)``, or else ``log2(x)``."""
 
-    values: Any
+    values: Blocks
     pseudocount: float | None = None
     floor: float | None = None
     size_factors: np.ndarray | None = None
@@ -38,13 +38,13 @@ class Normalized:
 
 
 def normalize(
-    x: Any,
+    x: Blocks,
     judged: ValueKind,
     kind: str,
     reference: np.ndarray | None = None,
     factors: np.ndarray | None = None,
 ) -> Normalized:
-    """Transform a dense or CSR matrix, or its blocks, as values of ``kind``.
+    """Transform values of ``kind``.
 
     Only the samples marked as ``reference`` have a say in the constants. ``factors`` has a size
     factor for each sample, or for each value.
@@ -52,9 +52,6 @@ def normalize(
     reference = np.ones(x.shape[0], bool) if reference is None else reference
     if kind == "log":
         return Normalized(x)
-    if not isinstance(x, Blocks):
-        result = normalize(Blocks.of(x, keep_sparse=True), judged, kind, reference, factors)
-        return replace(result, values=result.values.load())
     if kind == "cycles":
         return Normalized(x.derived(_turned, keep_sparse=False))
     method = None if factors is None else "given"
@@ -116,12 +113,10 @@ def _turned(rows: np.ndarray, genes: np.ndarray, cycles: np.ndarray) -> np.ndarr
     return LAST_CYCLE - cycles
 
 
-def equalized(logs: Any, reference: np.ndarray) -> Any:
-    """Shift each sample of a matrix, or of its blocks, to the common level. The result is dense."""
-    blocks = Blocks.of(logs)
-    offsets = blocks.map(partial(offsets_from, column_means(blocks.part(reference))), "Levelling")
-    shifted = blocks.derived(partial(_shifted, np.concatenate(offsets)), keep_sparse=False)
-    return shifted if logs is blocks else shifted.load()
+def equalized(logs: Blocks, reference: np.ndarray) -> Blocks:
+    """Shift each sample to the common level. The result is dense."""
+    offsets = logs.map(partial(offsets_from, column_means(logs.part(reference))), "Levelling")
+    return logs.derived(partial(_shifted, np.concatenate(offsets)), keep_sparse=False)
 
 
 def _shifted(offsets: np.ndarray, rows: np.ndarray, genes: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -191,11 +186,7 @@ def _log_sums(rows: slice, x: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _medians(typical: np.ndarray, rows: slice, x: Any) -> np.ndarray:
     """Return each sample's median ratio, taken on the log scale, or 0 if it has no values."""
-    ratios = dense(x) / typical
-    # Sorting puts missing values last, and is much faster than ``nanmedian``.
-    ratios.sort(axis=1)
-    each, n_values = np.arange(len(ratios)), np.sum(~np.isnan(ratios), axis=1)
-    low, high = (np.fmax(ratios[each, k], 0) for k in ((n_values - 1) // 2, n_values // 2))
+    low, high = np.fmax(middle_values(dense(x) / typical, axis=1), 0)
     return np.sqrt(low * high)
 
 

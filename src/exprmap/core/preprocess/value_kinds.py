@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from exprmap._utils.arrays import dense, stored_values
+from exprmap._utils.arrays import dense, medians, stored_values
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.matrices import is_sparse
@@ -31,7 +31,7 @@ _MAX_READS = 1e9
 # Logarithms with a higher median are qPCR cycles or a mass spectrometer's.
 _MIN_CYCLE, _MAX_QPCR_GENES = 15, 1000
 # No logarithm of an expression value, and no qPCR cycle number, is this large.
-MAX_LOGGED = 50
+_MAX_LOGGED = 50
 _NINES = np.array([99, 999, 9999, 99999, 999999, 99.9, 99.99, 999.9, 999.99, 9999.9])
 _MIN_VALUES_FOR_CODES = 50
 
@@ -181,7 +181,7 @@ def _by_values(x: np.ndarray, values: np.ndarray, hints: Hints) -> tuple[str, st
         return RATIOS, "their upper tail is too long for logarithms", ""
     is_panel = x.shape[1] <= _MAX_QPCR_GENES and not hints.proteins
     may_be_cycles = is_panel and np.median(values) > _MIN_CYCLE
-    return LOGS, f"they stay below {MAX_LOGGED}", "cycles" if may_be_cycles else ""
+    return LOGS, f"they stay below {_MAX_LOGGED}", "cycles" if may_be_cycles else ""
 
 
 def _are_counts(x: np.ndarray, values: np.ndarray, proteins: bool) -> tuple[bool, str, bool]:
@@ -193,7 +193,7 @@ def _are_counts(x: np.ndarray, values: np.ndarray, proteins: bool) -> tuple[bool
     is_whole, dispersion = _whole_share(values) > 0.5, _dispersion(x)
     n_fractions, n_few_reads = np.diff(np.searchsorted(values, [0.05, 0.5, 2.5]))
     reaches_one = values[0] <= 1 if is_whole else n_fractions + n_few_reads >= _MIN_GENES
-    has_gap = np.median(np.mean(x == 0, axis=1)) > _SOME and np.quantile(values, _FEW) > MAX_LOGGED
+    has_gap = np.median(np.mean(x == 0, axis=1)) > _SOME and np.quantile(values, _FEW) > _MAX_LOGGED
     against = {
         f"they pile up at a floor of {values[0]:g}": _has_floor(values),
         "they vary less than counts can": dispersion < 0.5,
@@ -215,7 +215,7 @@ def _are_counts(x: np.ndarray, values: np.ndarray, proteins: bool) -> tuple[bool
         return bool(step < 0.4), reason, bool(0.2 < step < 0.5)
     if (
         dispersion < 100
-        and np.median(values) > MAX_LOGGED
+        and np.median(values) > _MAX_LOGGED
         and _depths_differ(x)
         and _weak_are_noisiest(x)
     ):
@@ -289,13 +289,13 @@ def _on_another_scale(x: Any) -> np.ndarray:
     tops = np.nan_to_num(sample_summary(x).highest)
     typical = np.quantile(tops, 0.5, method="lower")
     odd = np.zeros(len(tops), bool)
-    if typical > MAX_LOGGED:
-        for row in np.flatnonzero(tops <= min(MAX_LOGGED, typical / 10)):
+    if typical > _MAX_LOGGED:
+        for row in np.flatnonzero(tops <= min(_MAX_LOGGED, typical / 10)):
             # A failed library is low too, but whole or skewed.
             values = _measured(dense(x[[row]]))
             odd[row] = _whole_share(values) < 0.5 and not _is_skewed(values, 1.5)
     elif _whole_share(_measured(dense(x[[np.argmax(tops == typical)]]))) < 1:
-        bound = max(MAX_LOGGED, 3 * typical)
+        bound = max(_MAX_LOGGED, 3 * typical)
         for row in np.flatnonzero(tops > bound):
             values = _measured(dense(x[[row]]))
             odd[row] = np.sum(values > bound) > 2 + _FEW * len(values)
@@ -323,7 +323,7 @@ def _whole_share(values: np.ndarray) -> float:
 
 def _is_large(values: np.ndarray) -> bool:
     # A stray number, such as a lost decimal point, must not decide.
-    return bool(np.quantile(values, 0.999, method="lower") > MAX_LOGGED)
+    return bool(np.quantile(values, 0.999, method="lower") > _MAX_LOGGED)
 
 
 def _is_skewed(values: np.ndarray, factor: float = 1.2) -> bool:
@@ -344,7 +344,7 @@ def may_need_normalizing(x: Any) -> bool:
     some = values[:: 1 + len(values) // 5000]
     positive = some[some > 0]
     extreme = max(np.fmax.reduce(values), -np.fmin.reduce(values))
-    if not len(positive) or not extreme <= MAX_LOGGED:
+    if not len(positive) or not extreme <= _MAX_LOGGED:
         return bool(extreme > 0)
     has_zeros = len(values) < np.prod(x.shape) or not values.all()
     return bool(_whole_share(positive) == 1 or (has_zeros and np.quantile(positive, 2 * _FEW) >= 2))
@@ -367,9 +367,7 @@ def lowest_value(x: Any) -> float:
 
 def offsets_from(means: np.ndarray, rows: slice, logs: Any) -> np.ndarray:
     """Return the median difference from ``means`` of each sample in a block."""
-    differences = dense(logs) - means
-    differences[np.isnan(differences).all(axis=1)] = 0
-    return np.nanmedian(differences, axis=1)
+    return np.nan_to_num(medians(dense(logs) - means, axis=1))
 
 
 def _numeric_codes(x: np.ndarray) -> tuple[float, ...]:
@@ -387,12 +385,12 @@ def _numeric_codes(x: np.ndarray) -> tuple[float, ...]:
 
 def _is_code(code: float, n_times: int, rest: np.ndarray) -> bool:
     """Tell whether a number lies where no measurement could, or far outnumbers those near it."""
-    if code < 0 <= rest[0] and (code < -9 or rest[-1] > MAX_LOGGED):
+    if code < 0 <= rest[0] and (code < -9 or rest[-1] > _MAX_LOGGED):
         return True
     # Percentages pile up at their ceiling.
-    if abs(code) < MAX_LOGGED or (0 < code <= 100 and 90 <= rest[-1] <= 100):
+    if abs(code) < _MAX_LOGGED or (0 < code <= 100 and 90 <= rest[-1] <= 100):
         return False
-    if max(-rest[0], rest[-1]) <= MAX_LOGGED and (rest % 1).any():
+    if max(-rest[0], rest[-1]) <= _MAX_LOGGED and (rest % 1).any():
         return True
     start, stop = np.searchsorted(rest, [code - 5.5, code + 5.5])
     n_near = np.unique(rest[start:stop], return_counts=True)[1].max(initial=0)
@@ -413,7 +411,7 @@ def _zero_is_code(x: np.ndarray) -> bool:
     is_knock_out = n_genes <= max(2 * _FEW * x.shape[1], 1) and is_zero.sum() >= 2 * n_genes
     if n_lowest - len(x) > 2 * _FEW * len(values) or is_knock_out:
         return False
-    logs = np.log2(values + 1) if np.quantile(values, 1 - 2 * _FEW) > MAX_LOGGED else values
+    logs = np.log2(values + 1) if np.quantile(values, 1 - 2 * _FEW) > _MAX_LOGGED else values
     # True zeros end a run of ever lower values.
     gap = np.quantile(logs, _FEW)
     if not 2 < gap < 7 or is_zero.sum() < max(10, 2 * np.sum(logs < 2)):

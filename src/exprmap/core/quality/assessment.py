@@ -325,11 +325,13 @@ class Profiles:
     ) -> Profiles:
         """Only the ``sound`` samples have a say in the genes and their typical levels."""
         genes = _strongest(x.part(sound), judged.kind == "counts")
-        values = dense(x.part(columns=genes)[:])
+        values = Blocks.of(dense(x.part(columns=genes)[:]))
         normalized = normalize(values, judged, judged.kind, sound, factors)
-        logs = equalized(normalized.values, sound) if judged.is_uneven else normalized.values
-        typical = _medians(logs[sound].T)
-        shift = np.nan_to_num(_medians(logs - typical))
+        logs = (
+            equalized(normalized.values, sound) if judged.is_uneven else normalized.values
+        ).load()
+        typical = medians(logs[sound], axis=0)
+        shift = np.nan_to_num(medians(logs - typical, axis=1))
         pseudocount = normalized.pseudocount or 1.0
         return cls(genes, logs - shift[:, None], typical, shift, factors, pseudocount)
 
@@ -362,8 +364,3 @@ def _strongest(x: Blocks, are_counts: bool) -> np.ndarray:
     if are_counts:
         n_wanted = min(n_wanted, np.sum(level >= _MIN_MEAN_COUNT))
     return np.sort(usable[np.argsort(-level[usable], kind="stable")[: max(n_wanted, _MIN_GENES)]])
-
-
-def _medians(rows: np.ndarray) -> np.ndarray:
-    is_complete = not np.isnan(rows).any()
-    return medians(rows, axis=1) if is_complete else pd.DataFrame(rows).median(axis=1).to_numpy()
