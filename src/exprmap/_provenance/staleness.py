@@ -127,7 +127,7 @@ def _replaced_source(adata: AnnData, key: str) -> str | None:
     """Release 0.1.0 kept no fingerprints, so only a source that was made again shows."""
     params = stored_params(adata, key)
     steps = np.atleast_1d(params.get("made_from", ())).tolist()
-    sources = [params.get("groupby"), params.get("basis"), *steps]
+    sources = [params.get("groupby", ""), params.get("basis", ""), *steps]
     later = (
         name for name in sources if record_of(adata, name).used and params["tool"] != "project"
     )
