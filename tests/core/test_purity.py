@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given, strategies as st
 
 from exprmap.core.groups import contingency
-from exprmap.core.stats import purity
+from exprmap.core.stats import label_tests
 from exprmap.core.stats.crosstab import crosstab, same_groups
 from exprmap.core.stats.replicates import Replicates, Shuffles
 from tests.naive.guards import count_misjudged, leave_one_out_error
@@ -18,7 +18,9 @@ def test_crosstab_equals_the_full_table(pairs, stretch):
     rows, columns = np.array(pairs).T
     rows = np.where(rows < 0, -1, rows * stretch)
     full = np.pad(contingency(rows, columns), (0, 1))
-    np.testing.assert_array_equal(crosstab(rows, columns).at(rows, columns), full[rows, columns])
+    table = crosstab(rows, columns)
+    np.testing.assert_array_equal([table.rows, table.columns], full.nonzero())
+    np.testing.assert_array_equal(table.counts, full[full > 0])
 
 
 def test_same_groups_ignores_only_the_numbering():
@@ -31,12 +33,12 @@ def test_same_groups_ignores_only_the_numbering():
 @given(pairs)
 def test_misjudged_and_leave_one_out_follow_their_definitions(pairs):
     groups, labels = np.array(pairs).T
-    assert purity.misjudged(groups, labels).sum() == count_misjudged(groups, labels)
+    assert label_tests.misjudged(groups, labels).sum() == count_misjudged(groups, labels)
     assume(((groups >= 0) & (labels >= 0)).any())
     rows = np.arange(len(labels))
     for units in (rows, 3 * (labels + 1) + rows % 3):
         expected = leave_one_out_error(groups, labels, units)
-        assert purity.leave_one_out_error(groups, labels, units) == pytest.approx(expected)
+        assert label_tests.leave_one_out_error(groups, labels, units) == pytest.approx(expected)
 
 
 def test_the_p_value_approaches_that_of_all_permutations():
@@ -44,6 +46,6 @@ def test_the_p_value_approaches_that_of_all_permutations():
     observed = count_misjudged(groups, labels)
     exact = np.mean([count_misjudged(groups, other) <= observed for other in permutations(labels)])
     shuffles = Shuffles(Replicates.free(labels >= 0), 2050, seed=0)
-    p_value, null = purity.chance_of_groups(groups, labels, shuffles)
+    p_value, null = label_tests.chance_of_groups(groups, labels, shuffles)
     assert len(null) == 2050
     assert p_value == pytest.approx(exact, abs=0.03)

@@ -194,7 +194,7 @@ def test_counts_are_refused():
 
 
 def test_a_large_table_is_cut_and_says_so(monkeypatch, notices):
-    monkeypatch.setattr("exprmap.tl._markers._MAX_ROWS", 100)
+    monkeypatch.setattr("exprmap.tl._gene_tests._MAX_ROWS", 100)
     adata = experiment()
     em.tl.markers(adata, "group")
     assert len(em.get.markers(adata)) == 3 * 200

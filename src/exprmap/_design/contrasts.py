@@ -24,11 +24,7 @@ from exprmap.core.stats.gene_tests import voom, well_counted
 from exprmap.core.stats.linear import (
     Comparison,
     Fit,
-    Model,
     SampleBlocks,
-    SplitComparison,
-    basis,
-    class_means,
     membership,
     regressors,
     unit_means,
@@ -152,7 +148,7 @@ def split(whole: Question, within: str, originals: np.ndarray) -> Iterator[Quest
     # Samples without a level of `within` still help to estimate the variance.
     codes = np.where(by.codes < 0, len(by.levels), by.codes)[replicates.first_rows]
     parts = (comparison.values, comparison.strata, np.c_[comparison.baseline, regressors(codes)])
-    cells = SplitComparison(replicates, *parts, comparison.interactions, codes)
+    cells = Comparison(replicates, *parts, comparison.interactions, codes)
     places = dict(zip(by.levels, np.eye(codes.max() + 1), strict=False))
     pairs = [(at, "") for at in places] + [(at, reference) for at in places if at != reference]
     weights = {
@@ -192,16 +188,12 @@ def fit_counts(items: Items, comparison: Comparison) -> GeneFit | None:
         return ((rows, means * unit_sizes[rows]) for rows, means in parts)
 
     # Given a design, edgeR takes one over the largest leverage as the size of the smallest group.
-    genes = np.flatnonzero(well_counted(summed(), sizes, 1 / _leverages(comparison.model).max()))
+    leverages = comparison.model.leverages(np.ones_like(unit_sizes))
+    genes = np.flatnonzero(well_counted(summed(), sizes, 1 / leverages.max()))
     if len(genes) < 2:
         return None
     fit = voom(partial(summed, genes), sizes, comparison.model)
     return GeneFit(fit.given(comparison.nuisance.shape[1]), genes, weighted=True)
-
-
-def _leverages(model: Model) -> np.ndarray:
-    centred = model.matrix - class_means(model.matrix, model.strata)[model.strata]
-    return np.square(basis(centred)).sum(axis=1) + 1 / np.bincount(model.strata)[model.strata]
 
 
 def fit_values(items: Items, comparison: Comparison) -> GeneFit:

@@ -14,7 +14,7 @@ from exprmap._axis import Mask, select, stored
 from exprmap._axis.items import NOUNS
 from exprmap._utils.checks import whole_number
 from exprmap._utils.messages import counted
-from exprmap.core.quality.mixtures import blend
+from exprmap.core.quality.residuals import blend
 from exprmap.get.internal import pca_tables, stored_outliers
 from exprmap.pl._chart import (
     ACCENT,

@@ -28,7 +28,7 @@ from exprmap.core.preprocess.scaling import SCALES, fill_missing, scale_items
 from exprmap.core.preprocess.selection import expressed_fractions, feature_variances, is_expressed
 from exprmap.core.preprocess.value_kinds import value_kind
 from exprmap.core.stats.crosstab import agreement
-from exprmap.core.stats.purity import misjudged
+from exprmap.core.stats.label_tests import misjudged
 from exprmap.core.stats.significance import ALPHA
 from exprmap.core.tsne import Setting, fit_maps
 from exprmap.tl._common.inputs import (

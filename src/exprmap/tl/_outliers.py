@@ -21,7 +21,7 @@ from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.confounding import Overlap
 from exprmap.core.stats.crosstab import same_groups
-from exprmap.core.stats.enrichment import off_cluster
+from exprmap.core.stats.label_tests import off_cluster
 from exprmap.core.stats.linear import Model
 from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import MAX_EXACT

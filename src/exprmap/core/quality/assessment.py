@@ -22,11 +22,12 @@ from exprmap._utils.messages import counted
 from exprmap.core.preprocess.normalizing import equalized, normalize, size_factors
 from exprmap.core.preprocess.sample_summary import sample_summary, totals_of
 from exprmap.core.preprocess.value_kinds import ValueKind, examined_rows
-from exprmap.core.quality.mixtures import Mixture, find_mixtures
 from exprmap.core.quality.residuals import (
     MILD_MISFIT,
     LeftOut,
+    Mixture,
     correlation,
+    find_mixtures,
     left_out,
     neighbors,
     relative,
@@ -130,7 +131,7 @@ def assess(
             break
         failures += [flag for flag in flags if flag.failed]
 
-    mixtures = {rows[each.row]: each for each in find_mixtures(logs[rows], fit, groupings[0, rows])}
+    mixtures = {rows[k]: each for k, each in find_mixtures(logs[rows], fit, groupings[0, rows])}
     flags = [flag for flag in flags if not (flag.check == "unlike" and flag.row in mixtures)]
     lower, median, upper = np.quantile(np.sort(logs), [0.25, 0.5, 0.75], axis=1) + profiles.shift
     measures = measures.join(compared.drop(columns=measures.columns)).assign(

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import betainc, comb, digamma, fdtrc, polygamma, stdtr
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.parallel import blocks, run_tasks
 from exprmap.core.neighbors.distances import ranks
-from exprmap.core.stats.enrichment import hypergeometric
 from exprmap.core.stats.linear import Fit, Model, SampleBlocks, membership
 from exprmap.core.stats.replicates import combine
-from exprmap.core.stats.significance import adjusted_p
+from exprmap.core.stats.significance import adjusted_p, hypergeometric
 
 # Keeps the logarithm of a variance of 0 finite, as a share of the median variance.
 _MIN_VARIANCE = 1e-5
@@ -35,6 +35,8 @@ _VALUES_PER_TASK = 2**19
 
 # Among hundreds of genes, a limit of detection leaves no doubt.
 _EVIDENT = 0.001
+# limma's default.
+_CORRELATION_IN_SET = 0.01
 
 
 def residual_variances(fit: Fit, *, trend: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -184,13 +186,13 @@ def marker_aucs(
 ) -> np.ndarray:
     """Return how often a group's sample is above another of its stratum. Ties count half."""
     order = np.argsort(strata, kind="stable")
-    x, groups, strata = x[order], groups[order], combine(strata[order])
+    groups, strata = groups[order], combine(strata[order])
     cells, edges = combine(strata, groups), np.bincount(strata).cumsum()[:-1]
     first = np.unique(cells, return_index=True)[1]
     by_group = membership(groups[first], n_groups)
 
     def aucs(_: None, genes: slice) -> np.ndarray:
-        values = np.ascontiguousarray(dense(x[:, genes]).T, np.float64)
+        values = np.ascontiguousarray(dense(x[:, genes])[order].T, np.float64)
         ranked = np.hstack([ranks(part) for part in np.split(values, edges, axis=1)]).T
         present = np.ones((len(cells), 1))
         if (missing := np.isnan(ranked)).any():
@@ -246,3 +248,28 @@ def all_or_none_counts(detected: np.ndarray, sizes: np.ndarray) -> dict[str, flo
         "n_only_by_chance": np.sum(detected.sum(axis=1)[:, None] == sizes)
         / comb(sizes.sum(), sizes[0]),
     }
+
+
+def camera(scores: np.ndarray, members: sparse.csc_array) -> np.ndarray:
+    """Compare each set's scores with all others by a t, as limma's ``cameraPR`` does.
+
+    ``members`` is genes x sets. The variance of a set's mean is inflated for the correlation of its
+    genes (Wu and Smyth 2012). The t has two degrees of freedom fewer than there are genes.
+    """
+    n, inside = len(scores), members.sum(axis=0)
+    outside = n - inside
+    with np.errstate(divide="ignore", invalid="ignore"):
+        difference = (scores - scores.mean()) @ members / inside * n / outside
+        pooled = (n * scores.var() - difference**2 * inside * outside / n) / (n - 2)
+        inflation = 1 + (inside - 1) * _CORRELATION_IN_SET
+        return difference / np.sqrt(pooled * (inflation / inside + 1 / outside))
+
+
+def stronger_twins(members: sparse.csc_array) -> np.ndarray:
+    """Give each set the first unfolded set before it that shares most of the smaller one, or -1."""
+    shared, sizes = (members.T @ members).toarray(), members.sum(axis=0)
+    twins = np.full(len(sizes), -1)
+    for k in range(len(sizes)):
+        alike = (2 * shared[k, :k] > np.minimum(sizes[k], sizes[:k])) & (twins[:k] < 0)
+        twins[k] = alike.argmax() if alike.any() else -1
+    return twins

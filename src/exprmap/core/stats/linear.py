@@ -89,6 +89,13 @@ class Model:
         by_gene = (wy * y).sum(axis=0), present.sum(axis=0), y.sum(axis=0)
         return Sums(members @ w, by_stratum, dense(members @ wy), xx, x.T @ wy, *by_gene)
 
+    def leverages(self, weights: np.ndarray) -> np.ndarray:
+        """Return how much each sample decides its own fitted value, given a column of weights."""
+        design = self.fit(np.zeros_like(weights), weights)
+        within = self.matrix - design.stratum_x[0][self.strata]
+        of_strata = 1 / np.bincount(self.strata, weights[:, 0])[self.strata]
+        return weights * (of_strata + np.sum(within @ design.inverse[0] * within, axis=1))[:, None]
+
     def fitted(self, fit: Fit) -> np.ndarray:
         """Return the samples x genes values that the model predicts."""
         return fit.intercepts.T[self.strata] + self.matrix @ fit.coefficients.T
@@ -322,7 +329,8 @@ class Comparison:
     """The model ``value ~ stratum + baseline + annotation + interactions``, a row for each unit.
 
     ``replicates`` gives each sample's unit. ``values`` are the annotation's class codes or floats.
-    The ``strata`` and the ``baseline`` hold the design's other terms.
+    The ``strata`` and the ``baseline`` hold the design's other terms. With the codes ``by`` of
+    another factor, the annotation has its columns once for each class of that.
     """
 
     replicates: Replicates
@@ -330,11 +338,15 @@ class Comparison:
     strata: np.ndarray
     baseline: np.ndarray
     interactions: np.ndarray
+    by: np.ndarray | None = None
 
     @cached_property
     def tested(self) -> np.ndarray:
         """A column for each class of the annotation, or one for a quantity."""
-        return regressors(self.values)
+        own = regressors(self.values)
+        if self.by is None:
+            return own
+        return np.hstack([own * inside[:, None] for inside in regressors(self.by).T])
 
     @cached_property
     def nuisance(self) -> np.ndarray:
@@ -381,16 +393,3 @@ class Comparison:
         for units, part in unit_means(in_blocks(values), self.replicates.units):
             means[units] = dense(part)
         return means
-
-
-@dataclass(frozen=True)
-class SplitComparison(Comparison):
-    """The same, with the annotation's columns once for each class of another factor, ``by``."""
-
-    by: np.ndarray
-
-    @cached_property
-    def tested(self) -> np.ndarray:
-        """The annotation's columns in the first class, then those in the second, and so on."""
-        own = regressors(self.values)
-        return np.hstack([own * inside[:, None] for inside in regressors(self.by).T])

@@ -8,7 +8,7 @@ Any two classes are then two groups of numbers on one line, where t tests apply.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,10 @@ from exprmap._utils.parallel import checkpoint
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.neighbors.distances import prepare
 from exprmap.core.neighbors.k_nearest import distances_to_others
-from exprmap.core.stats.crosstab import crosstab
-from exprmap.core.stats.enrichment import log_choose
-from exprmap.core.stats.linear import Model, centred, class_means, in_blocks, regressors
+from exprmap.core.stats.linear import Model, centred, class_means, in_blocks, membership, regressors
 from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import MAX_EXACT, representatives
+from exprmap.core.stats.significance import log_choose
 from exprmap.core.stats.variance import squares_of
 
 VERDICTS = ("fits", "another class", "between classes", "unlike any class")
@@ -95,11 +94,11 @@ def judge_labels(
     pairings = [codes for codes in blocks if (codes.max() + 1) * len(sizes) >= len(codes)]
     groups = max(pairings, key=np.max, default=units)
 
-    trial = _search(_Scorer(x, groups, others), labels, units)
+    trial = _search(x, groups, others, labels, units)
     if pairings and trial.chance.min() > _DISTINCT and isinstance(x, np.ndarray):
         # Donors can drown the label. They then show in the values, even where a sample has strayed.
         groups = _as_in_values(x, groups)
-        trial = _search(_Scorer(centred(x, groups), groups, others), labels, units)
+        trial = _search(centred(x, groups), groups, others, labels, units)
 
     rival, loses, distinct = trial.rival, trial.lead > 0, trial.chance <= _DISTINCT
     clear = _suspects(trial.lead, labels) & distinct[labels, rival]
@@ -135,21 +134,24 @@ def _as_in_values(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return found if sorted(np.bincount(found)) == sorted(np.bincount(groups)) else groups
 
 
-def _search(scorer: _Scorer, labels: np.ndarray, units: np.ndarray) -> _Trial:
+def _search(
+    x: Any, groups: np.ndarray, others: Model | None, labels: np.ndarray, units: np.ndarray
+) -> _Trial:
     """Leave out each class's worst item, and then those that this proves wrong.
 
     One at first, since several that are alike may be a real subgroup. Blocks count only once it is
     out, since a swapped item is in the wrong block too.
     """
     every = np.ones(len(labels), bool)
-    first = replace(scorer, others=None, penalties=_PENALTIES[-1:]).scores(labels, every)
+    first = _held_out_scores(x, groups, None, labels, every, _PENALTIES[-1:])
     out = np.isin(units, units[_suspects(_leads(first, labels)[1], labels, at_most=1)])
     for _ in range(2):
-        scores = scorer.scores(labels, ~out)
+        scores = _held_out_scores(x, groups, others, labels, ~out)
         rival, lead = _leads(scores, labels)
         if (moved := out & (lead > 0)).any():
             # The rest are scored with mended labels, so that all have as many items to learn from.
-            scores[~out] = scorer.scores(np.where(moved, rival, labels), every)[~out]
+            mended = np.where(moved, rival, labels)
+            scores[~out] = _held_out_scores(x, groups, others, mended, every)[~out]
         trial = _Trial.of(scores, labels, units, out)
         # It takes less to stay out than to be flagged.
         stays = trial.p_value <= _STAYS_OUT * labels.max()
@@ -159,44 +161,41 @@ def _search(scorer: _Scorer, labels: np.ndarray, units: np.ndarray) -> _Trial:
     return trial
 
 
-@dataclass(frozen=True)
-class _Scorer:
-    """Scores items near 1 for their class and 0 for the rest, by the items of other groups."""
+def _held_out_scores(
+    x: Any,
+    groups: np.ndarray,
+    others: Model | None,
+    labels: np.ndarray,
+    trusted: np.ndarray,
+    penalties: tuple[float, ...] = _PENALTIES,
+) -> np.ndarray:
+    """Score all items near 1 for their class and 0 for the rest, by other groups' trusted items.
 
-    x: Any
-    groups: np.ndarray
-    others: Model | None
-    penalties: tuple[float, ...] = _PENALTIES
-
-    def scores(self, labels: np.ndarray, trusted: np.ndarray) -> np.ndarray:
-        """Score all items by the ``trusted`` ones, at the penalty that predicts those best."""
-        targets, rows = regressors(labels), np.flatnonzero(trusted)
-        most = max(_MAX_FITTED, MIN_CLASS_SIZE * targets.shape[1])
-        rows = rows[representatives(labels[rows], most)]
-        # Each class's groups are dealt to the folds in turn.
-        of_groups = labels[np.unique(self.groups, return_index=True)[1]]
-        folds = np.argsort(np.argsort(of_groups, kind="stable"))[self.groups]
-        folds %= _FOLDS if len(labels) <= _MAX_FITTED else _FOLDS_OF_MANY
-        values, scores = (
-            dense(self.x[rows]).astype(float),
-            np.zeros((len(self.penalties), *targets.shape)),
-        )
-        for fold in np.unique(folds):
-            checkpoint()
-            kept, held = folds[rows] != fold, folds == fold
-            if not kept.any():
-                continue
-            known, classes = values[kept], targets[rows[kept]]
-            weights = _marker_weights(known, classes, self.others, rows[kept])
-            mean, shares = known.mean(axis=0), classes.mean(axis=0)
-            known, new = (known - mean) * weights, self.x[held]
-            gram = known @ known.T
-            ridge = np.eye(len(gram)) * (gram.diagonal().mean() or 1)
-            for own, penalty in zip(scores, self.penalties, strict=True):
-                slopes = known.T @ np.linalg.solve(gram + penalty * ridge, classes - shares)
-                slopes *= weights[:, None]
-                own[held] = _product(new, slopes) - mean @ slopes + shares
-        return min(scores, key=lambda own: np.square(own - targets)[trusted].sum())
+    The penalty is the one that predicts the trusted items best.
+    """
+    targets, rows = regressors(labels), np.flatnonzero(trusted)
+    rows = rows[representatives(labels[rows], max(_MAX_FITTED, MIN_CLASS_SIZE * targets.shape[1]))]
+    # Each class's groups are dealt to the folds in turn.
+    of_groups = labels[np.unique(groups, return_index=True)[1]]
+    folds = np.argsort(np.argsort(of_groups, kind="stable"))[groups]
+    folds %= _FOLDS if len(labels) <= _MAX_FITTED else _FOLDS_OF_MANY
+    values, scores = dense(x[rows]).astype(float), np.zeros((len(penalties), *targets.shape))
+    for fold in np.unique(folds):
+        checkpoint()
+        kept, held = folds[rows] != fold, folds == fold
+        if not kept.any():
+            continue
+        known, classes = values[kept], targets[rows[kept]]
+        weights = _marker_weights(known, classes, others, rows[kept])
+        mean, shares = known.mean(axis=0), classes.mean(axis=0)
+        known, new = (known - mean) * weights, x[held]
+        gram = known @ known.T
+        ridge = np.eye(len(gram)) * (gram.diagonal().mean() or 1)
+        for own, penalty in zip(scores, penalties, strict=True):
+            slopes = known.T @ np.linalg.solve(gram + penalty * ridge, classes - shares)
+            slopes *= weights[:, None]
+            own[held] = _product(new, slopes) - mean @ slopes + shares
+    return min(scores, key=lambda own: np.square(own - targets)[trusted].sum())
 
 
 def _marker_weights(
@@ -340,8 +339,8 @@ def neighbor_vote(neighbors: np.ndarray, labels: np.ndarray, min_votes: int) -> 
     judged = ~too_small & (separation >= _MIN_SEPARATION)
     # Only places that the label's own members could have filled count as lost.
     lost = np.where(np.arange(k) < at_best[labels, None], theirs, UNASSIGNED)
-    by_label = crosstab(np.repeat(labels, k), lost.ravel()).at(labels, rival)
-    by_the_rest = by_label - (lost == rival[:, None]).sum(axis=1)
+    to_label = membership(np.repeat(labels, k)) @ membership(lost.ravel(), len(sizes)).T
+    by_the_rest = to_label[labels, rival] - (lost == rival[:, None]).sum(axis=1)
     # Where the rest of the item's label often has its rival as a neighbour too, the two are mixed.
     mixed = by_the_rest > _MAX_LOST_TO_RIVAL * (at_best * (sizes - 1))[labels]
     outvoted = votes >= min_votes

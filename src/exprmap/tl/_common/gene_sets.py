@@ -28,7 +28,8 @@ from exprmap._provenance import keys_made_by, mask_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.preprocess.selection import feature_variances
-from exprmap.core.stats.enrichment import camera, enrich, require_room, stronger_twins
+from exprmap.core.stats.gene_tests import camera, stronger_twins
+from exprmap.core.stats.label_tests import enrich, require_room
 from exprmap.core.stats.significance import ALPHA, adjusted_p
 from exprmap.io.internal import read_gene_sets
 from exprmap.tl._common.label_tests import enrichment_table

@@ -13,7 +13,7 @@ from exprmap._axis import Items, circular_choice, column_kind
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import inform, listed
 from exprmap.core.stats.crosstab import agreement
-from exprmap.core.stats.enrichment import Enrichment, label_enrichment
+from exprmap.core.stats.label_tests import Enrichment, label_enrichment
 from exprmap.core.stats.replicates import mostly_repeats
 
 # Beyond this, pairs without overlap, whose p-value is 1, get no row.

@@ -15,7 +15,7 @@ from exprmap.core.cluster.regrouping import Recipe
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.preprocess.selection import moments_of
 from exprmap.core.stats.crosstab import is_nested, same_groups
-from exprmap.core.stats.purity import Analysis
+from exprmap.core.stats.label_tests import Analysis
 from exprmap.core.stats.replicates import Replicates
 
 

@@ -1,13 +1,17 @@
-"""How well groups follow labels or numbers, and how well they would by chance."""
+"""How well groups follow an annotation: their purity, association and enrichment.
+
+Each is a statistic of the groups and the labels, which ``Shuffles`` compares with chance.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from exprmap._utils.parallel import run_tasks
+from exprmap._utils.memory import require_memory
+from exprmap._utils.parallel import blocks, checkpoint, run_tasks
 from exprmap.core.cluster.regrouping import Recipe, regroup
 from exprmap.core.groups import UNASSIGNED, contingency, members
 from exprmap.core.preprocess.selection import Moments, lowest, welch_p_values
@@ -15,6 +19,10 @@ from exprmap.core.stats.confounding import beyond_chance
 from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.linear import fit_alone
 from exprmap.core.stats.replicates import Shuffles, combine
+from exprmap.core.stats.significance import adjusted_p, hypergeometric, hypergeometric_tail
+
+_BYTES_PER_TEST = 200
+_TESTS_PER_CALL = 2000
 
 
 @dataclass(frozen=True)
@@ -111,8 +119,8 @@ def leave_one_out_error(codes: np.ndarray, labels: np.ndarray, units: np.ndarray
     )
     # Without the unit itself, only a sole leader can still win: outright, or tied with the
     # runners-up. A unit alone in its group leaves all labels tied.
-    own = table.at(codes, labels)
-    margin = own - np.bincount(cells)[cells] - second[codes]
+    own, of_unit = (np.bincount(each)[each] for each in (combine(codes, labels), cells))
+    margin = own - of_unit - second[codes]
     tied = np.where(second > 0, 1 + runners_up, len(np.unique(labels)))[codes]
     right = np.where(margin == 0, 1 / tied, margin > 0)
     return 1 - float(np.sum(right, where=(own == highest[codes]) & (leaders[codes] == 1))) / len(
@@ -188,3 +196,93 @@ def association(
     return max(
         predicted(sizes, table.rows, class_sizes), predicted(class_sizes, table.columns, sizes)
     )
+
+
+@dataclass(frozen=True)
+class Enrichment:
+    """Tests of each group (rows) for each label (columns), among ``total`` items."""
+
+    overlap: np.ndarray
+    group_sizes: np.ndarray
+    label_sizes: np.ndarray
+    total: int
+    p_values: np.ndarray
+
+    @property
+    def tested(self) -> np.ndarray:
+        """A group or label without members is no test, and must not cost the others any power."""
+        return np.outer(self.group_sizes > 0, self.label_sizes > 0)
+
+    @cached_property
+    def p_adjusted(self) -> np.ndarray:
+        """The p-values adjusted over all tests, by Benjamini and Hochberg's method."""
+        p_values = np.where(self.tested, self.p_values, np.nan)
+        return adjusted_p(p_values.ravel()).reshape(p_values.shape)
+
+
+def require_room(n_groups: int, n_labels: int) -> None:
+    """Refuse a table of tests that cannot fit in memory."""
+    require_memory(
+        _BYTES_PER_TEST * n_groups * n_labels,
+        f"Testing {n_groups:,} groups for {n_labels:,} labels",
+        "Use fewer groups or labels.",
+    )
+
+
+def enrich(
+    overlap: np.ndarray, group_sizes: np.ndarray, label_sizes: np.ndarray, total: int
+) -> Enrichment:
+    """Return the hypergeometric P(X >= overlap) of each cell."""
+    p_values = np.ones(overlap.shape)
+    groups, labels = overlap.nonzero()
+    for part in blocks(len(groups), _TESTS_PER_CALL):
+        checkpoint()
+        group, label = groups[part], labels[part]
+        p_values[group, label] = hypergeometric_tail(
+            overlap[group, label], total, label_sizes[label], group_sizes[group]
+        )
+    return Enrichment(overlap, group_sizes, label_sizes, total, p_values)
+
+
+def label_enrichment(
+    groups: np.ndarray, labels: np.ndarray, shuffles: Shuffles | None = None
+) -> Enrichment:
+    """Test among the labelled items, against the ``shuffles`` that a design allows if it has any.
+
+    Items in no group still count in the background.
+    """
+    require_room(int(groups.max()) + 1, int(labels.max()) + 1)
+    overlap, label_sizes = contingency(groups, labels), np.bincount(labels[labels >= 0])
+    tests = enrich(overlap, overlap.sum(axis=1), label_sizes, int(label_sizes.sum()))
+    if shuffles is not None:
+        # A pair without overlap keeps its p-value of 1.
+        cells = overlap > 0
+        tests.p_values[cells] = shuffles.test(partial(_overlaps, groups, labels, cells))[0]
+    return tests
+
+
+def _overlaps(
+    groups: np.ndarray, labels: np.ndarray, cells: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    return contingency(groups, labels[rows], cells.shape)[cells].astype(np.int32)
+
+
+def off_cluster(
+    groups: np.ndarray, labels: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Flag items in a cluster that is enriched for other labels and not for their own.
+
+    Also tell which items could not be judged, and give the label of each one's cluster.
+    """
+    tests = label_enrichment(groups, labels)
+    enriched, sizes = tests.p_adjusted <= alpha, tests.label_sizes
+    misplaced = enriched.any(axis=1, keepdims=True) & ~enriched
+    # A label that is all or mostly here, and just too rare to be significant, is not misplaced.
+    drawn = tests.group_sizes[:, None]
+    best_case = hypergeometric(np.minimum(sizes, drawn), tests.total, sizes, drawn)
+    hopeless = best_case > alpha * (enriched.sum() + 1) / max(enriched.size, 1)
+    excused = hopeless | (2 * tests.overlap > sizes)
+    strongest = np.where(enriched.any(axis=1), tests.p_values.argmin(axis=1), UNASSIGNED)
+    # The added last row is for the items without a group.
+    is_off, is_excused = (np.pad(cells, (0, 1))[groups, labels] for cells in (misplaced, excused))
+    return is_off & ~is_excused, is_off & is_excused, np.append(strongest, UNASSIGNED)[groups]
