@@ -515,19 +515,22 @@ def tanglegram(
     params, color = entry["params"], color or key
     leaves, lines = get.tanglegram(adata, color, key=key), get.dendrogram(adata, key)
     scale, n = _leaf_scale(adata, color, params["axis"], leaves), len(leaves)
-    headings = ["Expression space", f"Map ({short(map_title(adata, params['basis']), 24)})"]
-    layers: list[Layer] = [Text([-0.68, 0.68], -0.028 * n, headings, 9)]
+    layers: list[Layer] = []
     for side, space, position in ((-1, "expression", "position"), (1, "map", "position_map")):
         tree, places = _lines(lines, space)[..., ::-1], leaves[position]
         tree[..., 0] = side * np.interp(tree[..., 0], [0, tree[..., 0].max()], [_LEAVES, _ROOT])
         strip = boxes(side * _STRIP, places - 0.5, side * _LEAVES, places + 0.5)
         layers += [_tree(tree), _strip(strip, leaves, scale)]
+    headings = ["Expression space", f"Map ({short(map_title(adata, params['basis']), 24)})"]
     along = np.linspace(0, 1, 24)
     left, right = leaves[["position"]].to_numpy(), leaves[["position_map"]].to_numpy()
     heights = left + (right - left) * along**2 * (3 - 2 * along)
     links = np.stack(np.broadcast_arrays(_STRIP * (2 * along - 1), heights), axis=-1)
     width = float(np.clip(300 / n, 0.2, 1.4))
-    layers.append(Lines(links, color=leaves["value"], scale=scale, alpha=0.7, linewidth=width))
+    layers += [
+        Text([-0.68, 0.68], -0.028 * n, headings, 9),
+        Lines(links, color=leaves["value"], scale=scale, alpha=0.7, linewidth=width),
+    ]
     return Panel(
         layers,
         replace(HIDDEN, limits=(-1.01, 1.01)),
