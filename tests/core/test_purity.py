@@ -18,9 +18,7 @@ def test_crosstab_equals_the_full_table(pairs, stretch):
     rows, columns = np.array(pairs).T
     rows = np.where(rows < 0, -1, rows * stretch)
     full = np.pad(contingency(rows, columns), (0, 1))
-    table = crosstab(rows, columns)
-    np.testing.assert_array_equal([table.rows, table.columns], full.nonzero())
-    np.testing.assert_array_equal(table.counts, full[full > 0])
+    np.testing.assert_array_equal(crosstab(rows, columns).at(rows, columns), full[rows, columns])
 
 
 def test_same_groups_ignores_only_the_numbering():

@@ -6,7 +6,7 @@ hardly fall. Along a gradient, such as time or dose, both move by like shares of
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,7 +78,7 @@ def left_out(model: Model, logs: np.ndarray, noise: np.ndarray | float = 0.0) ->
 
 
 def relative(
-    values: np.ndarray, groupings: Sequence[np.ndarray] = (), near: np.ndarray | None = None
+    values: np.ndarray, groupings: Iterable[np.ndarray] = (), near: np.ndarray | None = None
 ) -> np.ndarray:
     """Divide by the median of all, or by that of a sample's group or neighbours if it is higher.
 

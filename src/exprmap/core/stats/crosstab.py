@@ -26,6 +26,15 @@ class Crosstab:
         np.maximum.at(highest, self.rows, self.counts)
         return highest
 
+    def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the count of each of these cells; 0 for an empty or unassigned one."""
+        if not len(self.counts):
+            return np.zeros(len(rows), int)
+        width = max(self.columns.max(), columns.max(initial=0)) + 1
+        cells, wanted = self.rows * width + self.columns, rows.astype(np.int64) * width + columns
+        places = np.minimum(np.searchsorted(cells, wanted), len(cells) - 1)
+        return np.where((cells[places] == wanted) & (columns >= 0), self.counts[places], 0)
+
 
 def crosstab(rows: np.ndarray, columns: np.ndarray) -> Crosstab:
     """Count the items that both groupings have assigned."""

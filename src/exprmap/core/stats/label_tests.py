@@ -119,8 +119,8 @@ def leave_one_out_error(codes: np.ndarray, labels: np.ndarray, units: np.ndarray
     )
     # Without the unit itself, only a sole leader can still win: outright, or tied with the
     # runners-up. A unit alone in its group leaves all labels tied.
-    own, of_unit = (np.bincount(each)[each] for each in (combine(codes, labels), cells))
-    margin = own - of_unit - second[codes]
+    own = table.at(codes, labels)
+    margin = own - np.bincount(cells)[cells] - second[codes]
     tied = np.where(second > 0, 1 + runners_up, len(np.unique(labels)))[codes]
     right = np.where(margin == 0, 1 / tied, margin > 0)
     return 1 - float(np.sum(right, where=(own == highest[codes]) & (leaders[codes] == 1))) / len(

@@ -21,7 +21,8 @@ from exprmap._utils.parallel import checkpoint
 from exprmap.core.groups import UNASSIGNED
 from exprmap.core.neighbors.distances import prepare
 from exprmap.core.neighbors.k_nearest import distances_to_others
-from exprmap.core.stats.linear import Model, centred, class_means, in_blocks, membership, regressors
+from exprmap.core.stats.crosstab import crosstab
+from exprmap.core.stats.linear import Model, centred, class_means, in_blocks, regressors
 from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import MAX_EXACT, representatives
 from exprmap.core.stats.significance import log_choose
@@ -339,8 +340,8 @@ def neighbor_vote(neighbors: np.ndarray, labels: np.ndarray, min_votes: int) -> 
     judged = ~too_small & (separation >= _MIN_SEPARATION)
     # Only places that the label's own members could have filled count as lost.
     lost = np.where(np.arange(k) < at_best[labels, None], theirs, UNASSIGNED)
-    to_label = membership(np.repeat(labels, k)) @ membership(lost.ravel(), len(sizes)).T
-    by_the_rest = to_label[labels, rival] - (lost == rival[:, None]).sum(axis=1)
+    by_label = crosstab(np.repeat(labels, k), lost.ravel()).at(labels, rival)
+    by_the_rest = by_label - (lost == rival[:, None]).sum(axis=1)
     # Where the rest of the item's label often has its rival as a neighbour too, the two are mixed.
     mixed = by_the_rest > _MAX_LOST_TO_RIVAL * (at_best * (sizes - 1))[labels]
     outvoted = votes >= min_votes
