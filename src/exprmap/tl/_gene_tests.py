@@ -57,7 +57,6 @@ _MAX_ROWS = 500_000
 _MIN_KEPT = _MAX_MARKERS = 200
 # Without p-values, a marker stands this many standard errors above the other samples.
 _MIN_SCORE = 3
-_BYTES_PER_COMPARISON = 200
 # The samples that are ranked for AUCs, in all and of each group.
 _MAX_RANKED, _MIN_RANKED = 2000, 50
 _MAX_VALUES_RANKED = 20_000_000
@@ -263,7 +262,9 @@ def _tested(
     )
     fit = fitted.fit
     variances, df = residual_variances(fit, trend=not fitted.weighted)
-    sizes, present = comparison.tested.sum(axis=0).astype(int), None
+    sizes = comparison.tested.sum(axis=0).astype(int)
+    # Genes x columns, without any gene unless low values go missing.
+    present: Any = np.empty((0, len(sizes)))
     if comparison.values.dtype.kind != "f" and is_missing_when_low(fit.means, fit.df):
         parts = unit_means(values, design.units)
         present = sum(~np.isnan(dense(x)).T @ comparison.tested[rows] for rows, x in parts)
@@ -282,12 +283,8 @@ def _tested(
         ).dropna(subset="t")
         if table.empty:
             continue
-        counts, detection = {}, detection_tests(np.empty((0, 2), int), np.ones(2, int))
-        if present is not None and not contrast.minus:
-            sides = [weights.argmax(), weights.argmin()]
-            detected = np.asarray(present, int)[:, sides]
-            counts = all_or_none_counts(detected, sizes[sides])
-            detection = detection_tests(detected, sizes[sides])
+        sides = [weights.argmax(), weights.argmin()]
+        detected = (present[:0] if contrast.minus else present)[:, sides].astype(int)
         changed = table["t"][table["p_adjusted"] <= ALPHA]
         row = {
             "contrast": contrast.name,
@@ -295,14 +292,14 @@ def _tested(
             "n_tested": len(table),
             "n_up": int((changed > 0).sum()),
             "n_down": int((changed < 0).sum()),
-            **counts,
+            **(all_or_none_counts(detected, sizes[sides]) if len(detected) else {}),
             "method": "voom" if fitted.weighted else "trend",
             "unit": design.unit,
             "formula": question.formula(contrast),
             "compared": shuffle_note(comparison.replicates_in(weights)),
         }
         order = np.lexsort((-table["t"].abs(), table["p_value"]))
-        yield contrast.name, (row, table.iloc[order], detection)
+        yield contrast.name, (row, table.iloc[order], detection_tests(detected, sizes[sides]))
 
 
 def _stacked(items: Items, names: pd.Series, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -413,7 +410,7 @@ def markers(
         len(items.features),
     )
     require_memory(
-        _BYTES_PER_COMPARISON * n_groups * n_genes,
+        _BYTES_PER_ROW * n_groups * n_genes,
         f"Comparing {n_groups:,} groups on {n_genes:,} genes",
         "Use fewer groups, or fewer genes with `mask_var`.",
     )
@@ -462,8 +459,8 @@ def markers(
     sizes = pd.DataFrame({"group": labels.categories, "size": np.bincount(codes)})
     results.summary(table=table, groups=sizes, n_genes=n_genes, p_value_note=note)
     if not note:
-        overall = f_test(tests.fit, trend=trend and not tests.weighted)
-        results.summary(n_differential=int(np.sum(adjusted_p(overall) <= ALPHA)))
+        of_any = f_test(tests.fit, trend=trend and not tests.weighted)
+        results.summary(n_differential=int(np.sum(adjusted_p(of_any) <= ALPHA)))
     results.names_in("table/gene", "table/symbol", of_features=True)
     return results.commit(copy)
 

@@ -31,7 +31,7 @@ _MAX_MARKERS, _MIN_MARKERS, _MIN_LOG2_FOLD = 30, 5, 1.5
 _MIN_SEPARATION = 1.5
 # The squared error that a mixture may leave, as a share of what each rival leaves: no mixture, on
 # the other group's markers; the best gradient, on all markers; any one group, on all genes.
-_MAX_ERRORS = (0.5, 2.0, 0.9)
+_MAX_OF_NONE, _MAX_OF_GRADIENT, _MAX_OF_PURE = 0.5, 2.0, 0.9
 # Tumours, for one, differ in purity as a matter of course. A share must be this many times theirs.
 _TIMES_USUAL = 2
 _MAX_TRIED, _MAX_PARTNERS, _MAX_REPLICATES = 500, 4, 50
@@ -145,7 +145,8 @@ def find_mixtures(
     groups = {
         code: rows[:: 1 + len(rows) // _MAX_REPLICATES] for code, rows in members(codes).items()
     }
-    errors = _centered(np.nan_to_num(fit.errors))
+    # Each sample that is tried takes two rounds of sorting, which is faster in single precision.
+    logs, errors = logs.astype(np.float32), _centered(np.nan_to_num(fit.errors))
     distances = errors.std(axis=1)
     partners = np.array(list(groups), int)
     centers = np.array([medians(logs[rows], axis=0) for rows in groups.values()])
@@ -155,21 +156,20 @@ def find_mixtures(
         if not len(replicates):
             continue
         folds = _centered(centers - medians(logs[replicates], axis=0))
-        # A sample that is wholly of another group is mislabelled, and no mixture.
-        as_pure = min(errors[row].var(), (errors[row] - folds).var(axis=1).min())
         scatter = np.median(distances[replicates])
         # Foreign RNA shows in the genes that the sample's own group lacks.
         gains = np.maximum(folds, 0)
         leaning = gains @ errors[row] / (np.linalg.norm(gains, axis=1) + 1e-12)
         found = [
-            _mixture(
-                partners[k], folds[k], errors, [row, *replicates], groups[partners[k]], as_pure
-            )
+            _mixture(partners[k], folds[k], errors, [row, *replicates], groups[partners[k]])
             for k in np.argsort(-leaning)[:_MAX_PARTNERS]
             if partners[k] != codes[row] and folds[k].std() > _MIN_SEPARATION * scatter
         ]
         if best := min(filter(None, found), key=lambda mixture: mixture.error, default=None):
-            yield row, best
+            # A sample that is wholly of another group is mislabelled, and no mixture.
+            as_pure = min(errors[row].var(), (errors[row] - folds).var(axis=1).min())
+            if best.error < _MAX_OF_PURE * as_pure:
+                yield row, best
 
 
 def _centered(logs: np.ndarray) -> np.ndarray:
@@ -182,7 +182,6 @@ def _mixture(
     errors: np.ndarray,
     rows: list[int],
     of_partner: np.ndarray,
-    as_pure: float,
 ) -> Mixture | None:
     """Test the first of some ``rows`` of ``errors``. The others are its replicates."""
     order = np.argsort(-folds)
@@ -200,8 +199,8 @@ def _mixture(
         return None
     seen, left = errors[rows[0]], errors[rows[0]] - blend(folds, share)
     gradient = folds * (folds[markers] @ seen[markers]) / (folds[markers] @ folds[markers])
-    own = [np.sum(left[foreign] ** 2), np.sum(left[markers] ** 2), left.var()]
-    rivals = [np.sum(seen[foreign] ** 2), np.sum((seen - gradient)[markers] ** 2), as_pure]
-    if np.any(own >= np.multiply(_MAX_ERRORS, rivals)):
+    beats_none = np.sum(left[foreign] ** 2) < _MAX_OF_NONE * np.sum(seen[foreign] ** 2)
+    of_gradient = np.sum((seen - gradient)[markers] ** 2)
+    if not (beats_none and np.sum(left[markers] ** 2) < _MAX_OF_GRADIENT * of_gradient):
         return None
-    return Mixture(partner, share, markers, folds[markers], left.var())
+    return Mixture(partner, share, markers, folds[markers].astype(float), left.var())
