@@ -71,8 +71,7 @@ def davies_bouldin(points: np.ndarray, codes: np.ndarray) -> float:
     """
     points, codes = points[codes >= 0], codes[codes >= 0]
     centers = group_means(points, codes)
-    scatter = np.bincount(codes, np.linalg.norm(points - centers[codes], axis=1))
-    scatter /= np.bincount(codes)
+    scatter = group_means(np.linalg.norm(points - centers[codes], axis=1), codes)
     separations = cdist(centers, centers)
     ratios = np.full(separations.shape, np.inf)
     np.divide(scatter[:, None] + scatter, separations, out=ratios, where=separations > 0)

@@ -266,8 +266,10 @@ def shared_graph(ranks: np.ndarray, reach: float) -> np.ndarray:
     size = int(_sizes(ranks.shape[1], reach)[0])
     graph = np.zeros(ranks.shape[1:], np.float32)
     for rank in ranks:
-        near = (rank < size).astype(np.float32)
-        shared = near @ near.T
+        # Adding up a few rows of bytes is faster than a product of the whole tables.
+        neighbors = np.flatnonzero(rank < size).reshape(-1, size) % len(rank)
+        is_near = np.ascontiguousarray(size > rank.T).view(np.uint8)
+        shared = is_near[neighbors].sum(axis=1, dtype=np.uint8).astype(np.float32)
         graph += shared / (2 * size - shared)
     np.fill_diagonal(graph, 0)
     return graph

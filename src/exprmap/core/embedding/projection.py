@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from exprmap.core.groups import UNASSIGNED
+from exprmap.core.groups import UNASSIGNED, group_means
 from exprmap.core.neighbors.k_nearest import nearest_k
 from exprmap.core.preprocess.scaling import fill_missing, observed_mean, scale_items
-from exprmap.core.stats.linear import regressors
 from exprmap.core.stats.replicates import combine
 from exprmap.core.stats.ridge import MAX_EXACT, calibrate, coordinates, fit_ridge
 
@@ -145,14 +144,13 @@ def _predict(
     if len(old) <= MAX_EXACT:
         # A class may show in a few features only. These weights have seen every label, so the
         # penalty and the calibration come from the fit without them.
-        members, mean = regressors(labels), old[known].mean(axis=0)
+        mean = old[known].mean(axis=0)
         centred = old[known] - mean
-        explained = (1 / members.sum(axis=0)) @ np.square(members.T @ centred)
+        explained = np.bincount(labels) @ np.square(group_means(centred, labels))
         total = np.square(centred).sum(axis=0)
         weights = np.sqrt(explained / np.where(total > 0, total, np.inf))
         z = coordinates(centred * weights, labels, (new - mean) * weights)
         refined = (scores + fit_ridge(z[0], labels, penalties=[model.penalty]).scores(z[1])) / 2
     chances = calibrate(model.held_out, labels)
-    return chances(scores, refined), float(
-        np.mean(chances(model.held_out, model.held_out).argmax(axis=1) == labels)
-    )
+    accuracy = np.mean(chances(model.held_out, model.held_out).argmax(axis=1) == labels)
+    return chances(scores, refined), float(accuracy)
