@@ -53,6 +53,14 @@ _COMPANIONS = {
     _MEAN: re.compile(r".*[\W_](sd|sem?)|(sd|sem?)[\W_][a-z].*|fc|ratio", re.IGNORECASE),
 }
 
+# Logged intensities and counts stay below this.
+_MAX_LOG = 64
+# By the heading of a column of flags: the flags of the rows that measure no gene of the sample.
+_CONTROLS = {
+    "code class": ["Positive", "Negative"],
+    "reverse|decoy|(potential )?contaminant|only identified by site": ["+"],
+}
+
 
 def are_row_numbers(cells: Sequence[str]) -> bool:
     """Tell whether cells count up from 0 or 1."""
@@ -179,15 +187,6 @@ def is_annotation(source: Source, heading: str, cells: Sequence[str]) -> bool:
         elif not is_missing(cell, source.missing):
             labels.add(cell)
     return len(labels) > max(_FEW_LABELS, 2 * n_numbers) if n_numbers else bool(labels)
-
-
-# Logged intensities and counts stay below this.
-_MAX_LOG = 64
-# By the heading of a column of flags: the flags of the rows that measure no gene of the sample.
-_CONTROLS = {
-    "code class": ["Positive", "Negative"],
-    "reverse|decoy|(potential )?contaminant|only identified by site": ["+"],
-}
 
 
 @dataclass(frozen=True)

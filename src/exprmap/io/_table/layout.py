@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate, chain, takewhile, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from statistics import multimode
 
 import numpy as np
@@ -25,7 +25,7 @@ from exprmap.io._text.cells import (
     repeated,
     words,
 )
-from exprmap.io._text.files import Row, Source, peek, trimmed, warn_and_keep
+from exprmap.io._text.files import Row, Source, trimmed, warn_and_keep
 
 _CLUSTER_ROWS = {"AID", "EWEIGHT", "EORDER"}
 _ACCESSIONS = {
@@ -61,8 +61,9 @@ def oriented(source: Source, head: list[Row]) -> Source:
 
 def without_margin(rows: Iterable[Row]) -> Iterator[Row]:
     """Take off the empty columns to the left of a table that does not start in the first."""
-    head, rest = peek(rows)
-    filled = ([i for i, cell in enumerate(row.cells) if cell.strip()] for row in head)
+    rest = iter(rows)
+    head = list(islice(rest, 200))
+    filled = ([i for i, cell in enumerate(row.cells[:100]) if cell.strip()] for row in head)
     margin = min((columns[0] for columns in filled if len(columns) > 1), default=0)
     for row in chain(head, rest):
         is_indented = margin and not any(map(str.strip, row.cells[:margin]))
@@ -177,8 +178,10 @@ def _labelled(row: Row, default: str) -> Row:
 
 def _groups(row: Row) -> Row:
     """Repeat each group's name over the empty cells that merging left to its right."""
-    groups = accumulate(map(str.strip, row.cells[1:]), lambda last, cell: cell or last)
-    return _labelled(Row(row.line, [row.cells[0], *groups]), "group")
+    cells = list(map(str.strip, row.cells))
+    for i in range(2, len(cells)):
+        cells[i] = cells[i] or cells[i - 1]
+    return _labelled(Row(row.line, cells), "group")
 
 
 def _describes_columns(source: Source, row: Row, first: Row, numeric: set[int]) -> bool:
@@ -329,7 +332,7 @@ def without_notes(source: Source, rows: Iterable[Row], header: Row, width: int) 
     headings = trimmed(header.cells)
     for row in rows:
         first = row.cells[0].strip()
-        is_alone = not any(map(str.strip, row.cells[1:]))
+        is_alone = not any(map(str.strip, islice(row.cells, 1, None)))
         if (is_alone or len(row.cells) < width) and row.is_comment:
             continue
         if is_alone and _NOTE.fullmatch(first):

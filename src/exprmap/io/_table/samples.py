@@ -52,7 +52,8 @@ def keep_samples(source: Source, line: int, body: Body) -> None:
     expected = {"", *statistic_headings(body.headings)}
     walls = [column for column in body.text if body.headings[column] not in expected]
     _check_one_unit(source, line, body.names)
-    if has_rows := len(body.ids) >= _MIN_ROWS:
+    has_rows = len(body.ids) >= _MIN_ROWS
+    if has_rows:
         _set_aside(body, _other_measures(source, line, body.names, _some_rows(body.values)))
         _set_aside(body, _summaries(body.names, _some_rows(body.values)))
 
@@ -60,8 +61,9 @@ def keep_samples(source: Source, line: int, body: Body) -> None:
     verdicts: list[Verdict] = [
         "likely annotation" if may_be_a_sample(name, body.headings) else "sample" for name in names
     ]
-    if has_rows and len(names) > 2 and len((judge := _Judge(body, blocks)).core) > 1:
-        for i, column in enumerate(judge.seen):
+    if has_rows and len(names) > 2:
+        judge = _Judge(body, blocks)
+        for i, column in enumerate(judge.seen) if len(judge.core) > 1 else ():
             verdicts[column] = judge.verdict(i)
     samples = [i for i, verdict in enumerate(verdicts) if verdict in ("sample", "likely sample")]
     for i in _apart_from(blocks, samples) if len(samples) > 3 else ():
@@ -274,21 +276,27 @@ def _summaries(headings: Sequence[str], rows: np.ndarray) -> list[int]:
     def of_few(group: tuple[int, ...]) -> np.ndarray:
         return _summarised(few[:, group])
 
-    found = []
-    for column in {*alone[:_N_AT_EACH_END], *alone[-_N_AT_EACH_END:]}:
+    def is_summary(column: int) -> bool:
         own, traits = rows[:, column], _heading_traits(headings[column])
         decimals = next((n for n in range(6) if np.array_equal(own, own.round(n), True)), 6)
-        close = partial(np.isclose, rtol=1e-4, atol=0.51 * 10**-decimals, equal_nan=True)
+        is_among = partial(_is_among, tolerance=0.51 * 10**-decimals)
         kin = [i for i in plain[: 10 * _N_AT_EACH_END] if _heading_traits(headings[i]) & traits]
-        for members in (plain, kin, [*chain(*replicates)], *replicates[:_N_AT_EACH_END]):
-            group = tuple(i for i in members if i != column)
-            if len(group) > 1 and close(of_few(group), few[:, column]).all(axis=1).any():
-                is_copy = close(rows[:, group].T, own).all(axis=1).any()
-                is_summary = close(_summarised(rows[:, group]), own).all(axis=1).any()
-                if is_summary and not is_copy and len(np.unique(own)) >= _MIN_ROWS:
-                    found.append(column)
-                    break
-    return found
+        groups = (plain, kin, [*chain(*replicates)], *replicates[:_N_AT_EACH_END])
+        others = (tuple(i for i in group if i != column) for group in groups)
+        return len(np.unique(own)) >= _MIN_ROWS and any(
+            is_among(few[:, column], of_few(group))
+            and is_among(own, _summarised(rows[:, group]))
+            # A copy of a sample is no summary.
+            and not is_among(own, rows[:, group].T)
+            for group in others
+            if len(group) > 1
+        )
+
+    return list(filter(is_summary, {*alone[:_N_AT_EACH_END], *alone[-_N_AT_EACH_END:]}))
+
+
+def _is_among(own: np.ndarray, others: np.ndarray, tolerance: float) -> bool:
+    return bool(np.isclose(others, own, 1e-4, tolerance, equal_nan=True).all(axis=1).any())
 
 
 def _summarised(rows: np.ndarray) -> np.ndarray:

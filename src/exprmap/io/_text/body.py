@@ -10,7 +10,9 @@ import tempfile
 from array import array
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, compress, islice
+from operator import iadd
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,7 @@ from exprmap.io._text.cells import (
 )
 from exprmap.io._text.files import FileError, Row, Source, peek, trimmed, warn_and_keep
 
-_CELLS_PER_PARSE = 2**12
+_CELLS_PER_PARSE = 2**10
 _VALUES_PER_BATCH = 2**24
 _MAX_FAULTY_COLUMNS = 20
 _LIST = re.compile(r"[\d.]+(;[\d.]+)+|[\d.]+(,[\d.]+){2,}")
@@ -194,6 +196,13 @@ def check_width(source: Source, row: Row, width: int) -> None:
         )
 
 
+def _cells_in(rows: list[Row], columns: list[int]) -> list[str]:
+    """Return the cells of some sorted columns, row after row. A slice is by far the fastest."""
+    if not rows or not columns or columns[-1] - columns[0] >= len(columns):
+        return [cells[column] for _, cells in rows for column in columns]
+    return reduce(iadd, (cells[columns[0] : columns[-1] + 1] for _, cells in rows))
+
+
 def read_body(
     source: Source,
     rows: Iterable[Row],
@@ -211,24 +220,19 @@ def read_body(
     1.234 is never in doubt.
     """
     width, columns = len(headings), sorted(value_columns)
-    is_value = np.isin(range(width), columns).tolist()
-
-    def value_cells(rows: list[Row]) -> list[str]:
-        return list(chain.from_iterable(compress(row.cells, is_value) for row in rows))
-
     head, rest = peek(rows)
-    sample = value_cells([row for row in head if len(row.cells) >= width])
+    sample = _cells_in([row for row in head if len(row.cells) >= width], columns)
     # A spreadsheet may yet have saved the file again, with commas.
     if has_points and not source.decimal and "," not in "".join(sample):
         source = replace(source, decimal=".")
     parse, store = _CellParser(source, sample, remedy), _RowStore(source, len(columns))
-    text: dict[int, list[str]] = {i: [] for i in range(width) if i == id_column or not is_value[i]}
+    text: dict[int, list[str]] = {i: [] for i in sorted({*range(width)} - {*columns} | {id_column})}
     faults: dict[int, tuple[FileError, dict[int, str]]] = {}
     rows, lines = chain(head, rest), list[int]()
     while batch := list(islice(rows, _CELLS_PER_PARSE // width + 1)):
         for row in batch:
             check_width(source, row, width)
-        cells = value_cells(batch)
+        cells = _cells_in(batch, columns)
         if source.missing:
             cells = ["" if cell.strip() in source.missing else cell for cell in cells]
         values = parse_plain(cells, parse.mark)

@@ -20,7 +20,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from anndata import AnnData
 
@@ -28,8 +28,8 @@ from exprmap._utils.messages import counted, inform, progress, suggestion, warn
 from exprmap.io._text.cells import clean, is_number
 
 PathLike = str | os.PathLike[str]
+Line = tuple[int, str]
 
-COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz")
 
 _kept_warnings: ContextVar[list[tuple[str, str]]] = ContextVar("kept_warnings")
 
@@ -41,6 +41,29 @@ MAX_SELECTION_BYTES = 64_000_000
 MAX_EXPANSION = 500
 # Small files may expand as much as they like.
 HARMLESS_SIZE = 200_000_000
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_PACKERS: dict[str, Callable[..., Any]] = {
+    # On numbers, higher levels take many times as long for a tenth less.
+    ".gz": partial(gzip.open, compresslevel=3),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+COMPRESSION_SUFFIXES = tuple(_PACKERS)
+_BYTES_FOR_BAR = 2**26
+_BLOCK = 2**15
+# Bytes that are no UTF-8 arrive as lone surrogates. Excel on Windows means them in this code page.
+_WINDOWS_1252 = {0xDC00 + n: bytes([n]).decode("cp1252", "ignore") or "\0" for n in range(128, 256)}
+_NOT_UTF_8 = re.compile(r"\w{0,12}[\udc80-\udcff][\w\udc80-\udcff]{0,12}")
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
+_MAX_LINES_IN_A_CELL = 50
+_MAX_CELLS_PEEKED = 50_000
 
 
 class FileError(ValueError):
@@ -185,56 +208,39 @@ def check_expansion(source: Source, packed: int, unpacked: int) -> None:
         )
 
 
-Line = tuple[int, str]
-
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_PACKERS: dict[str, Callable[..., Any]] = {
-    # On numbers, higher levels take many times as long for a tenth less.
-    ".gz": partial(gzip.open, compresslevel=3),
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
-_BYTES_FOR_BAR = 2**26
-_BLOCK = 2**15
-# Bytes that are no UTF-8 arrive as lone surrogates. Excel on Windows means them in this code page.
-_WINDOWS_1252 = {0xDC00 + n: bytes([n]).decode("cp1252", "ignore") or "\0" for n in range(128, 256)}
-_NOT_UTF_8 = re.compile(r"\w{0,12}[\udc80-\udcff][\w\udc80-\udcff]{0,12}")
-
-_SEPARATORS = ("\t", ";", ",", "|", " ")
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
-_MAX_LINES_IN_A_CELL = 50
-_MAX_CELLS_PEEKED = 50_000
-
-
 class _Unpacked(io.RawIOBase):
-    """Decompresses a file within the limit, shows progress, and names the line of any damage."""
+    """Holds decompression to its limit, and names the line at which it fails."""
 
-    def __init__(
-        self, source: Source, file: Any, stream: Any, advance: Callable[[int], object]
-    ) -> None:
-        self.source, self.file, self.stream, self.advance = source, file, stream, advance
+    def __init__(self, source: Source, packed: BinaryIO, stream: Any) -> None:
+        self.source, self.packed, self.stream = source, packed, stream
         self.n_bytes, self.line = 0, 1
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        start = self.file.tell()
         try:
             data = self.stream.read1(len(buffer))
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise self.source.error(
-                self.line, "the data is cut short or damaged. Get the file again."
+                self.line, "the compressed data is cut short or damaged. Get the file again."
             ) from error
         buffer[: len(data)] = data
         self.n_bytes, self.line = self.n_bytes + len(data), self.line + data.count(b"\n")
-        self.advance(self.file.tell() - start)
-        check_expansion(self.source, self.file.tell(), self.n_bytes)
+        check_expansion(self.source, self.packed.tell(), self.n_bytes)
         return len(data)
+
+
+class _Counted(io.FileIO):
+    """A file that advances a progress bar by the bytes that are read."""
+
+    def __init__(self, path: Path, advance: Callable[[int], object]) -> None:
+        super().__init__(path)
+        self.advance = advance
+
+    def readinto(self, buffer: Any) -> int:
+        self.advance(n_bytes := super().readinto(buffer))
+        return n_bytes
 
 
 @contextmanager
@@ -242,10 +248,12 @@ def unpacked(source: Source) -> Iterator[io.BufferedReader[Any]]:
     """Open a file's bytes, which are decompressed on the way if need be."""
     size = source.path.stat().st_size
     title = f"Reading '{source.path.name}'" if size > _BYTES_FOR_BAR else None
-    with progress(size, title) as advance, source.path.open("rb") as file:
+    with (
+        progress(size, title) as advance,
+        io.BufferedReader(_Counted(source.path, advance)) as file,
+    ):
         magic = next(filter(file.peek(8).startswith, _UNPACKERS), None)
-        stream = _Unpacked(source, file, _UNPACKERS[magic](file) if magic else file, advance)
-        yield io.BufferedReader(stream, _BLOCK) if magic or title else file
+        yield io.BufferedReader(_Unpacked(source, file, _UNPACKERS[magic](file))) if magic else file
 
 
 class TextFile:
