@@ -112,9 +112,10 @@ def _finding(run: Run, moving: list[str], best: dict[str, pd.DataFrame]) -> Find
         return finding("info", moving[0], " ".join(moving[1:]) or _HOW_TESTED, section=_PROCESSES)
     for name, table in best.items():
         if len(table) and shows(run, run[name]["params"].get("groupby") or "") is not False:
-            rows = table.drop_duplicates("group")[:_MAX_NAMED].itertuples()
-            names = "; ".join(f"'{row.label}' in '{row.group}'" for row in rows)
-            headline = f"Among {_subjects(run)[name]}, the leading gene sets are {names}."
+            words, rows = _subjects(run)[name], table.drop_duplicates("group")[:_MAX_NAMED]
+            noun = "" if words.endswith("'") else "cell " if name == "gene_som" else "cluster "
+            names = "; ".join(f"'{row.label}' in {noun}'{row.group}'" for row in rows.itertuples())
+            headline = f"Among {words}, the leading gene sets are {names}."
             return finding("info", headline, _CAVEAT, section=f"{name}_sets")
     reasons = [why for name, why in run.skipped.items() if name.endswith("_sets")]
     if run.options.gene_sets and (best or _PROCESSES in run):
