@@ -10,6 +10,7 @@ from anndata import AnnData
 from hypothesis import given, settings, strategies as st
 
 import exprmap as em
+from exprmap._design import plan
 from exprmap.report import _analysis, _content
 from exprmap.report._modules import gene_choice, markers
 from exprmap.report._parts import modules
@@ -89,10 +90,8 @@ def test_an_unplanned_search_needs_more_evidence_than_a_label(monkeypatch, p_val
 
 @pytest.mark.usefixtures("on_samples")
 def test_the_sheet_is_read_once(monkeypatch):
-    from exprmap._design import inference
-
-    calls, reader = [], inference._Reader
-    monkeypatch.setattr(inference, "_Reader", lambda *given: calls.append(1) or reader(*given))
+    calls, reader = [], plan._Reader
+    monkeypatch.setattr(plan, "_Reader", lambda *given: calls.append(1) or reader(*given))
     em.report.analyze(study(0), ["arm", "diet"], batch="plate")
     assert len(calls) == 1
 
