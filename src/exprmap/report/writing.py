@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from exprmap._axis.items import KEPT_VALUES
 from exprmap._axis.results import free_name, mappings_of
 from exprmap._provenance.record import ids_of, with_details
 from exprmap._utils.atomic import atomic_path, check_writable
+from exprmap._utils.forking import forked
 from exprmap._utils.matrices import is_dask
 from exprmap._utils.messages import inform, stopwatch
 from exprmap._utils.sharing import values_unchanged
@@ -79,20 +81,21 @@ def write_folder(
     """Do the work of ``save``, sparing ``inputs``. ``tell`` first gets the findings as text."""
     check_folder(folder, force=force, inputs=inputs)
     run = current(adata)
-    content, notes = _shareable_content(run)
-    if tell:
-        tell(console_text(content))
-    content = content if figures else content.without_figures()
-    with (
-        _drawing(content, n_processes) as drawn,
-        replacing_result(folder, force=force, inputs=inputs) as draft,
-    ):
+    shared, notes = shareable(run)
+    with replacing_result(folder, force=force, inputs=inputs) as draft, ExitStack() as forks:
+        saved = forks.enter_context(_saving(shared, draft / "result.h5ad", n_processes))
+        content = Content.of(shared)
+        if tell:
+            tell(console_text(content))
+        content = content if figures else content.without_figures()
+        drawn = forks.enter_context(_drawing(content, n_processes))
         with stopwatch("tables"):
-            _write_results(run, content, draft)
+            _write_tables(run, content, draft)
         verdicts = {"findings": content.finding_records(), "exprmap_mqc": multiqc_section(content)}
         for name, records in verdicts.items():
             text = json.dumps(records, indent=2, ensure_ascii=False)
             (draft / f"{name}.json").write_bytes(f"{text}\n".encode())
+        saved()
         pictures = drawn()
         with stopwatch("page"):
             (draft / "report.html").write_bytes(render_page(content, pictures, notes).encode())
@@ -102,16 +105,20 @@ def write_folder(
                 (draft / f"figures/{name}.{suffix}").write_bytes(file)
 
 
-def _write_results(run: Run, content: Content, draft: Path) -> None:
+def _saving(run: Run, path: Path, n_processes: int) -> AbstractContextManager[Callable[[], Any]]:
+    """Begin to write the results. A fork cannot share the open file of values left on disk."""
+    if any(map(is_dask, (run.adata.X, *run.adata.layers.values()))):
+        return nullcontext(lambda: io.write(_without_values(run), path))
+    return forked(partial(io.write, run.adata), [path], n_processes)
+
+
+def _write_tables(run: Run, content: Content, draft: Path) -> None:
     maps = content.every(Map)
     tables = {"samples": _item_table(run, maps, "obs"), "genes": _item_table(run, maps, "var")}
     tables |= {f"tables/{table.name}": table.frame for table in content.every(Table)}
     for name, frame in tables.items():
         (draft / name).parent.mkdir(exist_ok=True)
         io.write_table(frame, draft / f"{name}.tsv", index=False)
-    adata = content.run.adata
-    is_large = any(map(is_dask, (adata.X, *adata.layers.values())))
-    io.write(_without_values(content.run) if is_large else adata, draft / "result.h5ad")
 
 
 def _item_table(run: Run, maps: Iterable[Map], axis: Axis) -> pd.DataFrame:
@@ -186,19 +193,13 @@ def write(
     if options or not stored_params(select(adata).adata, "report"):
         adata = analyze(adata, **options)
     run = current(adata)
-    content, notes = _shareable_content(run)
+    shared, notes = shareable(run)
+    content = Content.of(shared)
     with _drawing(content) as pictures:
         page = render_page(content, pictures(), notes)
     with atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")
     return run.adata
-
-
-def _shareable_content(run: Run) -> tuple[Content, list[str]]:
-    """Return what may be shared of an analysis, and notes on what was withheld."""
-    shared, notes = shareable(run)
-    inform("Drawing the figures and writing the report.")
-    return Content.of(shared), notes
 
 
 def _drawing(content: Content, n_processes: int = 0) -> AbstractContextManager[Callable[[], Any]]:
@@ -207,4 +208,5 @@ def _drawing(content: Content, n_processes: int = 0) -> AbstractContextManager[C
         return nullcontext(dict)
     from exprmap.report._render.figures import drawing
 
+    inform("Drawing the figures and writing the report.")
     return drawing(content.every(Figure), n_processes)
