@@ -262,7 +262,7 @@ def _tested(
     )
     fit = fitted.fit
     variances, df = residual_variances(fit, trend=not fitted.weighted)
-    sizes = comparison.tested.sum(axis=0).astype(int)
+    sizes = np.count_nonzero(comparison.tested, axis=0)
     # Genes x columns, without any gene unless low values go missing.
     present: Any = np.empty((0, len(sizes)))
     if comparison.values.dtype.kind != "f" and is_missing_when_low(fit.means, fit.df):

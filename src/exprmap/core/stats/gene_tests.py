@@ -224,7 +224,7 @@ def detection_tests(detected: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
     level, reference = detected[genes].T
     totals, which = np.unique(level + reference, return_inverse=True)
     chances = hypergeometric(np.arange(sizes[0] + 1), sizes.sum(), totals[:, None], sizes[0])[which]
-    # Tables that are as likely differ by rounding.
+    # Tables that are as likely differ by rounding, which must sway neither the sum nor the order.
     own = chances[np.arange(len(genes)), level, None] * (1 + 1e-9)
     p_values = np.sum(chances, axis=1, where=chances <= own) / chances.sum(axis=1)
     table = pd.DataFrame(
@@ -237,7 +237,7 @@ def detection_tests(detected: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
             "all_or_none": np.abs(level / sizes[0] - reference / sizes[1]) == 1,
         }
     )
-    return table.sort_values(["p_value", "detected_reference"], kind="stable")
+    return table.iloc[np.lexsort((reference, p_values.astype(np.float32)))]
 
 
 def all_or_none_counts(detected: np.ndarray, sizes: np.ndarray) -> dict[str, float]:
