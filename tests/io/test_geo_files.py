@@ -111,3 +111,15 @@ def test_series_matrix_saved_again_as_csv(inputs, saved):
     clean, again = em.read(path), em.read(saved(path.read_text().replace("\t", ";")))
     assert again.to_df().equals(clean.to_df())
     assert again.obs.equals(clean.obs)
+
+
+def test_series_matrix_is_found_below_another_table(saved):
+    path = saved(
+        '!Series_title\t"Relapse"\n'
+        "!series_table_begin = Clinical data\nPatient\tAge\nA\t61\n!series_table_end\n"
+        '!Sample_title\t"A"\t"B"\n!series_matrix_table_begin\n'
+        '"ID_REF"\t"GSM1"\t"GSM2"\n"p1"\t1\t2\n!series_matrix_table_end\n'
+    )
+    adata = em.read(path)
+    assert_array_equal(adata.X, [[1], [2]])
+    assert adata.obs["title"].tolist() == ["A", "B"]

@@ -307,3 +307,11 @@ def test_extra_attributes_are_annotation(saved, text):
     assert adata.X.tolist() == [[500], [500]]
     assert adata.var["symbol"].tolist() == ["MYC"]
     assert adata.uns["source"]["kind"] == "counts"
+
+
+def test_folder_is_not_searched_in_files_too_large_for_a_sample(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("exprmap.io._quants.reader._MAX_FILE_BYTES", 1000)
+    saved("g1\t1\ng2\t2\n", "a.txt")
+    saved("g1\t3\ng2\t4\n", "b.txt")
+    saved("".join(f"read{n}\t{n}\n" for n in range(500)), "lengths.txt")
+    assert em.read(tmp_path).obs_names.tolist() == ["a", "b"]

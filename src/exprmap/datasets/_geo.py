@@ -22,7 +22,6 @@ from exprmap.io.internal import (
     FileError,
     PathLike,
     Source,
-    TextFile,
     annotate,
     kept_warnings,
     store_warnings,
@@ -303,20 +302,20 @@ def _download(url: str, path: Path, response: Any) -> Path:
                 file.write(chunk)
                 advance(1)
         # GEO publishes no checksums, but a gzip file carries its own.
-        _check_content(url, path, TextFile(Source(draft, encoding="latin-1")))
+        _check_content(url, path, Source(draft, encoding="latin-1"))
     return path
 
 
-def _check_content(url: str, path: Path, text: TextFile) -> None:
-    start = text.head(1)[0].lstrip()
+def _check_content(url: str, path: Path, source: Source) -> None:
+    start = source.head(1)[0].lstrip()
     if start.startswith("<"):
-        is_captcha = any("captcha" in block.lower() for _, block in text.blocks())
+        is_captcha = any("captcha" in block.lower() for _, block in source.blocks())
         page = "a captcha, which only a person can answer" if is_captcha else "a web page"
         raise ConnectionError(
             f"In place of {url}, NCBI or a proxy sent {page}. Try again later, or open that "
             f"address in a browser and save the file as '{path}'."
         )
     # A platform's table may come as plain text, and then only its end mark shows that it is whole.
-    n_marks = sum(block.lower().count("!platform_table_") for _, block in text.blocks())
+    n_marks = sum(block.lower().count("!platform_table_") for _, block in source.blocks())
     if n_marks % 2 or not start.startswith(("^", "!", "GeneID")):
         raise FileError("This is no whole GEO file.")

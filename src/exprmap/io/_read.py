@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +23,7 @@ from exprmap.io._formats.containers import (
     read_rds,
     read_zarr,
 )
-from exprmap.io._formats.detect import PER_SAMPLE, binary_format, text_format
+from exprmap.io._formats.detect import PER_SAMPLE, format_of
 from exprmap.io._formats.genepattern import read_cls, read_gct, read_res
 from exprmap.io._formats.geo import read_series_matrix, read_soft
 from exprmap.io._formats.seltag import read_seltag, record_positions
@@ -36,23 +35,20 @@ from exprmap.io._table.reader import read_table
 from exprmap.io._text.files import (
     PathLike,
     Source,
-    TextFile,
     delimited_rows,
     existing_path,
     kept_warnings,
     store_warnings,
 )
 
-_TEXT_READERS: dict[str, Callable[[TextFile], AnnData]] = {
-    "table": lambda text: read_table(text.source, delimited_rows(text)),
+_READERS: dict[str, Callable[[Source], AnnData]] = {
+    "table": lambda source: read_table(source, delimited_rows(source)),
+    "Excel": lambda source: read_table(source, workbook_rows(source)),
     "GCT": read_gct,
     "RES": read_res,
     "SOFT": read_soft,
     "series matrix": read_series_matrix,
     "SelTag": read_seltag,
-}
-_BINARY_READERS: dict[str, Callable[[Source], AnnData]] = {
-    "Excel": lambda source: read_table(source, workbook_rows(source)),
     "h5ad": read_h5ad,
     "zarr": read_zarr,
     "ARCHS4": read_archs4,
@@ -69,7 +65,7 @@ _FORMATS_OF_OPTION = {
     "genes_in": ("table", "Excel"),
     "header": ("table", "Excel"),
     "sep": ("table", "GCT", "SelTag", PER_SAMPLE),
-    "missing": ("Excel", *_TEXT_READERS, PER_SAMPLE),
+    "missing": ("table", "Excel", "GCT", "RES", "SOFT", "series matrix", "SelTag", PER_SAMPLE),
     "annotation": ("table", "Excel", "SelTag"),
     "value_columns": ("table", "Excel", "SelTag", PER_SAMPLE),
     "worksheet": ("Excel",),
@@ -206,10 +202,8 @@ def read(
 def holds_several_samples(path: PathLike) -> bool:
     """Tell a whole table from one sample's file, and from a folder of such files."""
     source = Source(existing_path(path))
-    if source.path.is_dir():
-        return binary_format(source) != PER_SAMPLE
-    kind, text = _recognise(source)
-    return not (text and kind == "table" and layout_of(text))
+    kind = format_of(source)
+    return not (kind == PER_SAMPLE or (kind == "table" and layout_of(source)))
 
 
 def _read_values(
@@ -219,9 +213,9 @@ def _read_values(
     sheets: tuple[object, ...],
 ) -> tuple[AnnData, str]:
     """Return the data, and what to call their file."""
-    kind, text = (PER_SAMPLE, None) if len(paths) > 1 else _recognise(source)
+    kind = PER_SAMPLE if len(paths) > 1 else format_of(source)
     is_table = kind == "table" and not source.value_columns and source.header is None
-    if text and is_table and (layout := layout_of(text)) and layout.tool is not PLAIN:
+    if is_table and (layout := layout_of(source)) and layout.tool is not PLAIN:
         if layout.tool is not NANOSTRING:
             raise one_sample_error(source, layout.start, layout.tool)
         # A PlexSet file holds several samples.
@@ -233,7 +227,7 @@ def _read_values(
     elif tx2gene is not None:
         raise source.error(None, f"`tx2gene` applies only to {PER_SAMPLE}, and not to a {kind}.")
     else:
-        adata = _BINARY_READERS[kind](source) if text is None else _TEXT_READERS[kind](text)
+        adata = _READERS[kind](source)
         name = source.path.absolute().name
         # A result does not hold large values, so it must name their file.
         if kind not in ("h5ad", "zarr", "R") or stays_in_store(adata.X):
@@ -259,11 +253,11 @@ def annotate(
             source = Source(
                 existing_path(given), encoding=encoding, decimal=decimal, describes=names
             )
-            kind, text = _recognise(source)
-            if text is not None and kind == "CLS" and noun == "sample":
-                add_columns(adata.obs, read_cls(text, adata.n_obs))
+            kind = format_of(source)
+            if kind == "CLS" and noun == "sample":
+                add_columns(adata.obs, read_cls(source, adata.n_obs))
             else:
-                join_sheet(adata, read_sheet(source, kind, text, noun), noun)
+                join_sheet(adata, read_sheet(source, kind, noun), noun)
 
 
 def _as_names(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -274,20 +268,12 @@ def _as_names(names: str | Iterable[str]) -> tuple[str, ...]:
     )
 
 
-def _recognise(source: Source) -> tuple[str, TextFile | None]:
-    if kind := binary_format(source):
-        return kind, None
-    text = TextFile(source)
-    return text_format(text), text
-
-
 def _check_options(source: Source, kind: str) -> None:
     if kind in _READ_OTHERWISE:
         raise source.error(1, _READ_OTHERWISE[kind])
-    for option in fields(source):
-        is_given = getattr(source, option.name) != option.default
-        if is_given and kind not in _FORMATS_OF_OPTION.get(option.name, (kind,)):
-            raise source.error(None, f"`{option.name}` does not apply to its format, {kind}.")
+    for option, kinds in _FORMATS_OF_OPTION.items():
+        if kind not in kinds and getattr(source, option) != getattr(Source, option):
+            raise source.error(None, f"`{option}` does not apply to its format, {kind}.")
 
 
 def _tell_of(adata: AnnData, name: str, kind: str) -> None:

@@ -15,9 +15,9 @@ import pandas as pd
 from anndata import AnnData
 
 from exprmap._utils.messages import ExprmapWarning, counted, inform, listed
+from exprmap.io._formats.detect import table_rows
 from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
 from exprmap.io._formats.gtf import is_gtf, read_gtf
-from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._table.layout import first_full_row, headings_of, tell_of_skipped
 from exprmap.io._text.body import NO_LABEL, check_width, labels, taken, typed
 from exprmap.io._text.cells import (
@@ -38,8 +38,6 @@ from exprmap.io._text.cells import (
 from exprmap.io._text.files import (
     Row,
     Source,
-    TextFile,
-    delimited_rows,
     kept_warnings,
     trimmed,
     warn_and_keep,
@@ -92,19 +90,18 @@ def sheet_of_frame(title: str, table: pd.DataFrame) -> AnnotationTable:
     return AnnotationTable(title, keys, lambda heading, rows: taken(table[heading], rows))
 
 
-def read_sheet(source: Source, kind: str, text: TextFile | None, noun: str) -> AnnotationTable:
+def read_sheet(source: Source, kind: str, noun: str) -> AnnotationTable:
     """Read a file of the format ``kind`` as annotation of each ``noun``."""
-    if text is not None and noun == "gene" and is_gtf(text):
-        return sheet_of_frame(source.at(None), read_gtf(text)[0])
+    if kind == "table" and noun == "gene" and is_gtf(source):
+        return sheet_of_frame(source.at(None), read_gtf(source)[0])
     if kind in ("table", "Excel"):
-        rows = delimited_rows(text) if text else workbook_rows(source)
-        return _sheet_of_rows(source, list(rows), noun)
-    if text is not None and kind == "SOFT" and noun == "gene":
-        return replace(sheet_of_frame(source.at(None), read_platform(text)), is_platform=True)
-    if text is not None and kind in ("SOFT", "series matrix") and noun == "sample":
+        return _sheet_of_rows(source, list(table_rows(source)), noun)
+    if kind == "SOFT" and noun == "gene":
+        return replace(sheet_of_frame(source.at(None), read_platform(source)), is_platform=True)
+    if kind in ("SOFT", "series matrix") and noun == "sample":
         # The warnings are about the values, which are not wanted here.
         with warnings.catch_warnings(action="ignore", category=ExprmapWarning), kept_warnings():
-            adata = read_soft(text) if kind == "SOFT" else read_series_matrix(text)
+            adata = read_soft(source) if kind == "SOFT" else read_series_matrix(source)
         return sheet_of_frame(source.at(None), adata.obs)
     raise source.error(1, f"this is a {kind} file, and no sheet of {noun} annotation.")
 

@@ -13,7 +13,6 @@ import anndata
 import h5py
 import numpy as np
 import pandas as pd
-import scipy.io
 from anndata import AnnData
 from anndata.experimental import read_dispatched, write_dispatched
 from scipy import sparse
@@ -32,7 +31,7 @@ from exprmap._utils.parallel import blocks
 from exprmap.io._assemble import assemble, check_memory, opened_as, with_unique_axes
 from exprmap.io._text.body import frame, labels, typed
 from exprmap.io._text.cells import made_unique, parse_count, storable
-from exprmap.io._text.files import Source, TextFile, check_shape, unpacked
+from exprmap.io._text.files import Source, check_shape, unpacked
 
 _VALUES_PER_BLOCK = 2**24
 # The Connectivity Map's mark for no value.
@@ -210,18 +209,20 @@ def _read_hdf5(source: Source) -> AnnData:
 
 
 def _read_matrix(source: Source) -> AnnData:
+    from scipy.io import mmread
+
     found = matrices_in(source.path) if source.path.is_dir() else [source.path]
     if len(found) > 1:
         raise source.error(None, f"choose one of {listed(path.name for path in found)}.")
-    text = TextFile(Source(found[0]))
-    line, sizes = next(line for line in text.filled_lines() if not line[1].startswith("%"))
-    check_shape(text.source, line, *(parse_count(n) or 0 for n in [*sizes.split(), "", ""][:3]))
-    genes = _rows_beside(text.source, "features", "genes")
-    cells = _rows_beside(text.source, "barcodes")
-    with unpacked(text.source) as stream:
-        values = sparse.csr_matrix(scipy.io.mmread(stream, spmatrix=False).T)
+    matrix = Source(found[0])
+    line, sizes = next(line for line in matrix.filled_lines() if not line[1].startswith("%"))
+    check_shape(matrix, line, *(parse_count(n) or 0 for n in [*sizes.split(), "", ""][:3]))
+    genes = _rows_beside(matrix, "features", "genes")
+    cells = _rows_beside(matrix, "barcodes")
+    with unpacked(matrix) as stream:
+        values = sparse.csr_matrix(mmread(stream, spmatrix=False).T)
     if values.shape != (len(cells), len(genes)):
-        raise text.source.error(
+        raise matrix.error(
             None,
             f"it has {values.shape[1]:,} x {values.shape[0]:,} values, but the files beside it "
             f"name {counted(len(genes), 'gene')} and {counted(len(cells), 'barcode')}.",
@@ -237,7 +238,7 @@ def _rows_beside(matrix: Source, *names: str) -> list[list[str]]:
         matrix.path.with_name(f"{prefix}{name}.tsv{end}") for name in names for end in ("", ".gz")
     ]
     for path in filter(Path.exists, paths):
-        return [line.split("\t") for _, line in TextFile(Source(path)).filled_lines()]
+        return [line.split("\t") for _, line in Source(path).filled_lines()]
     raise matrix.error(None, f"this is no complete 10x matrix: '{paths[0].name}' is not beside it.")
 
 

@@ -14,7 +14,6 @@ from exprmap.io._text.files import (
     COMPRESSION_SUFFIXES,
     Row,
     Source,
-    TextFile,
     delimited_rows,
     format_suffix,
     unpacked,
@@ -88,19 +87,21 @@ def _hdf5_format(source: Source) -> str | None:
 def table_rows(source: Source) -> Iterator[Row]:
     """Yield the rows of a workbook or of a text table."""
     is_workbook = binary_format(source) == "Excel"
-    return workbook_rows(source) if is_workbook else delimited_rows(TextFile(source))
+    return workbook_rows(source) if is_workbook else delimited_rows(source)
 
 
-def text_format(text: TextFile) -> str:
-    """Return the format of a text file."""
-    head = [line[:1000] for line in text.head(200)]
+def format_of(source: Source) -> str:
+    """Return the format of any file or folder."""
+    if kind := binary_format(source):
+        return kind
+    head = [line[:1000] for line in source.head(200)]
     for start, problem in _NO_TABLES.items():
         if re.match(start, head[0], re.IGNORECASE):
-            raise text.source.error(1, problem)
+            raise source.error(1, problem)
     for start_of_format, kind in _BY_FIRST_LINE.items():
         if start_of_format.match(head[0]):
             return kind
     fields = [line for line in head if not seltag.is_comment(line)][:10]
     if sum(bool(seltag.DECLARATION.fullmatch(line)) for line in fields) > 1:
         return "SelTag"
-    return _BY_SUFFIX.get(format_suffix(text.source.path), "table")
+    return _BY_SUFFIX.get(format_suffix(source.path), "table")

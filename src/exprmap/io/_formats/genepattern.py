@@ -22,7 +22,6 @@ from exprmap.io._text.files import (
     PathLike,
     Row,
     Source,
-    TextFile,
     check_shape,
     delimited_rows,
     existing_path,
@@ -42,9 +41,9 @@ _EXPECTED_SETS = (
 )
 
 
-def read_gct(text: TextFile) -> AnnData:
+def read_gct(source: Source) -> AnnData:
     """Read a GCT file, and hold it to the shape that it declares."""
-    source, rows = text.source, delimited_rows(text)
+    rows = delimited_rows(source)
     version = next(rows, Row(1, [""]))
     if not GCT_VERSION.match(version.cells[0]):
         raise source.error(version.line, "a GCT file starts with '#1.2' or '#1.3'.")
@@ -60,16 +59,16 @@ def read_gct(text: TextFile) -> AnnData:
         raise source.error(shape.line, "the file declares no values.")
 
     header = next(rows, Row(shape.line + 1, []))
-    headings, first = [clean(cell) for cell in trimmed(header.cells)], 1 + n_gene_fields
+    headings, first = header.headings, 1 + n_gene_fields
     source.check_count(header.line, n_samples, max(len(headings) - first, 0), "sample")
     facts = []
     for row in islice(rows, n_sample_fields):
         check_width(source, row, len(headings))
-        facts.append((clean(row.cells[0]), row.cells[first : len(headings)]))
+        facts.append((row.label, row.cells[first : len(headings)]))
     body = read_body(source, rows, headings, range(first, len(headings)))
     source.check_count(shape.line, n_genes, len(body.ids), "gene")
 
-    var = typed_frame(body.ids, ((headings[i], cells) for i, cells in body.text.items()))
+    var = typed_frame(body.ids, body.annotation)
     # GTEx gives the symbol as the description of an Ensembl id.
     if not n_fields and "Description" in var and _ENSEMBL_GENE.match(body.ids[0]):
         descriptions = var["Description"].dropna().astype(str)
@@ -92,12 +91,11 @@ def write_gct(adata: AnnData, path: Path) -> None:
     write_rows(path, top, gene_rows(adata, var.values(), missing=""))
 
 
-def read_res(text: TextFile) -> AnnData:
+def read_res(source: Source) -> AnnData:
     """Read a RES file. The calls become the boolean layers ``present`` and ``marginal``."""
-    source = text.source
-    rows = split_rows(source, text.filled_lines(), "\t")
+    rows = split_rows(source, source.filled_lines(), "\t")
     header = next(rows, Row(1, []))
-    headings = [*map(clean, trimmed(header.cells)), ""]
+    headings = [*header.headings, ""]
     names = headings[2::2]
     if not names or not all(names) or any(headings[3::2]):
         raise source.error(header.line, "a RES file has an empty heading after each sample's name.")
@@ -124,9 +122,9 @@ def read_res(text: TextFile) -> AnnData:
     return adata
 
 
-def read_cls(text: TextFile, n_samples: int) -> dict[str, Any]:
+def read_cls(source: Source, n_samples: int) -> dict[str, Any]:
     """Return the column ``class``, or the named profiles of a numeric CLS file."""
-    source, lines = text.source, list(text.filled_lines())
+    lines = list(source.filled_lines())
     if lines[0][1].strip().lower() == "#numeric":
         return _profiles(source, lines[1:], n_samples)
     counts = [parse_count(word) for word in lines[0][1].split()]
@@ -219,14 +217,13 @@ def read_gmt(path: PathLike, *, encoding: str | None = None) -> pd.DataFrame:
     """
     source = Source(existing_path(path), encoding=encoding)
     sets: dict[str, dict[str, None]] = {}
-    for row in split_rows(source, TextFile(source).filled_lines(), "\t"):
-        line, cells = row.line, row.cells
-        name = clean(cells[0])
-        if name.startswith("#") and len(trimmed(cells)) == 1:
+    for row in split_rows(source, source.filled_lines(), "\t"):
+        line, name = row.line, row.label
+        if name.startswith("#") and len(trimmed(row.cells)) == 1:
             continue
-        if len(cells) < 2 or not name:
+        if len(row.cells) < 2 or not name:
             raise source.error(line, _EXPECTED_SETS)
-        genes = dict.fromkeys(filter(None, map(_gene, cells[2:])))
+        genes = dict.fromkeys(filter(None, map(_gene, row.cells[2:])))
         if number := next((gene for gene in genes if "." in gene and is_number(gene)), None):
             raise source.error(line, f"'{number}' is no gene. This looks like a table of values.")
         if sets.setdefault(name, genes).keys() != genes.keys():

@@ -15,10 +15,18 @@ from anndata import AnnData
 from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.io._assemble import assemble
 from exprmap.io._text.body import check_width, frame, labels, read_body, taken, typed_frame
-from exprmap.io._text.cells import clean, may_be_symbol, parse_count, repeated, symbol_heading
-from exprmap.io._text.files import Line, Row, Source, TextFile, split_rows, trimmed, warn_and_keep
+from exprmap.io._text.cells import (
+    may_be_symbol,
+    parse_count,
+    positions_in,
+    repeated,
+    symbol_heading,
+)
+from exprmap.io._text.files import Line, Row, Source, split_rows, trimmed, warn_and_keep
 
 _TABLE_MARK = re.compile(r'\s*"?!\w+_table_(begin|end)\b', re.IGNORECASE)
+# Other tables, such as a series' own of clinical data, may stand above the matrix.
+_MATRIX_BEGIN = re.compile(r'\s*"?!series_matrix_table_begin\b', re.IGNORECASE)
 _SAMPLE = re.compile(r"GSM\d+")
 _CHARACTERISTICS = re.compile(r"characteristics(_ch\d)?")
 _ALWAYS_KEPT = ("title", "source_name", "platform_id")
@@ -43,7 +51,7 @@ class _Entity:
         return self.attributes.get(key, [""])[0]
 
 
-def _entities(text: TextFile) -> Iterator[_Entity]:
+def _entities(source: Source) -> Iterator[_Entity]:
     """Yield the entities of a SOFT file in the order of the file."""
     start = 0
 
@@ -53,8 +61,8 @@ def _entities(text: TextFile) -> Iterator[_Entity]:
             start = line[0]
         return start
 
-    for _, lines in groupby(text.filled_lines(), entity_start):
-        entity = _entity(text.source, lines)
+    for _, lines in groupby(source.filled_lines(), entity_start):
+        entity = _entity(source, lines)
         yield entity
         # A table that nobody wanted must still be whole.
         deque(entity.rows, maxlen=0)
@@ -69,7 +77,7 @@ def _entity(source: Source, lines: Iterator[Line]) -> _Entity:
     for number, line in lines:
         entity.has_table_marks = bool(_TABLE_MARK.match(line))
         if entity.has_table_marks:
-            table = _until_mark(source, lines, number, _CUT_SHORT)
+            table = _until_mark(source, lines, number)
         elif line.startswith(("!", "#")):
             key, _, value = map(str.strip, line.removeprefix("!").partition("="))
             entity.attributes[key.lower().removeprefix(f"{entity.kind}_")].append(value)
@@ -81,39 +89,43 @@ def _entity(source: Source, lines: Iterator[Line]) -> _Entity:
             raise source.error(number, f"'{line[:40]}' is neither an attribute nor a table.")
         entity.rows = split_rows(source, table, "\t")
         header = next(entity.rows, Row(number, []))
-        entity.line, entity.headings = header.line, [*map(clean, trimmed(header.cells))]
+        entity.line, entity.headings = header.line, header.headings
         break
     return entity
 
 
-def _until_mark(source: Source, lines: Iterator[Line], number: int, problem: str) -> Iterator[Line]:
+def _until_mark(
+    source: Source, lines: Iterator[Line], number: int, mark: re.Pattern[str] = _TABLE_MARK
+) -> Iterator[Line]:
     """Yield the lines up to the start or the end of a table, which must come."""
     for number, line in lines:
-        if _TABLE_MARK.match(line):
+        if mark.match(line):
             return
         yield number, line
-    raise source.error(number, problem)
+    raise source.error(
+        number, _CUT_SHORT if mark is _TABLE_MARK else "the file ends before its table."
+    )
 
 
-def read_soft(text: TextFile) -> AnnData:
+def read_soft(source: Source) -> AnnData:
     """Read a data set or a family."""
-    is_dataset = any(line.upper().startswith("^DATASET") for line in text.head(200))
-    return _read_dataset(text) if is_dataset else _read_family(text)
+    is_dataset = any(line.upper().startswith("^DATASET") for line in source.head(200))
+    return _read_dataset(source) if is_dataset else _read_family(source)
 
 
-def read_platform(text: TextFile) -> pd.DataFrame:
+def read_platform(source: Source) -> pd.DataFrame:
     """Read the annotation of the probes, from a platform's SOFT or annot file."""
-    for entity in _entities(text):
+    for entity in _entities(source):
         if entity.kind in ("platform", "annotation") and entity.headings:
-            return _platform_table(text.source, entity)
-    raise text.source.error(1, "the platform has no table of probes, as is so of sequencers.")
+            return _platform_table(source, entity)
+    raise source.error(1, "the platform has no table of probes, as is so of sequencers.")
 
 
 def _platform_table(source: Source, entity: _Entity) -> pd.DataFrame:
     # Submitters often leave off empty cells at the end of a row.
     rows = (row.padded(len(entity.headings)) for row in entity.rows)
     body = read_body(source, rows, entity.headings, [])
-    columns = {entity.headings[i]: cells for i, cells in body.text.items()}
+    columns = dict(body.annotation)
     # Affymetrix's exon and gene arrays bury their symbols.
     if "gene_assignment" in columns and not any("symbol" in key.lower() for key in columns):
         columns["symbol"] = [[*cell.split(" // "), ""][1] for cell in columns["gene_assignment"]]
@@ -121,10 +133,10 @@ def _platform_table(source: Source, entity: _Entity) -> pd.DataFrame:
     return table[~table.index.duplicated()]
 
 
-def _read_dataset(text: TextFile) -> AnnData:
-    source, subsets, body = text.source, [], None
+def _read_dataset(source: Source) -> AnnData:
+    subsets, body = [], None
     about = _Entity("dataset")
-    for entity in _entities(text):
+    for entity in _entities(source):
         if entity.kind == "subset":
             subsets.append(entity)
         elif entity.kind == "dataset":
@@ -137,7 +149,7 @@ def _read_dataset(text: TextFile) -> AnnData:
                 body = read_body(source, table.rows, table.headings, columns)
     if body is None or not body.values.size:
         raise source.error(entity.line, "the file ends without any values.")
-    names = [table.headings[column] for column in columns]
+    names = body.names
     source.check_count(table.line, parse_count(about.first("sample_count")), len(names), "sample")
     declared = about.first("feature_count") or about.first("maximum_probes")
     if not table.has_table_marks:
@@ -153,7 +165,7 @@ def _read_dataset(text: TextFile) -> AnnData:
             ("title", labels(re.sub(r"^Value for \w+: |; src: .*", "", note) for note in notes)),
             ("source_name", labels(note.partition("; src: ")[2] for note in notes)),
         ]
-    var = typed_frame(body.ids, ((table.headings[i], cells) for i, cells in body.text.items()))
+    var = typed_frame(body.ids, body.annotation)
     if "IDENTIFIER" in var and not symbol_heading(var.columns):
         identifiers = map(str.strip, body.text[table.headings.index("IDENTIFIER")])
         # Where a probe has no symbol, GEO puts an accession, a clone, or the probe.
@@ -185,12 +197,12 @@ def _subset_columns(
     ]
 
 
-def _read_family(text: TextFile) -> AnnData:
-    source, series = text.source, _Entity("series")
+def _read_family(source: Source) -> AnnData:
+    series = _Entity("series")
     platforms: dict[str, pd.DataFrame] = {}
     samples: list[_Entity] = []
     profiles: list[pd.Series] = []
-    for entity in _entities(text):
+    for entity in _entities(source):
         if entity.kind == "series":
             series = entity
         elif entity.kind == "platform" and entity.headings:
@@ -217,7 +229,8 @@ def _read_family(text: TextFile) -> AnnData:
     if n_partial := sum(len(profile) < len(table) for profile in profiles):
         inform(f"Probes absent from {counted(n_partial, 'sample')} are missing values there.")
     platform = platforms.get(samples[0].first("platform_id"), frame([]))
-    rows = _rows_on(platform.index, table.index)
+    # GEO takes ids that differ in case for one.
+    rows = positions_in(table.index.tolist(), platform.index.tolist(), [str, str.casefold])
     order = np.argsort(np.where(rows < 0, len(platform), rows), kind="stable")
     var = frame(table.index[order], ((key, taken(platform[key], rows[order])) for key in platform))
     return _assemble_series(source, series, samples, table.to_numpy().T.take(order, axis=1), var)
@@ -241,25 +254,18 @@ def _profile(source: Source, sample: _Entity, previous: pd.Series | None) -> pd.
     return pd.Series(body.values[:, 0], index=probes)
 
 
-def _rows_on(platform: pd.Index, probes: pd.Index) -> np.ndarray:
-    """Find each probe's row, or -1. GEO takes ids that differ in case for one."""
-    rows = {name.casefold(): row for row, name in enumerate(platform)}
-    rows |= {name: row for row, name in enumerate(platform)}
-    return np.array([rows.get(name, rows.get(name.casefold(), -1)) for name in probes], dtype=int)
-
-
-def read_series_matrix(text: TextFile) -> AnnData:
+def read_series_matrix(source: Source) -> AnnData:
     """Read the table, and each sample's description from the lines above it."""
-    source, lines = text.source, text.filled_lines()
+    lines = source.filled_lines()
     # A spreadsheet may have saved it again, as CSV.
-    found = re.match(r'"?!\w+"?([,;])', text.head(1)[0])
+    found = re.match(r'"?!\w+"?([,;])', source.head(1)[0])
     separator = found[1] if found else "\t"
-    above = _until_mark(source, lines, 1, "the file ends before its table.")
+    above = _until_mark(source, lines, 1, _MATRIX_BEGIN)
     descriptions = list(split_rows(source, above, separator))
     start = descriptions[-1].line + 1 if descriptions else 1
-    table = split_rows(source, _until_mark(source, lines, start, _CUT_SHORT), separator)
+    table = split_rows(source, _until_mark(source, lines, start), separator)
     header = next(table, Row(start, []))
-    headings = [*map(clean, trimmed(header.cells))]
+    headings = header.headings
     if len(headings) < 2:
         raise source.error(header.line, "the table names no samples.")
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from exprmap.io._text.files import TextFile
+from exprmap.io._text.files import Source
 
 _TRANSCRIPT = re.compile(r'transcript_id[ =]"?([^";]+)')
 _ATTRIBUTE = re.compile(r'(\w+)[ =]"?([^";]*)')
@@ -18,13 +18,13 @@ _PARENT = re.compile(r"\bParent=([^;]+)")
 _FEATURE = re.compile(r"([^\t]+\t){3}\d+\t\d+\t([^\t]+\t){3}")
 
 
-def is_gtf(text: TextFile) -> bool:
+def is_gtf(source: Source) -> bool:
     """Tell a GTF or GFF3 file from a table, which may have numbers in the same columns."""
-    features = filter(_FEATURE.match, text.head(500))
+    features = filter(_FEATURE.match, source.head(500))
     return any(re.search(r'\t(.*; ?)?(\w+_id "|(ID|Parent)=)', line) for line in features)
 
 
-def read_gtf(text: TextFile) -> tuple[pd.DataFrame, dict[str, str]]:
+def read_gtf(source: Source) -> tuple[pd.DataFrame, dict[str, str]]:
     """Return a table of the genes, and the gene of each transcript under each of its ids.
 
     The table has the symbol, biotype and chromosome, and the transcripts' median length.
@@ -34,7 +34,7 @@ def read_gtf(text: TextFile) -> tuple[pd.DataFrame, dict[str, str]]:
     parent_of: dict[str, str] = {}
     other_ids: dict[str, str] = {}
     lengths: Counter[str] = Counter()
-    for _, line in text.filled_lines():
+    for _, line in source.filled_lines():
         if not _FEATURE.match(line):
             continue
         chromosome, _, feature, start, end, *_, attributes = line.split("\t", 8)

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
-from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pandas as pd
@@ -40,7 +39,6 @@ from exprmap.io._text.files import (
     PathLike,
     Row,
     Source,
-    TextFile,
     existing_path,
     find_separator,
     plain_name,
@@ -65,10 +63,9 @@ def is_comment(line: str) -> bool:
     return line.lstrip(' "').startswith(";")
 
 
-def read_seltag(text: TextFile) -> AnnData:
+def read_seltag(source: Source) -> AnnData:
     """Read a data file. FVALUE fields are the samples, unless the user says otherwise."""
-    source = text.source
-    lines = (line for line in text.filled_lines() if not is_comment(line[1]))
+    lines = (line for line in source.filled_lines() if not is_comment(line[1]))
     declared, groups, data_line = _read_declarations(source, lines)
     names, types = list(declared), list(declared.values())
     given = source.among(data_line, names, "field")
@@ -393,6 +390,8 @@ def write_selection(
     exprmap.io.read_selection : Read a SelTag selection.
     exprmap.write : Write the data to a file.
     """
+    from xml.sax.saxutils import quoteattr  # It loads urllib, which reading does not need.
+
     axis = _axis_of(adata, mask) if axis is None else axis
     about, table = _origin(adata, one_of("axis", axis, _TYPES))
     key = mask if isinstance(mask, str) else None

@@ -18,7 +18,6 @@ from anndata import AnnData
 
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.messages import inform, listed, suggestion, warn
-from exprmap._utils.parallel import blocks
 from exprmap.io._table.columns import is_annotation, statistic_headings
 from exprmap.io._text.cells import escaped, heads_annotation
 from exprmap.io._text.files import (
@@ -33,13 +32,12 @@ from exprmap.io._text.files import (
 from exprmap.io._text.writing import (
     annotation_cells,
     gene_rows,
-    number_line,
+    number_lines,
     quoted,
     text_cell,
     write_rows,
 )
 
-_ROWS_PER_BLOCK = 2**12
 # A cell without any of these needs neither quotation marks nor a guard.
 _SPECIAL = re.compile(r'[\t\r\n,"=+\-@]')
 
@@ -162,9 +160,10 @@ def write_table(frame: pd.DataFrame, path: PathLike, *, index: bool | None = Non
         columns[:0] = [(name or "id", frame.index.get_level_values(i)) for i, name in levels]
     separator = _separator(Path(path))
     parts: list[Iterable[str]] = []
-    for kind, run in groupby((pd.Series(column) for _, column in columns), _plain_number_type):
-        if kind:
-            parts.append(_number_rows(np.array(list(run)).T, separator))
+    # Neighbouring numbers are written together, which is much faster than one at a time.
+    for kind, run in groupby((pd.Series(column) for _, column in columns), lambda c: str(c.dtype)):
+        if kind in ("float64", "float32", "int64"):
+            parts.append(number_lines(np.array(list(run)).T, separator, ""))
         else:
             parts += [_cells(column, separator) for column in run]
     headings = [_cell(str(heading), separator) for heading, _ in columns]
@@ -189,19 +188,6 @@ def write_matrix(adata: AnnData, path: Path) -> None:
             f"The samples {listed(doubtful)} are named like annotation. "
             "To read them back, list the samples in `value_columns`."
         )
-
-
-def _plain_number_type(column: pd.Series) -> str:
-    name = str(column.dtype)
-    is_plain = name in ("float64", "float32", "int64") and not np.isinf(column.to_numpy()).any()
-    return name if is_plain else ""
-
-
-def _number_rows(values: np.ndarray, separator: str) -> Iterator[str]:
-    """Yield each row's cells joined, which is much faster than one at a time."""
-    for rows in blocks(len(values), _ROWS_PER_BLOCK):
-        text = number_line(values[rows]).replace("null", "").replace(",", separator)
-        yield from text[1:-1].split(f"]{separator}[")
 
 
 def _cells(column: pd.Series, separator: str) -> list[str]:

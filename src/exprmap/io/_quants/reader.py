@@ -36,7 +36,7 @@ from exprmap.io._text.cells import (
     shared_start,
     without_pipeline_suffix,
 )
-from exprmap.io._text.files import FileError, PathLike, Source, TextFile, plain_name, warn_and_keep
+from exprmap.io._text.files import FileError, PathLike, Source, plain_name, warn_and_keep
 
 # A stranded library has nearly all its reads on one strand, and another has half.
 _MIN_STRANDED_SHARE = 0.8
@@ -55,6 +55,8 @@ _GENES_AND_TRANSCRIPTS = (
 # The tools' own folders of diagnostics, and pipelines' scratch folders.
 _OTHER_FOLDER = re.compile(r"[._].*|aux(_info)?|libParams|logs?|.*_STAR\w+|.*\.stat")
 _MAX_DEPTH = 3
+# A larger file holds reads or the like, and would take long to rule out.
+_MAX_FILE_BYTES = 300_000_000
 
 
 def read_samples(
@@ -124,9 +126,8 @@ def _read_file(source: Source) -> list[Quant] | FileError | None:
     """Read a file's samples. The error is returned if the file may be no sample's at all."""
     layout = None
     try:
-        text = TextFile(source)
-        layout = layout_of(text)
-        return samples_in(read_quant(text, layout)) if layout else None
+        layout = layout_of(source)
+        return samples_in(read_quant(source, layout)) if layout else None
     except FileError as error:
         if layout and layout.tool is not PLAIN:
             raise
@@ -296,7 +297,8 @@ def _text_files(folder: Path, wants_transcripts: bool) -> list[Path]:
         is_deep = len(Path(parent).relative_to(folder).parts) >= _MAX_DEPTH
         folders[:] = [] if is_deep else [f for f in folders if not _OTHER_FOLDER.fullmatch(f)]
         for path in (Path(parent, name) for name in sorted(names, reverse=True)):
-            if _TEXT_FILE.fullmatch(plain_name(path)):
+            is_large = path.exists() and path.stat().st_size > _MAX_FILE_BYTES
+            if _TEXT_FILE.fullmatch(plain_name(path)) and not is_large:
                 # Of a file and its compressed copy, one is enough.
                 found[str(path.with_name(plain_name(path)))] = path
     for pair in _GENES_AND_TRANSCRIPTS:

@@ -18,7 +18,6 @@ from exprmap.io._text.files import (
     FileError,
     Row,
     Source,
-    TextFile,
     delimited_rows,
     trimmed,
     unpacked,
@@ -125,10 +124,11 @@ class Quant:
     suffix: str = ""
 
 
-def layout_of(text: TextFile) -> Layout | None:
+def layout_of(source: Source) -> Layout | None:
     """Recognise one sample's file by its first rows."""
+    is_rcc = source.head(1)[0].startswith("<Header>")
     try:
-        rows = list(islice(delimited_rows(text), 60 if _is_rcc(text) else 12))
+        rows = list(islice(delimited_rows(source), 60 if is_rcc else 12))
     except FileError:
         return None
     for header, first in pairwise(rows):
@@ -141,7 +141,7 @@ def layout_of(text: TextFile) -> Layout | None:
                 if tool is _FEATURE_COUNTS:
                     return _feature_counts_layout(headings, first)
                 return Layout(tool, headings, first.line)
-        patterns = text.source.value_columns
+        patterns = source.value_columns
         if any(fnmatchcase(heading, pattern) for heading in headings[1:] for pattern in patterns):
             return Layout(PLAIN, [PLAIN.id, *headings[1:]], first.line)
     rows = [row for row in rows if not row.is_comment]
@@ -149,7 +149,7 @@ def layout_of(text: TextFile) -> Layout | None:
     widths = {len(trimmed(row.cells)) for row in data[:4]}
     if widths == {4} and data[0] is rows[0] and data[0].cells[0].strip() == "N_unmapped":
         return Layout(STAR, ["gene", *STRANDS], data[0].line)
-    if len(widths) == 1 and min(widths) > 1 and data[0] is rows[0] and _ends_as_htseq(text):
+    if len(widths) == 1 and min(widths) > 1 and data[0] is rows[0] and _ends_as_htseq(source):
         n_attributes = min(widths) - 2
         added = ("gene_name", *(f"attribute {n + 2}" for n in range(n_attributes)))[:n_attributes]
         return Layout(HTSEQ, ["gene", *added, "count"], data[0].line, added)
@@ -168,12 +168,8 @@ def _letters(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).lower()
 
 
-def _ends_as_htseq(text: TextFile) -> bool:
-    return any(_HTSEQ_COUNTER.search(block) for _, block in deque(text.blocks(), 2))
-
-
-def _is_rcc(text: TextFile) -> bool:
-    return text.head(1)[0].startswith("<Header>")
+def _ends_as_htseq(source: Source) -> bool:
+    return any(_HTSEQ_COUNTER.search(block) for _, block in deque(source.blocks(), 2))
 
 
 def one_sample_error(source: Source, line: int | None, tool: Tool) -> FileError:
@@ -186,9 +182,9 @@ def one_sample_error(source: Source, line: int | None, tool: Tool) -> FileError:
     )
 
 
-def read_quant(text: TextFile, layout: Layout) -> Quant:
+def read_quant(source: Source, layout: Layout) -> Quant:
     """Read the columns that the tool's layout, or the user, names."""
-    source, tool, headings = text.source, layout.tool, layout.headings
+    tool, headings = layout.tool, layout.headings
     chosen = source.among(layout.start, headings, "column").value_columns
     if len(chosen) > 1:
         raise source.error(None, f"`value_columns` must name one column, not {listed(chosen)}.")
@@ -210,7 +206,7 @@ def read_quant(text: TextFile, layout: Layout) -> Quant:
             if (ids := cells[id_column]) and ids[-1] and not is_summary(ids[-1]):
                 kept = {name: cells[column] for name, column in facts.items()}
                 return Quant(source, tool, ids, values, kept, is_whole)
-    rows = dropwhile(lambda row: row.line < layout.start, delimited_rows(text))
+    rows = dropwhile(lambda row: row.line < layout.start, delimited_rows(source))
     section = takewhile(lambda row: not row.cells[0].startswith("</"), rows)
     genes = without_notes(source, section, Row(0, headings), len(headings))
     body = read_body(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from exprmap._utils.messages import counted, inform, listed
 from exprmap.io._formats.detect import binary_format, table_rows
 from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._text.body import frame, labels
-from exprmap.io._text.cells import clean, is_missing, symbol_heading, words
-from exprmap.io._text.files import PathLike, Source, TextFile, existing_path, warn_and_keep
+from exprmap.io._text.cells import clean, is_missing, positions_in, symbol_heading, words
+from exprmap.io._text.files import PathLike, Source, existing_path, warn_and_keep
 
 _GENE_ID = re.compile(r"(ensembl )?gene( stable)?( ?id)?")
 _VERSION = re.compile(r"\.\d+$")
@@ -37,15 +38,15 @@ def read_tx2gene(given: PathLike | pd.DataFrame, encoding: str | None) -> list[l
         raise source.error(
             None, "`tx2gene` must be a table, GTF or GFF3 file, and this is a folder."
         )
-    if not binary_format(source) and is_gtf(text := TextFile(source)):
-        genes, gene_of = read_gtf(text)
+    if not binary_format(source) and is_gtf(source):
+        genes, gene_of = read_gtf(source)
         table = pd.DataFrame(gene_of.items(), columns=["transcript_id", "gene_id"])
         return read_tx2gene(table.join(genes.filter(["symbol"]), on="gene_id"), encoding)
     cells = [row.cells for row in table_rows(source) if not row.is_comment and any(row.cells[1:])]
-    width = max(map(len, cells), default=0)
-    if cells and len(cells[0]) == width - 1:
+    # R leaves out the heading above the row names.
+    if cells and len(cells[0]) == max(map(len, cells)) - 1:
         cells[0] = ["", *cells[0]]
-    return [[clean(row[i]) if i < len(row) else "" for row in cells] for i in range(width)]
+    return [list(map(clean, column)) for column in zip_longest(*cells, fillvalue="")]
 
 
 def _bare(name: str) -> str:
@@ -70,18 +71,6 @@ def _spellings(transcripts: Sequence[str]) -> list[Callable[[str], str]]:
     return [str, _bare, unversioned]
 
 
-def _rows_of(
-    transcripts: Sequence[str], column: list[str], spellings: list[Callable[[str], str]]
-) -> np.ndarray:
-    """Find each transcript's row, or -1, by the first spelling that gives one."""
-    found = np.full(len(transcripts), -1)
-    for spelt in spellings:
-        if len(lacking := np.flatnonzero(found < 0)):
-            rows = {spelt(name): row for row, name in reversed(list(enumerate(column)))}
-            found[lacking] = [rows.get(spelt(transcripts[i]), -1) for i in lacking.tolist()]
-    return found
-
-
 def _genes_of(transcripts: Sequence[str], columns: list[list[str]]) -> pd.DataFrame:
     """Return each transcript's ``gene`` and ``symbol``, which are empty if unknown."""
     if len(columns) < 2:
@@ -89,9 +78,9 @@ def _genes_of(transcripts: Sequence[str], columns: list[list[str]]) -> pd.DataFr
     some, spellings = transcripts[:: len(transcripts) // 200 + 1], _spellings(transcripts)
     # Exact matches count twice, since a gene's id may be its transcript's without the ending.
     key = max(
-        columns, key=lambda c: len({*some} & {*c}) + (_rows_of(some, c, spellings) >= 0).sum()
+        columns, key=lambda c: len({*some} & {*c}) + (positions_in(some, c, spellings) >= 0).sum()
     )
-    rows = _rows_of(transcripts, key, spellings)
+    rows = positions_in(transcripts, key, spellings)
     if 2 * (rows >= 0).sum() < len(rows):
         raise ValueError(
             f"`tx2gene` has only {(rows >= 0).sum():,} of the {counted(len(rows), 'transcript')}. "

@@ -65,9 +65,11 @@ def without_margin(rows: Iterable[Row]) -> Iterator[Row]:
     head = list(islice(rest, 200))
     filled = ([i for i, cell in enumerate(row.cells[:100]) if cell.strip()] for row in head)
     margin = min((columns[0] for columns in filled if len(columns) > 1), default=0)
-    for row in chain(head, rest):
-        is_indented = margin and not any(map(str.strip, row.cells[:margin]))
-        yield Row(row.line, row.cells[margin:]) if is_indented else row
+
+    def shifted(row: Row) -> Row:
+        return row if any(map(str.strip, row.cells[:margin])) else Row(row.line, row.cells[margin:])
+
+    return map(shifted, chain(head, rest)) if margin else chain(head, rest)
 
 
 def _usual(rows: list[Row]) -> list[Row]:
@@ -332,6 +334,10 @@ def without_notes(source: Source, rows: Iterable[Row], header: Row, width: int) 
     headings = trimmed(header.cells)
     for row in rows:
         first = row.cells[0].strip()
+        # Nearly every row is full, and its last cell shows that at once.
+        if len(row.cells) == width and row.cells[-1].strip() and first != headings[0]:
+            yield row
+            continue
         is_alone = not any(map(str.strip, islice(row.cells, 1, None)))
         if (is_alone or len(row.cells) < width) and row.is_comment:
             continue

@@ -86,16 +86,11 @@ def _read_table(source: Source, head: list[Row], rest: Iterator[Row]) -> AnnData
     for error, _ in body.faults.values():
         raise error
     _check_has_values(source, head[0].line, not np.isnan(body.values).all())
-    annotation = [
-        (headings[column] or f"column {column + 1}", cells)
-        for column, cells in sorted(body.text.items())
-        if headings[column] or any(map(str.strip, cells))
-    ]
-    row_table = typed_frame(body.ids, annotation, body.decimal)
+    row_table = typed_frame(body.ids, body.annotation, body.decimal)
     facts = [_row_as_column(row, body.columns, shift * (row.line < line)) for row in fact_rows]
     column_table = _column_table(source, body.names, facts)
 
-    if annotation:
+    if row_table.shape[1]:
         inform(f"Set aside as {source.nouns[0]} annotation: {listed(row_table.columns, 20)}.")
     if source.genes_in == "rows":
         about = program.about(body.names, body.values) if program else {}

@@ -70,6 +70,15 @@ class Body:
         """The headings of the values."""
         return [self.headings[column] for column in self.columns]
 
+    @property
+    def annotation(self) -> list[TextColumn]:
+        """The columns of text, each with its heading. One that has none is kept if it is in use."""
+        return [
+            (self.headings[column] or f"column {column + 1}", cells)
+            for column, cells in sorted(self.text.items())
+            if self.headings[column] or any(map(str.strip, cells))
+        ]
+
     def only(self, is_kept: np.ndarray) -> Body:
         """Return some of the rows."""
         return replace(

@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import islice, takewhile, tee
 from typing import Any
@@ -238,6 +238,18 @@ def add_symbols(columns: Any) -> None:
 def repeated(names: Iterable[str]) -> list[str]:
     """Return the names that occur more than once."""
     return [name for name, count in Counter(names).items() if count > 1]
+
+
+def positions_in(
+    names: Sequence[str], column: Sequence[str], spellings: Iterable[Callable[[str], str]]
+) -> np.ndarray:
+    """Find each name's row in a column, or -1, by the first spelling that gives one."""
+    found = np.full(len(names), -1)
+    for spelt in spellings:
+        if len(lacking := np.flatnonzero(found < 0)):
+            rows = {spelt(name): row for row, name in reversed(list(enumerate(column)))}
+            found[lacking] = [rows.get(spelt(names[i]), -1) for i in lacking.tolist()]
+    return found
 
 
 def shared_start(sequences: Iterable[Sequence[str]]) -> list[str]:

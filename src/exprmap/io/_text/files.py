@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice, tee
@@ -76,7 +76,10 @@ class LayoutError(FileError):
 
 @dataclass(frozen=True)
 class Source:
-    """A path and the options of :func:`exprmap.read`."""
+    """A path and the options of :func:`exprmap.read`.
+
+    Its lines of text can be read any number of times, and are never held whole.
+    """
 
     path: Path
     genes_in: str = "rows"
@@ -96,6 +99,8 @@ class Source:
     describes: frozenset[str] = frozenset()
     # What messages call the file, if its name is not enough.
     title: str | None = None
+    # Copies share this, so that a file which is opened again gives no second notice.
+    told_of_encoding: set[Path] = field(default_factory=set, compare=False)
 
     def at(self, line: int | None) -> str:
         """Name a place in the file, to start a message."""
@@ -135,6 +140,58 @@ class Source:
     def nouns(self) -> tuple[str, str]:
         """What the rows and the columns are."""
         return ("gene", "sample") if self.genes_in == "rows" else ("sample", "gene")
+
+    def blocks(self) -> Iterator[Line]:
+        """Yield some whole lines at a time, with the number of the first."""
+        number = 1
+        with unpacked(self) as stream:
+            # The first four bytes tell UTF-8 from UTF-16, in a table as they do in JSON.
+            encoding = self.encoding or json.detect_encoding(stream.peek(4)[:4])
+            errors = "surrogateescape" if encoding == "utf-8" != self.encoding else "strict"
+            try:
+                with io.TextIOWrapper(stream, encoding, errors) as text:
+                    while block := text.read(_BLOCK) + text.readline(MAX_LINE_LENGTH):
+                        yield number, self._checked(number, block)
+                        number += block.count("\n")
+            except LookupError:
+                raise ValueError(f"`encoding` cannot be '{encoding}'. Try 'utf-8'.") from None
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    number += error.object.count(b"\n", 0, error.start)
+                raise self.error(
+                    number,
+                    f"this is not {encoding} text. If it is text at all, set its `encoding`.",
+                ) from error
+
+    def _checked(self, number: int, block: str) -> str:
+        if word := not block.isascii() and _NOT_UTF_8.search(block):
+            block = block.translate(_WINDOWS_1252)
+        if (at := block.find("\0")) >= 0:
+            problem = "this is not text, or it is in another `encoding`."
+            raise self.error(number + block.count("\n", 0, at), problem)
+        if len(block) > MAX_LINE_LENGTH:
+            problem = f"the line is longer than the limit of {MAX_LINE_LENGTH // 10**6} MB."
+            raise self.error(number + block.count("\n", 0, _BLOCK), problem)
+        if word and self.path not in self.told_of_encoding:
+            self.told_of_encoding.add(self.path)
+            inform(
+                f"{self.at(None)} is read as Western European text, such as "
+                f"'{block[word.start() : word.end()]}'. If that looks wrong, set `encoding`."
+            )
+        return block.replace("\ufeff", "")
+
+    def filled_lines(self) -> Iterator[Line]:
+        """Yield the lines that hold more than spaces, with their numbers and without their ends."""
+        for first, block in self.blocks():
+            for number, line in enumerate(() if block.isspace() else block.split("\n"), first):
+                if line and not line.isspace():
+                    yield number, line
+
+    def head(self, n_lines: int) -> list[str]:
+        """Return the first lines that are not blank."""
+        if lines := [line for _, line in islice(self.filled_lines(), n_lines)]:
+            return lines
+        raise self.error(1, "the file is empty.")
 
 
 def existing_path(path: PathLike) -> Path:
@@ -256,65 +313,6 @@ def unpacked(source: Source) -> Iterator[io.BufferedReader[Any]]:
         yield io.BufferedReader(_Unpacked(source, file, _UNPACKERS[magic](file))) if magic else file
 
 
-class TextFile:
-    """A text file, whose lines can be read any number of times. It is never held whole."""
-
-    def __init__(self, source: Source) -> None:
-        self.source, self._has_told = source, False
-        if not self.head(1):
-            raise source.error(1, "the file is empty.")
-
-    def blocks(self) -> Iterator[Line]:
-        """Yield some whole lines at a time, with the number of the first."""
-        source, number = self.source, 1
-        with unpacked(source) as stream:
-            # The first four bytes tell UTF-8 from UTF-16, in a table as they do in JSON.
-            encoding = source.encoding or json.detect_encoding(stream.peek(4)[:4])
-            errors = "surrogateescape" if encoding == "utf-8" != source.encoding else "strict"
-            try:
-                with io.TextIOWrapper(stream, encoding, errors) as text:
-                    while block := text.read(_BLOCK) + text.readline(MAX_LINE_LENGTH):
-                        yield number, self._checked(number, block)
-                        number += block.count("\n")
-            except LookupError:
-                raise ValueError(f"`encoding` cannot be '{encoding}'. Try 'utf-8'.") from None
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    number += error.object.count(b"\n", 0, error.start)
-                raise source.error(
-                    number,
-                    f"this is not {encoding} text. If it is text at all, set its `encoding`.",
-                ) from error
-
-    def _checked(self, number: int, block: str) -> str:
-        if word := not block.isascii() and _NOT_UTF_8.search(block):
-            block = block.translate(_WINDOWS_1252)
-        if (at := block.find("\0")) >= 0:
-            problem = "this is not text, or it is in another `encoding`."
-            raise self.source.error(number + block.count("\n", 0, at), problem)
-        if len(block) > MAX_LINE_LENGTH:
-            problem = f"the line is longer than the limit of {MAX_LINE_LENGTH // 10**6} MB."
-            raise self.source.error(number + block.count("\n", 0, _BLOCK), problem)
-        if word and not self._has_told:
-            self._has_told = True
-            inform(
-                f"{self.source.at(None)} is read as Western European text, such as "
-                f"'{block[word.start() : word.end()]}'. If that looks wrong, set `encoding`."
-            )
-        return block.replace("\ufeff", "")
-
-    def filled_lines(self) -> Iterator[Line]:
-        """Yield the lines that hold more than spaces, with their numbers and without their ends."""
-        for first, block in self.blocks():
-            for number, line in enumerate(() if block.isspace() else block.split("\n"), first):
-                if line and not line.isspace():
-                    yield number, line
-
-    def head(self, n_lines: int) -> list[str]:
-        """Return the first lines that are not blank."""
-        return [line for _, line in islice(self.filled_lines(), n_lines)]
-
-
 def open_for_writing(path: Path) -> TextIO:
     """Open a UTF-8 text file, compressed if its suffix says so."""
     return _PACKERS.get(path.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="")
@@ -330,6 +328,11 @@ class Row(NamedTuple):
     def label(self) -> str:
         """The first cell, as a name."""
         return clean(self.cells[0])
+
+    @property
+    def headings(self) -> list[str]:
+        """All the cells as names, without the empty ones at the end."""
+        return list(map(clean, trimmed(self.cells)))
 
     @property
     def is_comment(self) -> bool:
@@ -358,14 +361,14 @@ def peek(rows: Iterable[Row]) -> tuple[list[Row], Iterator[Row]]:
     return head, rest
 
 
-def delimited_rows(text: TextFile) -> Iterator[Row]:
+def delimited_rows(source: Source) -> Iterator[Row]:
     """Yield the rows of a table, whatever separates its cells."""
-    lines, head = text.filled_lines(), text.head(100)
-    separator = text.source.sep
+    lines, head = source.filled_lines(), source.head(100)
+    separator = source.sep
     if hint := _EXCEL_HINT.match(head[0]):
         next(lines)
         separator = separator or hint[1]
-    return split_rows(text.source, lines, separator or find_separator(head))
+    return split_rows(source, lines, separator or find_separator(head))
 
 
 def find_separator(lines: list[str]) -> str:
@@ -399,7 +402,7 @@ def split_rows(source: Source, lines: Iterable[Line], separator: str) -> Iterato
                 raise source.error(number, "a quotation mark opens a cell and does not close it.")
             # Most programs write tab-separated text without quoting, so the mark is plain text.
             cells = [re.sub('^"(.*)"$', r"\1", cell) for cell in line.split(separator)]
-        if any(map(str.strip, cells)):
+        if cells[0].strip() or any(map(str.strip, cells)):
             yield Row(number, cells)
 
 

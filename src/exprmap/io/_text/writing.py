@@ -33,28 +33,36 @@ def annotation_cells(table: pd.DataFrame) -> dict[str, list[str]]:
     }
 
 
-def number_line(values: np.ndarray) -> str:
-    """Join numbers by commas, twenty times as fast as ``repr``. NaN and infinity are ``null``."""
-    listing = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    return listing.decode()[1:-1]
+def number_lines(values: np.ndarray, separator: str, missing: str) -> Iterator[str]:
+    """Yield each row's numbers, joined, with the fewest digits that read back as the same."""
+    for rows in blocks(len(values), _VALUES_PER_BLOCK // values.shape[1]):
+        block = np.ascontiguousarray(values[rows])
+        # orjson is twenty times as fast as repr, but writes infinity as it does NaN.
+        if np.isinf(block).any():
+            text = repr(block.tolist()).replace(" ", "").replace("nan", missing)
+        else:
+            text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        yield from (
+            text[2:-2].replace("null", missing).replace(",", separator).split(f"]{separator}[")
+        )
 
 
-def value_lines(adata: AnnData, separator: str, missing: str) -> Iterator[str]:
-    """Yield each gene's values, with the fewest digits that read back as the same numbers."""
+def _value_lines(adata: AnnData, separator: str, missing: str) -> Iterator[str]:
+    """Yield each gene's values. Whole numbers are written without a point."""
     matrix = adata.X.tocsc() if sparse.issparse(adata.X) else adata.X
     for genes in blocks(adata.n_vars, _VALUES_PER_BLOCK // adata.n_obs):
-        block = np.ascontiguousarray(dense(matrix[:, genes]).T, dtype=float)
+        block = dense(matrix[:, genes]).T.astype(float, order="C")
         # Among fractions, 2.0 keeps its point, lest 1.125 be taken for a thousand.
         is_whole = (np.isnan(block) | (block == np.round(block))).all()
-        for values, largest in zip(block, np.abs(block).max(axis=1), strict=True):
-            if is_whole and largest < 2**53:
-                values = values.astype(np.int64)
-            line = number_line(values) + ","
-            if not largest < 2**53:
-                if np.isinf(values).any():
-                    line = ",".join(map(repr, values.tolist())).replace("nan", "null") + ","
-                line = (line.replace(".0,", ",") if is_whole else line).replace("null", missing)
-            yield line[:-1].replace(",", separator)
+        if is_whole and np.abs(block).max() < 2**53:
+            yield from number_lines(block.astype(np.int64), separator, missing)
+        else:
+            for line in number_lines(block, separator, missing):
+                yield (
+                    line.replace(f".0{separator}", separator).removesuffix(".0")
+                    if is_whole
+                    else line
+                )
 
 
 def gene_rows(
@@ -62,7 +70,7 @@ def gene_rows(
 ) -> Iterator[tuple[Sequence[str], str]]:
     """Yield each gene's name and annotation, and its line of values."""
     cells = zip(map(text_cell, adata.var_names), *annotation, strict=True)
-    return zip(cells, value_lines(adata, separator, missing), strict=True)
+    return zip(cells, _value_lines(adata, separator, missing), strict=True)
 
 
 def write_rows(
