@@ -398,7 +398,8 @@ def markers(
     # The samples and values are those of the grouping, but not the genes on which it was found.
     grouped = select(adata, axis="obs", layer=layer, mask_obs=mask_obs, groupby=groupby)
     genes = select(adata, layer=grouped.layer or "X", mask_var=mask_var)
-    masks = grouped.masks | {"var": genes.masks["var"]}
+    masks = grouped.masks.copy()
+    masks["var"] = genes.masks["var"]
     items = replace(grouped, use_rep=None, masks=masks, gene_choice=genes.gene_choice)
     key, groupby = items.key("markers", key_added), items.source
     n_top = None if n_top is None else whole_number("n_top", n_top)

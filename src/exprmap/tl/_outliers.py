@@ -161,9 +161,10 @@ def outliers(
         n_neighbors = min(n_neighbors, len(items) - 1)
     labels = class_labels(items, label)
     codes = labels.codes.astype(int)
+    blocks: list[str] = []
     if by_vote:
         neighbors = nearest_k(x, n_neighbors, metric=metric, n_jobs=n_jobs).indices
-        found, blocks = neighbor_vote(neighbors, codes, min_votes), []
+        found = neighbor_vote(neighbors, codes, min_votes)
         choice = items.gene_choice
         notes = [choice.caveat("which can hide wrong labels")] if choice else []
     else:
