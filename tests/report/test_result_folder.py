@@ -159,6 +159,15 @@ def test_a_replaced_file_keeps_its_mode_and_a_new_one_gets_the_usual(out):
     assert modes["figures"] == modes["usual"]
 
 
+def test_a_folder_named_almost_like_a_draft_gets_safe_writes_too(tmp_path):
+    put(tmp_path, {".exprmap-cache/table.tsv": "old"})
+    path = tmp_path / ".exprmap-cache/table.tsv"
+    with atomic_path(path) as draft:
+        draft.write_text("new")
+        assert path.read_text() == "old"
+    assert path.read_text() == "new"
+
+
 def picture(suffix, height, dpi=100):
     Figure((1, height)).savefig(content := io.BytesIO(), format=suffix, dpi=dpi)
     return content.getvalue()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from secrets import token_hex
 
 from exprmap._utils.signals import uninterrupted, unwinding
 
-_DRAFT = ".exprmap-"
+_DRAFT_FOLDER = re.compile(r"\.exprmap-[0-9a-f]{12}")
 
 
 def check_writable(path: str | os.PathLike[str]) -> Path:
@@ -50,7 +51,7 @@ def is_among(path: Path, others: Iterable[Path]) -> bool:
 def draft_folder(parent: Path) -> Iterator[Path]:
     """Yield a hidden folder in ``parent``, and remove it however the block ends."""
     # Not mkdtemp: on Windows, what is made in its folders stays private wherever it is moved.
-    folder = parent / f"{_DRAFT}{token_hex(6)}"
+    folder = parent / f".exprmap-{token_hex(6)}"
     with unwinding():
         try:
             folder.mkdir()
@@ -92,7 +93,7 @@ def blaming(path: Path, scratch: Path | None = None) -> Iterator[None]:
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it to ``path`` if all goes well."""
-    if any(part.startswith(_DRAFT) for part in Path(path).parent.parts):
+    if any(map(_DRAFT_FOLDER.fullmatch, Path(path).parent.parts)):
         # A result folder's draft is settled and moved as a whole.
         yield Path(path)
         return
