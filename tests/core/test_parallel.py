@@ -76,6 +76,15 @@ def test_results_that_nobody_takes_cause_no_warning(on_another_thread):
     assert not caught
 
 
+def test_tasks_do_not_run_far_ahead_of_a_caller_that_waits():
+    started = []
+    results = run_tasks(lambda _, task: started.append(task), None, range(1000), n_jobs=2)
+    next(results)
+    time.sleep(0.2)
+    assert len(started) <= 20
+    assert len(list(results)) == 999
+
+
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_only_a_terminal_gets_a_bar(is_terminal, monkeypatch):
     stream = io.StringIO()

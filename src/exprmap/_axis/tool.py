@@ -14,6 +14,7 @@ import numpy as np
 from exprmap._axis.scale_check import refuse_unnormalized
 from exprmap._provenance.traits import Call, Traits, running
 from exprmap._utils.checks import whole_number
+from exprmap._utils.context import setting
 from exprmap._utils.parallel import default_jobs, serial_blas
 from exprmap._utils.shared_docs import Function, documented
 from exprmap._utils.sharing import values_unchanged
@@ -47,12 +48,13 @@ def tool(function: Any = None, /, **traits: Any) -> Any:
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         check = refuse_unnormalized if judges and kwargs.get("layer") is None else None
-        token = running.set(Call(declared, _call_text(function, args, kwargs), check))
-        try:
-            with default_jobs(kwargs.get("n_jobs")), serial_blas, values_unchanged():
-                return function(*args, **kwargs)
-        finally:
-            running.reset(token)
+        with (
+            setting(running, Call(declared, _call_text(function, args, kwargs), check)),
+            default_jobs(kwargs.get("n_jobs")),
+            serial_blas,
+            values_unchanged(),
+        ):
+            return function(*args, **kwargs)
 
     run.traits = declared  # type: ignore[attr-defined]
     return documented(run)

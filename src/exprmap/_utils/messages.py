@@ -5,14 +5,15 @@ from __future__ import annotations
 import difflib
 import logging
 import sys
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from itertools import islice
 from pathlib import Path
 
-ProgressListener = Callable[[str, int, int], None]
+from exprmap._utils.context import setting
 
 _PACKAGE_FOLDER = str(Path(__file__).parents[1])
 _SECONDS_BEFORE_BAR = 1.5
@@ -35,7 +36,7 @@ logger.addHandler(_CurrentStderr())
 logger.setLevel(logger.level or logging.INFO)
 logger.propagate = False
 
-_listening = threading.local()
+_listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 
 
 def inform(message: str) -> None:
@@ -58,9 +59,9 @@ def counted(number: int, noun: str) -> str:
 
 def listed(names: Iterable[object], maximum: int = 8) -> str:
     """Quote the first few names and count the rest."""
-    quoted = [f"'{name}'" for name in names]
-    rest = f" and {len(quoted) - maximum:,} more" if len(quoted) > maximum else ""
-    return ", ".join(quoted[:maximum]) + rest
+    names = names if isinstance(names, Collection) else list(names)
+    rest = f" and {len(names) - maximum:,} more" if len(names) > maximum else ""
+    return ", ".join(f"'{name}'" for name in islice(names, maximum)) + rest
 
 
 def suggestion(wrong: object, choices: Iterable[object]) -> str:
@@ -81,15 +82,9 @@ def stopwatch(step: str) -> Iterator[None]:
     logger.debug("%s: %.2f s", step, time.perf_counter() - start)
 
 
-@contextmanager
-def progress_to(listener: ProgressListener) -> Iterator[None]:
+def progress_to(listener: Callable[[str, int, int], None]) -> AbstractContextManager[object]:
     """Send this thread's progress to ``listener(description, done, total)``, in place of a bar."""
-    previous = getattr(_listening, "listener", None)
-    _listening.listener = listener
-    try:
-        yield
-    finally:
-        _listening.listener = previous
+    return setting(_listener, listener)
 
 
 @contextmanager
@@ -97,7 +92,7 @@ def progress(total: int, description: str | None) -> Iterator[Callable[[int], ob
     """Yield a function that advances a bar. Only long, named work shows one, and never in a log."""
     if description is None or not logger.isEnabledFor(logging.INFO):
         yield lambda steps: None
-    elif listener := getattr(_listening, "listener", None):
+    elif listener := _listener.get():
         done = 0
 
         def advance(steps: int) -> None:

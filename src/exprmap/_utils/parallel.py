@@ -7,19 +7,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache, partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from numbers import Integral
 from types import SimpleNamespace
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
 from exprmap._utils import cgroups
+from exprmap._utils.context import setting
 from exprmap._utils.messages import logger, progress
 
 Shared = TypeVar("Shared")
@@ -27,9 +27,12 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Team = Callable[[Callable[[int, int], None], int], None]
 
-_this_thread = threading.local()
+# Within a task: the event that is set once nobody waits for its result.
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 _default_jobs: ContextVar[int] = ContextVar("default_jobs", default=-1)
 _SECONDS_BETWEEN_CHECKS = 2.0
+# How far each thread may run ahead of the caller, since finished results wait in memory.
+_TASKS_AHEAD = 8
 
 
 class _AbandonedError(Exception):
@@ -59,6 +62,8 @@ class _SerialBlas:
 
 @cache
 def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that the controller finds it)
+
     return ThreadpoolController()
 
 
@@ -76,25 +81,20 @@ def worker_count(n_jobs: int | None) -> int:
     return max(1, cgroups.usable_cores() + 1 + int(n_jobs))
 
 
-@contextmanager
-def default_jobs(n_jobs: int | None) -> Iterator[None]:
+def default_jobs(n_jobs: int | None) -> AbstractContextManager[object]:
     """Let ``None`` mean ``n_jobs`` within this block, for the steps that take no such argument."""
-    token = _default_jobs.set(worker_count(n_jobs))
-    try:
-        yield
-    finally:
-        _default_jobs.reset(token)
+    return setting(_default_jobs, worker_count(n_jobs))
 
 
 def checkpoint() -> None:
     """End this task if the user has pressed Ctrl-C. Long tasks call it between kernel calls."""
-    if in_task() and _this_thread.abandoned.is_set():
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise _AbandonedError
 
 
 def in_task() -> bool:
     """Tell whether this thread is running one of ``run_tasks``' tasks."""
-    return getattr(_this_thread, "abandoned", None) is not None
+    return _abandoned.get() is not None
 
 
 def blocks(length: int, size: int) -> list[slice]:
@@ -149,12 +149,16 @@ def _on_threads(
 ) -> Generator[Result]:
     """Yield each result as soon as it is ready. joblib would look only every 10 ms."""
     pool = ThreadPoolExecutor(workers)
-    futures = deque(pool.submit(work, task) for task in tasks)
-    pool.shutdown(wait=False)
-    while futures:
-        # An endless wait would not see Ctrl-C on Windows.
-        if wait([futures[0]], timeout=0.1).done:
-            yield futures.popleft().result()
+    submitted = (pool.submit(work, task) for task in tasks)
+    try:
+        futures = deque(islice(submitted, _TASKS_AHEAD * workers))
+        while futures:
+            # An endless wait would not see Ctrl-C on Windows.
+            if wait([futures[0]], timeout=0.1).done:
+                futures.extend(islice(submitted, 1))
+                yield futures.popleft().result()
+    finally:
+        pool.shutdown(wait=False)
 
 
 @contextmanager
@@ -183,13 +187,9 @@ def _run(
     task: Task,
     abandoned: threading.Event | None = None,
 ) -> Result:
-    _this_thread.abandoned = abandoned or threading.Event()
-    try:
+    with setting(_abandoned, abandoned or threading.Event()), serial_blas:
         checkpoint()
-        with serial_blas:
-            return function(shared, task)
-    finally:
-        _this_thread.abandoned = None
+        return function(shared, task)
 
 
 def _open(work: Callable[[Any], Any], parcel: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from exprmap._utils.context import setting
 from exprmap._utils.matrices import is_dask
 from exprmap._utils.parallel import blocks, in_task
 
@@ -28,11 +29,8 @@ _facts: ContextVar[dict[Any, tuple[Any, dict[Any, Any]]] | None] = ContextVar("f
 def values_unchanged() -> Iterator[None]:
     """Promise that no matrix is edited in place within this block, as only our own code runs."""
     outer = _facts.get()
-    token = _facts.set({} if outer is None else outer)
-    try:
+    with setting(_facts, {} if outer is None else outer):
         yield
-    finally:
-        _facts.reset(token)
 
 
 def known_about(values: Any) -> dict[Any, Any]:
@@ -43,14 +41,9 @@ def known_about(values: Any) -> dict[Any, Any]:
     return {} if facts is None else facts.setdefault(key, (values, {}))[1]
 
 
-@contextmanager
-def sharing() -> Iterator[None]:
+def sharing() -> AbstractContextManager[object]:
     """Within this block, a ``shared`` function answers a repeated question from memory."""
-    token = _kept.set({})
-    try:
-        yield
-    finally:
-        _kept.reset(token)
+    return setting(_kept, {})
 
 
 def shared(function: Function) -> Function:
