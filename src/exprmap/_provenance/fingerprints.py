@@ -6,6 +6,7 @@ storage: numbers count in single precision, and zeros add nothing.
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Mapping
 from functools import lru_cache, partial
@@ -19,6 +20,9 @@ from scipy import sparse
 from exprmap._utils.blocks import Blocks
 from exprmap._utils.matrices import by_rows
 from exprmap._utils.sharing import known_about
+
+# Most names are plainly no number, flag or blank, and parsing them all is slow.
+_MAY_BE_VALUE = re.compile(r"\s*([-+.\d]|inf|true|false|$)", re.IGNORECASE)
 
 
 def values_in(adata: AnnData, layer: str | None) -> Any:
@@ -77,12 +81,14 @@ def _of_column(column: pd.Series) -> np.ndarray:
 @lru_cache(maxsize=32)
 def _of_texts(levels: tuple[str, ...]) -> np.ndarray:
     """Remember the answers, as each getter checks the same few columns again."""
-    texts = pd.Series(levels, dtype=object)
+    prints = _scrambled(np.array([zlib.crc32(text.encode(errors="replace")) for text in levels]))
+    rows = [row for row, text in enumerate(levels) if _MAY_BE_VALUE.match(text)]
+    texts = pd.Series([levels[row] for row in rows], dtype=object)
     flags = texts.str.lower().map({"true": 1.0, "false": 0.0})
     numbers = pd.to_numeric(texts, errors="coerce").fillna(flags).to_numpy(float)
-    words = _scrambled(np.array([zlib.crc32(text.encode(errors="replace")) for text in texts]))
     is_word = np.isnan(numbers) & (texts.str.strip() != "").to_numpy()
-    return _shortened(np.where(is_word, words, _of_numbers(numbers)))
+    prints[rows] = np.where(is_word, prints[rows], _of_numbers(numbers))
+    return _shortened(prints)
 
 
 def _of_numbers(numbers: np.ndarray) -> np.ndarray:
