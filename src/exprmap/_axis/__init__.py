@@ -5,9 +5,8 @@ from exprmap._axis.columns import as_labels, column_kind
 from exprmap._axis.items import Axis, Items, Mask
 from exprmap._axis.results import Results, make_writable
 from exprmap._axis.selecting import select
-from exprmap._axis.tool import Rng, seed_from, tool
+from exprmap._axis.tool import Rng, documented, seed_from, tool
 from exprmap._provenance import stored, stored_params
-from exprmap._utils.shared_docs import documented
 
 __all__ = [
     "Axis",

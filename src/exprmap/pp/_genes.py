@@ -24,7 +24,6 @@ from exprmap._utils.arrays import dense
 from exprmap._utils.checks import one_of
 from exprmap._utils.errors import UnsuitableDataError
 from exprmap._utils.messages import counted, inform, listed, suggestion, warn
-from exprmap._utils.shared_docs import documented
 from exprmap.core.groups import members
 from exprmap.pp._normalize import normalize
 
@@ -115,7 +114,6 @@ def annotate_genes(adata: AnnData, organism: str = "auto", *, copy: bool = False
     return adata if copy else None
 
 
-@documented
 def collapse_probes(
     adata: AnnData,
     by: str = "symbol",
@@ -219,7 +217,6 @@ def _merged_probes(adata: AnnData, codes: np.ndarray, columns: Iterator[np.ndarr
     return AnnData(values, obs=adata.obs.copy(), var=var, uns=deepcopy(dict(adata.uns)))
 
 
-@documented
 def combine(
     tables: Sequence[AnnData] | Mapping[str, AnnData],
     key: str = "study",
