@@ -302,6 +302,18 @@ def test_a_failed_library_leaves_filtered_counts_counts():
     assert value_kind(x).kind == "counts"
 
 
+@pytest.mark.parametrize("n_zeros", [0, 3])
+def test_filtered_counts_with_fractions_are_a_close_call(n_zeros):
+    rng = np.random.default_rng(0)
+    x = rng.poisson(np.outer([1, 2, 1.5, 0.8, 1, 1.3], 2 ** rng.uniform(5, 12, 2000)))
+    x = x * rng.lognormal(0, 0.02, x.shape)
+    x[0, :n_zeros] = 0
+    with pytest.warns(match="may be intensities or FPKM"):
+        adata = em.pp.normalize(annotated(x), copy=True)
+    assert adata.uns["normalize"]["params"]["kind"] == "counts"
+    assert adata.uns["normalize"]["params"]["pseudocount"] == 25
+
+
 def test_zeros_among_intensities_are_told_without_alarm():
     result = em.report.analyze(annotated(coded(2 ** (LOGS[:, :100] + 10), 0)), n_restarts=1)
     found = em.report.findings(result).set_index("id").loc["values"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import anndata
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 import exprmap as em
 from exprmap.report._analysis import current
-from exprmap.report._privacy import _scrubber, private_columns
+from exprmap.report._privacy import _scrubbed, private_columns
 from tests.cli.test_run import exprmap
 from tests.report.conftest import three_tissues
 
@@ -79,6 +80,22 @@ def is_private(column):
         ("scanned", pd.to_datetime(thrice("2020-03-14", "2020-03-15"))),
         ("contact", thrice("a@example.org", "b@example.org")),
         ("folder", thrice("/home/me/run1", r"C:\Users\me\run2")),
+        ("referring_physician", ["Okafor", "Lindqvist"] * 20),
+        ("oncologist", ["Okafor", "Lindqvist"] * 20),
+        ("RNA extracted by", ["anna", "tom"] * 20),
+        ("treating doctor name", ["Okafor", "Lindqvist"] * 20),
+        ("volunteer", ["Okafor", "Lindqvist"] * 20),
+        ("farm", thrice("Okafor", "Lindqvist")),
+        ("patient_group", thrice("Okafor", "Lindqvist")),
+        ("region", thrice("Yorkshire", "Kent", "Devon")),
+        ("state", thrice("Ohio", "Utah")),
+        ("date of diagnosis", thrice("Mar 2020", "Apr 2021")),
+        ("sampled", thrice("2020/03", "2021/04")),
+        ("birth", thrice("14/03", "02/11")),
+        ("lab_no", thrice("A12345", "A12399")),
+        ("tissue_id", thrice("AB12", "CD34", "EF56")),
+        ("cell_line", thrice("smith1", "jones2", "abel3", "birch4")),
+        ("cell_line", thrice("PDX-448812", "PDX-102934", "PDX-77120", "PDX-99812")),
         ("Wohnort", thrice(*(f"{k} Long Lane, Town" for k in range(20)))),
     ],
 )
@@ -100,6 +117,18 @@ def test_private_columns(heading, values):
         ("dose", thrice("0.1-0.5", "1.5-2.5")),
         ("dose", thrice(10_000, 100_000)),
         ("genotype", thrice("wt", "snf2", "ago", "dicer")),
+        ("cell_line", thrice("MCF7", "A549", "K562", "HEK293")),
+        ("cell_line", thrice("HeLa", "HepG2", "MCF-7", "U2OS", "Jurkat")),
+        ("strain", thrice("C57BL/6J", "DBA/2J", "BALB/c", "129S1")),
+        ("genotype", thrice("Col-0", "abi1", "phyB", "cry1")),
+        ("treatment", thrice("DMSO", "Cisplatin", "Olaparib", "Paclitaxel", "Imatinib")),
+        ("treatment", thrice("siCtrl", "siMYC", "siTP53", "siKRAS")),
+        ("treatment_group", thrice("drugA", "drugB")),
+        ("time", thrice("baseline", "6h", "2d")),
+        ("dose", thrice("0 uM", "1 uM", "10 uM")),
+        ("region", thrice("cortex", "striatum", "cerebellum", "hippocampus")),
+        ("group", thrice("knockdown", "control")),
+        ("MOVexpr", thrice("low", "high", "normal")),
         ("dex", thrice("trt", "untrt")),
         ("t.os", [5205, 2224, 4253, 741, 1688]),
         ("treated", thrice(True, False)),
@@ -159,11 +188,11 @@ def test_real_sheets_keep_their_covariates(reference_data):
         sheet = pd.read_table(file, index_col=0)
         labels = np.ravel(expected.get(file.name.removesuffix("_samples.tsv"), {}).get("label"))
         hidden |= {name for name in private_columns(sheet, labels) if not sheet[name].is_unique}
-    assert hidden == {"date", "ethnicity", "LibrarySelection", "Model", "MOVexpr", "seqBatch"}
+    assert hidden == {"date", "Model"}
 
 
 def test_values_and_folders_are_replaced_alone_and_in_quotes():
-    scrub = _scrubber({"Ann Abel": "#1"})
+    scrub = partial(_scrubbed, swaps={"Ann Abel": "#1"})
     assert scrub("Ann Abel") == "#1"
     assert scrub("The patient's 'Ann Abel' and 'x'.") == "The patient's '#1' and 'x'."
     assert scrub('{"call": "f(\'/home/me/a.gmt\')"}') == '{"call": "f(\'a.gmt\')"}'

@@ -184,7 +184,7 @@ class Sheet:
 
     @cached_property
     def _subjects(self) -> list[str]:
-        return [name for name in self.names if _meaning_of(heading_words(name)) == "subject"]
+        return [name for name in self.names if meaning_of(heading_words(name)) == "subject"]
 
     def _measures_subjects(self, column: Annotation) -> bool:
         """Tell whether numbers, such as ages, repeat only because each patient has many samples."""
@@ -201,10 +201,10 @@ class Sheet:
 def column_meaning(name: str, column: pd.Series) -> Meaning:
     """Judge by the heading, or else by the words of the values, as in ``lane1, lane2``."""
     words = heading_words(name)
-    meaning, first = _meaning_of(words), column.dropna().iloc[:100]
+    meaning, first = meaning_of(words), column.dropna().iloc[:100]
     if column.dtype.kind in "fiu":
         # `run_time` and `library_size` are measurements, and `plate` and `run_id` are not.
-        is_numbering = _meaning_of(words.rpartition(" ")[2]) == meaning and (first % 1 == 0).all()
+        is_numbering = meaning_of(words.rpartition(" ")[2]) == meaning and (first % 1 == 0).all()
         return meaning if is_numbering or meaning == "outcome" else "unknown"
     values = set(map(str, first))
     if words == "library" or (values and all(map(_ACCESSION.fullmatch, values))):
@@ -217,7 +217,7 @@ def column_meaning(name: str, column: pd.Series) -> Meaning:
         spoken = set(map(heading_words, values))
         if any(_PROCESSING.fullmatch(text) for text in spoken):
             return "technical"
-        shared = _meaning_of(spoken.pop()) if len(spoken) == 1 else "unknown"
+        shared = meaning_of(spoken.pop()) if len(spoken) == 1 else "unknown"
         return meaning if shared == "unknown" else shared
     return meaning
 
@@ -240,7 +240,8 @@ def heading_words(text: str) -> str:
 
 
 @cache
-def _meaning_of(words: str) -> Meaning:
+def meaning_of(words: str) -> Meaning:
+    """Judge a heading alone, given as plain words."""
     if _PROCESSING.search(words):
         return "technical"
     if _OUTCOME.search(words):

@@ -7,7 +7,7 @@ No list can tell a surname from a class, so text is private unless there is a re
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -17,23 +17,24 @@ from anndata import AnnData
 
 from exprmap._axis import as_labels, column_kind
 from exprmap._axis.results import mappings_of
+from exprmap._design.sheet import heading_words, meaning_of
 from exprmap._lookup.gene_tables import biology_words
 from exprmap._provenance.staleness import accept_parts
 from exprmap._utils.messages import counted, inform, listed
 from exprmap.report._analysis import load
 from exprmap.report._run import Run
 
-_SUBJECT = r"patient|subject|donor|participant|individual|person|pat|pt|chart"
 _PERSON = (
-    rf"({_SUBJECT}"
-    r"|consultant|physician|doctor|clinician|surgeon|pathologist|nurse|operator|technician|analyst"
+    r"(patient|subject|donor|participant|volunteer|individual|person|family|pat|pt|chart"
+    r"|consultant|physician|doctor|gp|clinician|surgeon|\w+ologist|nurse|operator|technician|analyst"
     r"|investigator|scientist|researcher|experimenter|user|\w+ed by)s?"
 )
 # Headings of what is private whatever it looks like, even as a plain number.
 _PRIVATE_HEADING = re.compile(
     r"\b(mrn|dob|ssn|nhs|zip|postcode|postal|address|street|e ?mail|(tele)?phone|initials|surname"
-    r"|(date|year) of birth|birth ?(date|day|year)|(record|hospital|insurance) (no|number|id))\b"
-    rf"|^({_PERSON}|first|last|full|given|family|middle|vor|nach)? ?name$"
+    r"|(date|year) of birth|birth ?(date|day|year)"
+    r"|(record|hospital|insurance|lab) (no|number|id))\b"
+    rf"|\b{_PERSON} ?name$|^(first|last|full|given|middle|vor|nach)? ?name$"
     r"|^(note|comment|remark)s?$"
 )
 # These measurements are long whole numbers, like postcodes and record numbers.
@@ -41,20 +42,25 @@ _MEASURE_HEADING = re.compile(
     r"\b((lib(rary)? ?)?size|reads|depth|counts?|total|detected|genes|features?|cells|weight|dose"
     r"|days|survival)\b"
 )
-# These say what the values are, which 'group', 'class' and 'label' do not.
+# These say what the values are, as do the headings that the design takes for biology.
 _CLASS_HEADING = re.compile(
-    r"(type|stage|grade|histology|diagnosis|disease|status|state|condition|treat(ment)?|tissue"
-    r"|region|organ|strain|line|diet|drug|arm|sex|gender|population|batch|infection|species"
-    r"|organism|(characteristics|source name).*)$"
+    r"(type|stage|grade|status|treat|strain|\b(cell)?line|diet|drug|compound|\barm|organ(ism)?"
+    r"|species|population|ethnicity|smok(er|ing)|response|infection|stimul(us|ation)|antibody"
+    r"|s[ih] ?rna|medi(a|um)|batch|selection|platform|kit|(characteristics|source name).*)$"
 )
+# But these may stand over anything, and those over places.
+_VAGUE_HEADING = re.compile(r"(group|class|cluster|source|description)$")
+_PLACE_HEADING = re.compile(r"((?<!brain )region|(?<!disease )(?<!cell )state)$")
 # The words of experiments, which may be shown under any heading.
 _STUDY_WORDS = re.compile(
     r"(un|non)?(treated|trt|infected|stimulated)|ctrl|wt|ko|mock|vehicle|dmso|placebo|wild|normal"
     r"|control|healthy|case|tumou?r|naive|baseline|before|old|yes|no|none|true|false|other|unknown"
-    r"|up|down"
+    r"|up|down|low|high|pre|post|after|pos(itive)?|neg(ative)?|knock(down|out)|mutant|(fe)?male"
+    r"|\w+(tinib|parib|ciclib|mab|platin|taxel|mycin|rubicin)"  # drugs
 )
-_PERSON_HEADING = re.compile(rf"^{_PERSON} ?(id|no|number|code|barcode)?$")
-_SUBJECT_HEADING = re.compile(rf"^({_SUBJECT})s? ?(id|no|number|code|name)?$")
+# Such as MCF7, HeLa or C57BL/6J, but not smith1 or a record number.
+_LAB_NAME = re.compile(r"(?!.*([a-z]{4}|[^ -~]{2}|\d{5})).*(\d|[a-z][A-Z])")
+_PERSON_HEADING = re.compile(rf"\b{_PERSON} ?(id|no|number|code|barcode)?$")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PRIVATE_VALUE = re.compile(
     r"(?<![\d.])\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?![\d.])"  # dates
@@ -64,7 +70,8 @@ _PRIVATE_VALUE = re.compile(
     r"|\w@\w+\.\w"  # e-mail
     r"|^(?-i:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d|\d{4} [A-Z]{2})$"  # postcodes
     r"|^[a-z]{0,3}[- ]?\d{2,4}[-/]\d{4,}"  # pathology numbers
-    r"|^(19|20)\d\d-\d\d$|^0\d{3,4}$"  # months, and postcodes that start with 0
+    rf"|^(19|20)\d\d[-/]\d\d$|\b{_MONTH}[-, ]+(19|20)\d\d\b|^[0-3]\d/[0-3]\d$"  # parts of dates
+    r"|^0\d{3,4}$"  # postcodes that start with 0
     r"|^(/|~/|[a-z]:[\\/]|\\\\)\S"  # paths
     r"|\d{3}[- ]\d{2,4}[- ]\d{4}",  # telephone and insurance numbers
     re.IGNORECASE,
@@ -79,6 +86,7 @@ _MIN_LONG_NUMBER = 1000
 _SEVERAL, _MAX_SAMPLES_OF_ONE = 3, 12
 _ABSOLUTE_PATH = re.compile(r"(/|~/|[A-Za-z]:[\\/]|\\\\)[^\n]*[\\/][^\n]+|~/[^\n]+")
 _QUOTED = re.compile(r"""(?<!\w)'([^\n]+?)'(?!\w)|"((?:[^"\\\n]|\\.)+)["]""")
+_QUOTE_OR_SLASH = re.compile(r"""['"/\\]""")
 # A single letter or a short number could be anything where it stands alone.
 _AMBIGUOUS = re.compile(r".|\d\d")
 
@@ -111,10 +119,9 @@ def shareable(run: Run) -> tuple[Run, list[str]]:
         obs[name] = labels.reorder_categories(list(order)).rename_categories(codes)
         swaps |= {k: v for k, v in codes.items() if not (_AMBIGUOUS.fullmatch(k) or k in public)}
     swaps |= _without_folders(obs.index)
-    scrub = _scrubber(swaps)
     obs = obs.drop(columns=dropped).rename(index=swaps)
     for name in obs.columns.difference(annotations):
-        obs[name] = _scrubbed(obs[name], scrub)
+        obs[name] = _scrubbed(obs[name], swaps)
 
     slots = mappings_of(adata)
     slots["obsm"] = {
@@ -122,7 +129,7 @@ def shareable(run: Run) -> tuple[Run, list[str]]:
         for name, each in slots["obsm"].items()
     }
     uns = {k: v for k, v in adata.uns.items() if k.removesuffix("_colors") not in private}
-    slots["uns"] = _scrubbed(uns, scrub)
+    slots["uns"] = _scrubbed(uns, swaps)
     copy = AnnData(adata.X, obs, adata.var.copy(), raw=adata.raw, **slots)
     accept_parts(copy, [f"obs/{name}" for name in [*obs.columns, *dropped, "_index"]])
     return load(copy), _told(dropped, coded)
@@ -158,46 +165,42 @@ def _without_folders(names: pd.Index) -> dict[str, str]:
     return {name: f"sample {k + 1}" for k, name in enumerate(parts)}
 
 
-def _scrubber(swaps: Mapping[str, str]) -> Callable[[str], str]:
-    """Return a function that replaces a private value or a path, be it alone or in quotes."""
+def _swapped(text: str, swaps: Mapping[str, str]) -> str:
+    """Replace a text that is a private value or a path."""
+    return swaps.get(text, PureWindowsPath(text).name if _ABSOLUTE_PATH.fullmatch(text) else text)
 
-    def whole(text: str) -> str:
-        if text in swaps:
-            return swaps[text]
-        return PureWindowsPath(text).name if _ABSOLUTE_PATH.fullmatch(text) else text
+
+def _scrubbed(value: Any, swaps: Mapping[str, str]) -> Any:
+    """Replace private values and paths, be they alone or in quotes, in an entry of ``uns``."""
 
     def quoted(found: re.Match[str]) -> str:
         inner = found[1] or found[2]
         # Code and JSON double their backslashes.
         plain = inner.replace("\\\\", "\\")
-        swapped = whole(plain)
-        return found[0][0] + (swapped if swapped != plain else scrub(inner)) + found[0][0]
+        swapped = _swapped(plain, swaps)
+        return (
+            found[0][0] + (swapped if swapped != plain else _scrubbed(inner, swaps)) + found[0][0]
+        )
 
-    def scrub(text: str) -> str:
-        return _QUOTED.sub(quoted, whole(text)) if "'" in text or '"' in text else whole(text)
-
-    return scrub
-
-
-def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
-    """Apply ``scrub`` to all the text in an entry of ``uns``."""
     if isinstance(value, str):
-        return scrub(value)
+        return _QUOTED.sub(quoted, _swapped(value, swaps))
     if isinstance(value, Mapping):
-        return {key: _scrubbed(entry, scrub) for key, entry in value.items()}
+        return {key: _scrubbed(entry, swaps) for key, entry in value.items()}
     if isinstance(value, list):
-        return [_scrubbed(entry, scrub) for entry in value]
+        return [_scrubbed(entry, swaps) for entry in value]
     if isinstance(value, pd.DataFrame):
         table = value.copy()
         for k in range(table.shape[1]):
-            table.isetitem(k, _scrubbed(table.iloc[:, k], scrub))
+            table.isetitem(k, _scrubbed(table.iloc[:, k], swaps))
         return table
     if not (isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "OU"):
         return value
     # A category is saved even if no cell has it.
     held = np.asarray(getattr(value.dtype, "categories", value), object)
     texts = {cell for cell in held.flat if isinstance(cell, str)}
-    changed = {text: new for text in texts if (new := scrub(text)) != text}
+    # Most are the names of genes, which this passes over quickly.
+    suspects = [*filter(_QUOTE_OR_SLASH.search, texts), *texts.intersection(swaps)]
+    changed = {text: new for text in suspects if (new := _scrubbed(text, swaps)) != text}
     if not changed:
         return value
     swap = np.frompyfunc(lambda c: changed.get(c, c) if isinstance(c, str) else c, 1, 1)
@@ -217,13 +220,14 @@ def private_columns(sheet: pd.DataFrame, named: Collection[str | None] = ()) -> 
         for column in columns
         if column.name in marked
         or _PERSON_HEADING.search(_heading(column))
-        or (_is_study_code(column) and not _CLASS_HEADING.search(_heading(column)))
+        or (_is_study_code(column) and not _names_classes(column))
     ]
+    subjects = [each for each in columns if meaning_of(heading_words(each.name)) == "subject"]
     hidden, doubtful = set(), []
     for column in (column for column in columns if column.name not in named):
         if column.name in marked or _is_personal(column, people):
             hidden.add(column.name)
-        elif _is_free_text(column) and not _is_shared(column, people):
+        elif _is_free_text(column) and not _is_shared(column, subjects):
             doubtful.append(column)
     # Words that are on the page anyway give nothing away, as in a column that joins two others.
     shown = sheet.drop(columns=[*hidden, *(column.name for column in doubtful)])
@@ -258,6 +262,7 @@ def _has_private_form(column: pd.Series) -> bool:
     are_many = len(levels) > max(min(_MAX_PLAIN_LEVELS, 0.7 * len(column)), len(column) / 4, 2)
     prefixes = _prefixes(column)
     are_places = len(prefixes) >= _SEVERAL and max(map(len, prefixes)) > 1
+    are_places &= not _names_classes(column)
     names = [words for words in map(_WORD.findall, levels) if len(words) > 1]
     n_names = sum(words[0][0].isupper() and words[-1][0].isupper() for words in names)
     are_names = 2 * n_names >= len(levels) and not _are_terms(column)
@@ -267,33 +272,39 @@ def _has_private_form(column: pd.Series) -> bool:
 def _is_personal(column: pd.Series, people: list[pd.Series]) -> bool:
     """Tell whether a column names people, or gives most of them a telling value of their own."""
     is_text = column.dtype.kind == "O" and not _is_study_code(column)
-    if _holds_known_classes(column) or not (is_text or _holds_long_numbers(column)):
+    if not (is_text or _holds_long_numbers(column)):
         return False
-    for person in people:
-        if person is not column and person.duplicated().any():
-            pairs = pd.DataFrame({"value": column, "person": person}).dropna().drop_duplicates()
-            # Relatives share a name or an address, and sheets have typing errors.
-            if pairs.nunique().min() >= max(_SEVERAL, 0.75 * len(pairs)):
-                return True
-    return bool(_PERSON_HEADING.search(_heading(column)))
+    follows = any(_follows(column, person) for person in people if person is not column)
+    is_telling = follows or bool(_PERSON_HEADING.search(_heading(column)))
+    return is_telling and not _holds_known_classes(column)
+
+
+def _follows(column: pd.Series, person: pd.Series) -> bool:
+    pairs = pd.DataFrame({"value": column, "person": person}).dropna().drop_duplicates()
+    # Relatives share a name or an address, and sheets have typing errors.
+    return not person.is_unique and pairs.nunique().min() >= max(_SEVERAL, 0.75 * len(pairs))
 
 
 def _is_free_text(column: pd.Series) -> bool:
     """Tell whether a column holds text that is no code, and that its heading does not explain."""
-    if column.dtype.kind != "O" or _is_study_code(column) or _holds_known_classes(column):
+    if column.dtype.kind != "O" or _is_study_code(column):
         return False
     words = _words(column.unique())
     has_control = any(map(_STUDY_WORDS.fullmatch, words))
-    could_be_names = [level for level in _levels(column) if level.istitle() or not has_control]
-    is_explained = len(could_be_names) <= _SEVERAL and _CLASS_HEADING.search(_heading(column))
+    could_be_names = [
+        level
+        for level in _levels(column)
+        if level.istitle() or not has_control
+        if not (_LAB_NAME.match(level) or _STUDY_WORDS.fullmatch(level.lower()))
+    ]
+    is_explained = len(could_be_names) <= _SEVERAL and _names_classes(column)
     # One letter before a number, as cell lines have, spells no name.
-    return len("".join(words)) > 1 and not is_explained
+    return len("".join(words)) > 1 and not is_explained and not _holds_known_classes(column)
 
 
-def _is_shared(column: pd.Series, people: list[pd.Series]) -> bool:
+def _is_shared(column: pd.Series, subjects: list[pd.Series]) -> bool:
     """Tell whether most values belong to several subjects, or to more samples than one gives."""
     levels = column.astype(str)
-    subjects = [each for each in people if _SUBJECT_HEADING.search(_heading(each))]
     if any(each.groupby(levels).nunique().median() >= _SEVERAL for each in subjects):
         return True
     return bool(levels.value_counts().median() > _MAX_SAMPLES_OF_ONE)
@@ -316,14 +327,23 @@ def _holds_long_numbers(column: pd.Series) -> bool:
     return bool(is_long) and not _MEASURE_HEADING.search(_heading(column))
 
 
+def _names_classes(column: pd.Series) -> bool:
+    """Tell whether the heading says what the values are, as 'treatment group' does."""
+    heading = _heading(column).removesuffix(" group")
+    if _VAGUE_HEADING.search(heading) or _PLACE_HEADING.search(heading):
+        return False
+    return meaning_of(heading) == "biological" or bool(_CLASS_HEADING.search(heading))
+
+
 def _holds_known_classes(column: pd.Series) -> bool:
     """Both the heading and the words must be of biology, since White and Long are surnames too."""
-    return bool(_CLASS_HEADING.search(_heading(column))) and _are_terms(column)
+    is_apt = _names_classes(column) or _PLACE_HEADING.search(_heading(column))
+    return bool(is_apt) and _are_terms(column)
 
 
 def _are_terms(column: pd.Series) -> bool:
     words = _words(column.unique())
-    terms = [word for word in words if word in biology_words() or _STUDY_WORDS.fullmatch(word)]
+    terms = [word for word in words if _STUDY_WORDS.fullmatch(word) or word in biology_words()]
     return len(terms) >= max(1, len(words) / 2)
 
 
