@@ -14,6 +14,7 @@ HEAVY = {"scanpy", "matplotlib", "openTSNE", "rpy2", "plotly", "distributed"}
     ("code", "unwanted"),
     [
         ("import exprmap.cli", HEAVY | {"anndata", "numpy", "numba"}),
+        ("import exprmap as em; em.read", {"numba", "scipy.io", "python_calamine", "defusedxml"}),
         (
             "import exprmap as em; em.read, em.tl.ssp, em.tl.minigroups, em.pp.log2, em.get.map",
             HEAVY,

@@ -150,7 +150,7 @@ def test_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch, name):
         raise KeyboardInterrupt
 
     (tmp_path / name).write_text("old")
-    monkeypatch.setattr(writing, "_joined", interrupt)
+    monkeypatch.setattr(writing, "number_lines", interrupt)
     monkeypatch.setattr("exprmap.io._formats.containers.write_dispatched", interrupt)
     with pytest.raises(KeyboardInterrupt):
         em.write(named(np.eye(2)), tmp_path / name)

@@ -72,15 +72,16 @@ def with_unique_names(source: Source, table: pd.DataFrame, noun: str) -> pd.Data
 
 
 def _warn_of_dates(source: Source, var: pd.DataFrame) -> None:
-    dates: dict[str, None] = {}
-    for column in (var.index, var.get("symbol", ())):
-        names = list(map(str, column))
-        numbers = _DAY_COUNTS if 4 * sum(map(str.isdecimal, names)) <= len(names) else ()
-        dates |= {name: None for name in names if name in numbers or _DATE.fullmatch(name)}
+    dates: list[str] = []
+    for column in (var.index, var.get("symbol", var.index[:0])):
+        names = list(map(str, column.tolist()))
+        numbers = _DAY_COUNTS if 4 * sum(map(str.isdecimal, names)) <= len(names) else frozenset()
+        dates += [*filter(_DATE.fullmatch, names), *sorted(numbers.intersection(names))]
     if dates:
         warn_and_keep(
             f"{source.at(None)} has gene names that a spreadsheet has turned into dates: "
-            f"{listed(dates)}. They are kept as they are; restore them from the original file.",
+            f"{listed(dict.fromkeys(dates))}. They are kept as they are; restore them from the "
+            "original file.",
             key="notes",
         )
 

@@ -23,11 +23,10 @@ from exprmap.io._formats.containers import (
     read_rds,
     read_zarr,
 )
-from exprmap.io._formats.detect import PER_SAMPLE, format_of
+from exprmap.io._formats.detect import PER_SAMPLE, format_of, table_rows
 from exprmap.io._formats.genepattern import read_cls, read_gct, read_res
 from exprmap.io._formats.geo import read_series_matrix, read_soft
 from exprmap.io._formats.seltag import read_seltag, record_positions
-from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._quants.reader import read_samples
 from exprmap.io._quants.tools import NANOSTRING, PLAIN, layout_of, one_sample_error
 from exprmap.io._sheets import add_columns, join_sheet, read_sheet, sheet_of_frame
@@ -35,15 +34,13 @@ from exprmap.io._table.reader import read_table
 from exprmap.io._text.files import (
     PathLike,
     Source,
-    delimited_rows,
     existing_path,
     kept_warnings,
     store_warnings,
 )
 
 _READERS: dict[str, Callable[[Source], AnnData]] = {
-    "table": lambda source: read_table(source, delimited_rows(source)),
-    "Excel": lambda source: read_table(source, workbook_rows(source)),
+    **dict.fromkeys(("table", "Excel"), lambda source: read_table(source, table_rows(source))),
     "GCT": read_gct,
     "RES": read_res,
     "SOFT": read_soft,

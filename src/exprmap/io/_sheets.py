@@ -19,7 +19,7 @@ from exprmap.io._formats.detect import table_rows
 from exprmap.io._formats.geo import read_platform, read_series_matrix, read_soft
 from exprmap.io._formats.gtf import is_gtf, read_gtf
 from exprmap.io._table.layout import first_full_row, headings_of, tell_of_skipped
-from exprmap.io._text.body import NO_LABEL, check_width, labels, taken, typed
+from exprmap.io._text.body import NO_LABEL, check_widths, labels, taken, typed
 from exprmap.io._text.cells import (
     ORIGINAL_ID,
     add_symbols,
@@ -118,8 +118,7 @@ def _sheet_of_rows(source: Source, rows: list[Row], noun: str) -> AnnotationTabl
             f"{source.at(short[0])}: the row ends early, so its last cells are missing values."
         )
     body = [row.padded(len(headings)) for row in body]
-    for row in body:
-        check_width(source, row, len(headings))
+    check_widths(source, body, len(headings))
     columns = [
         (heading or f"column {i + 1}", [clean(row.cells[i]) for row in body])
         for i, heading in enumerate(headings)

@@ -12,16 +12,42 @@ from exprmap._axis.results import loaded
 from exprmap._utils.atomic import atomic_path
 from exprmap._utils.checks import one_of
 from exprmap._utils.matrices import is_dask
-from exprmap._utils.messages import listed
+from exprmap._utils.messages import inform, listed, warn
 from exprmap.io._formats.containers import R_SUFFIXES, write_h5ad, write_rds
 from exprmap.io._formats.genepattern import write_gct
 from exprmap.io._formats.seltag import write_seltag
-from exprmap.io._formats.spreadsheets import write_matrix
-from exprmap.io._text.files import COMPRESSION_SUFFIXES, PathLike, format_suffix
+from exprmap.io._table.columns import is_annotation, statistic_headings
+from exprmap.io._text.cells import heads_annotation
+from exprmap.io._text.files import COMPRESSION_SUFFIXES, PathLike, Source, format_suffix
+from exprmap.io._text.writing import (
+    annotation_cells,
+    gene_rows,
+    separator_of,
+    text_cell,
+    write_rows,
+)
+
+
+def _write_matrix(adata: AnnData, path: Path) -> None:
+    """Write genes x samples, with the annotation that no reader would take for a sample."""
+    every = annotation_cells(adata.var)
+    var = {key: cells for key, cells in every.items() if is_annotation(Source(path), key, cells)}
+    headings = ["gene", *var, *map(text_cell, adata.obs_names)]
+    separator = separator_of(path)
+    write_rows(path, [headings], gene_rows(adata, var.values(), "NA", separator), separator)
+    if left_out := [*annotation_cells(adata.obs), *(key for key in every if key not in var)]:
+        inform(f"A table has no place for {listed(left_out)}. GCT and h5ad files keep them.")
+    statistics = statistic_headings(list(adata.obs_names))
+    if doubtful := [n for n in adata.obs_names if n in statistics or heads_annotation(n, "gene")]:
+        warn(
+            f"The samples {listed(doubtful)} are named like annotation. "
+            "To read them back, list the samples in `value_columns`."
+        )
+
 
 _WRITERS: dict[str, Callable[[AnnData, Path], None]] = {
     "h5ad": write_h5ad,
-    "table": write_matrix,
+    "table": _write_matrix,
     "gct": write_gct,
     "seltag": write_seltag,
     "r": write_rds,

@@ -9,7 +9,6 @@ import h5py
 
 from exprmap.io._formats import seltag
 from exprmap.io._formats.containers import R_SUFFIXES, matrices_in
-from exprmap.io._formats.spreadsheets import workbook_rows
 from exprmap.io._text.files import (
     COMPRESSION_SUFFIXES,
     Row,
@@ -86,8 +85,11 @@ def _hdf5_format(source: Source) -> str | None:
 
 def table_rows(source: Source) -> Iterator[Row]:
     """Yield the rows of a workbook or of a text table."""
-    is_workbook = binary_format(source) == "Excel"
-    return workbook_rows(source) if is_workbook else delimited_rows(source)
+    if binary_format(source) != "Excel":
+        return delimited_rows(source)
+    from exprmap.io._formats.workbooks import workbook_rows
+
+    return workbook_rows(source)
 
 
 def format_of(source: Source) -> str:

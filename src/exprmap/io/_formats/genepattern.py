@@ -15,7 +15,7 @@ from exprmap._utils.messages import counted, listed, warn
 from exprmap.io._assemble import assemble
 from exprmap.io._formats.detect import GCT_VERSION, binary_format, table_rows
 from exprmap.io._table.layout import headings_of
-from exprmap.io._text.body import check_width, read_body, typed, typed_frame
+from exprmap.io._text.body import check_widths, read_body, typed, typed_frame
 from exprmap.io._text.cells import clean, is_number, parse_count, repeated, words
 from exprmap.io._text.files import (
     Line,
@@ -61,10 +61,9 @@ def read_gct(source: Source) -> AnnData:
     header = next(rows, Row(shape.line + 1, []))
     headings, first = header.headings, 1 + n_gene_fields
     source.check_count(header.line, n_samples, max(len(headings) - first, 0), "sample")
-    facts = []
-    for row in islice(rows, n_sample_fields):
-        check_width(source, row, len(headings))
-        facts.append((row.label, row.cells[first : len(headings)]))
+    fields = list(islice(rows, n_sample_fields))
+    check_widths(source, fields, len(headings))
+    facts = [(row.label, row.cells[first : len(headings)]) for row in fields]
     body = read_body(source, rows, headings, range(first, len(headings)))
     source.check_count(shape.line, n_genes, len(body.ids), "gene")
 

@@ -14,7 +14,7 @@ from anndata import AnnData
 
 from exprmap._utils.messages import counted, inform, listed, warn
 from exprmap.io._assemble import assemble
-from exprmap.io._text.body import check_width, frame, labels, read_body, taken, typed_frame
+from exprmap.io._text.body import check_widths, frame, labels, read_body, taken, typed_frame
 from exprmap.io._text.cells import (
     may_be_symbol,
     parse_count,
@@ -77,7 +77,7 @@ def _entity(source: Source, lines: Iterator[Line]) -> _Entity:
     for number, line in lines:
         entity.has_table_marks = bool(_TABLE_MARK.match(line))
         if entity.has_table_marks:
-            table = _until_mark(source, lines, number)
+            table = _until(source, _TABLE_MARK, lines, number, _CUT_SHORT)
         elif line.startswith(("!", "#")):
             key, _, value = map(str.strip, line.removeprefix("!").partition("="))
             entity.attributes[key.lower().removeprefix(f"{entity.kind}_")].append(value)
@@ -94,17 +94,15 @@ def _entity(source: Source, lines: Iterator[Line]) -> _Entity:
     return entity
 
 
-def _until_mark(
-    source: Source, lines: Iterator[Line], number: int, mark: re.Pattern[str] = _TABLE_MARK
+def _until(
+    source: Source, mark: re.Pattern[str], lines: Iterator[Line], number: int, problem: str
 ) -> Iterator[Line]:
     """Yield the lines up to the start or the end of a table, which must come."""
     for number, line in lines:
         if mark.match(line):
             return
         yield number, line
-    raise source.error(
-        number, _CUT_SHORT if mark is _TABLE_MARK else "the file ends before its table."
-    )
+    raise source.error(number, problem)
 
 
 def read_soft(source: Source) -> AnnData:
@@ -260,10 +258,10 @@ def read_series_matrix(source: Source) -> AnnData:
     # A spreadsheet may have saved it again, as CSV.
     found = re.match(r'"?!\w+"?([,;])', source.head(1)[0])
     separator = found[1] if found else "\t"
-    above = _until_mark(source, lines, 1, _MATRIX_BEGIN)
+    above = _until(source, _MATRIX_BEGIN, lines, 1, "the file ends before its table.")
     descriptions = list(split_rows(source, above, separator))
     start = descriptions[-1].line + 1 if descriptions else 1
-    table = split_rows(source, _until_mark(source, lines, start), separator)
+    table = split_rows(source, _until(source, _TABLE_MARK, lines, start, _CUT_SHORT), separator)
     header = next(table, Row(start, []))
     headings = header.headings
     if len(headings) < 2:
@@ -275,7 +273,7 @@ def read_series_matrix(source: Source) -> AnnData:
         if kind == "!series":
             series.attributes[key] += trimmed(row.cells[1:])
         elif kind == "!sample":
-            check_width(source, row, len(headings))
+            check_widths(source, [row], len(headings))
             for sample, cell in zip(samples, row.cells[1:], strict=False):
                 sample.attributes[key].append(cell.strip())
     # The table's columns may have been sorted, and their descriptions not.

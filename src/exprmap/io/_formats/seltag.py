@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from defusedxml import DefusedXmlException, ElementTree
 from numpy.typing import ArrayLike
 
 from exprmap._utils.atomic import atomic_path
@@ -221,12 +219,11 @@ def write_seltag(adata: AnnData, path: Path) -> None:
     for group, members in _groups(adata.obs):
         top += [["#GROUP", group], *([samples[i]] for i in members), ["#ENDGROUP"]]
     top += [["END"], ["DATA"]]
-    genes = gene_rows(adata, var.values(), missing="")
-    if order == sorted(order):
-        write_rows(path, top, genes)
-    else:
-        rows = ([*cells, *values.split("\t")] for cells, values in genes)
-        write_rows(path, chain(top, ([row[i] for i in order] for row in rows)))
+    rows = gene_rows(adata, var.values(), missing="")
+    if order != sorted(order):
+        split = ([*cells, *values.split("\t")] for *cells, values in rows)
+        rows = ([row[i] for i in order] for row in split)
+    write_rows(path, top, rows)
 
 
 def _field_type(column: pd.Series, cells: list[str], old_type: str | None) -> str:
@@ -424,6 +421,8 @@ def write_selection(
 
 
 def _parse(source: Source) -> Any:
+    from defusedxml import DefusedXmlException, ElementTree
+
     if source.path.stat().st_size > MAX_SELECTION_BYTES:
         limit = MAX_SELECTION_BYTES // 10**6
         raise source.error(None, f"it is larger than the limit for a selection, {limit} MB.")

@@ -194,22 +194,24 @@ class _Files:
         return np.hstack([np.asarray(part[rows]) for part in parts])[:, columns]
 
 
-def check_width(source: Source, row: Row, width: int) -> None:
-    """Refuse a row whose cells do not line up with the headings."""
-    n_cells = len(row.cells) if len(row.cells) <= width else max(len(trimmed(row.cells)), width)
-    if n_cells != width:
-        raise source.no_table(
-            row.line,
-            f"the row '{row.cells[0].strip()[:40]}' has {counted(n_cells, 'cell')} in place of "
-            f"{width:,}. Each row needs one cell for each heading.",
-        )
+def check_widths(source: Source, rows: Iterable[Row], width: int) -> None:
+    """Refuse a row whose cells do not line up with the headings. Empty ones may follow."""
+    for row in rows:
+        if len(row.cells) != width and (len(row.cells) < width or trimmed(row.cells[width:])):
+            n_cells = len(row.cells if len(row.cells) < width else trimmed(row.cells))
+            raise source.no_table(
+                row.line,
+                f"the row '{row.cells[0].strip()[:40]}' has {counted(n_cells, 'cell')} in place of "
+                f"{width:,}. Each row needs one cell for each heading.",
+            )
 
 
 def _cells_in(rows: list[Row], columns: list[int]) -> list[str]:
     """Return the cells of some sorted columns, row after row. A slice is by far the fastest."""
     if not rows or not columns or columns[-1] - columns[0] >= len(columns):
-        return [cells[column] for _, cells in rows for column in columns]
-    return reduce(iadd, (cells[columns[0] : columns[-1] + 1] for _, cells in rows))
+        return [row.cells[column] for row in rows for column in columns]
+    run = slice(columns[0], columns[-1] + 1)
+    return reduce(iadd, [row.cells[run] for row in rows])
 
 
 def read_body(
@@ -239,8 +241,7 @@ def read_body(
     faults: dict[int, tuple[FileError, dict[int, str]]] = {}
     rows, lines = chain(head, rest), list[int]()
     while batch := list(islice(rows, _CELLS_PER_PARSE // width + 1)):
-        for row in batch:
-            check_width(source, row, width)
+        check_widths(source, batch, width)
         cells = _cells_in(batch, columns)
         if source.missing:
             cells = ["" if cell.strip() in source.missing else cell for cell in cells]

@@ -20,7 +20,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from anndata import AnnData
 
@@ -182,16 +182,17 @@ class Source:
 
     def filled_lines(self) -> Iterator[Line]:
         """Yield the lines that hold more than spaces, with their numbers and without their ends."""
+        number = 0
         for first, block in self.blocks():
-            for number, line in enumerate(() if block.isspace() else block.split("\n"), first):
+            for number, line in enumerate(block.split("\n") if block.strip() else (), first):
                 if line and not line.isspace():
                     yield number, line
+        if not number:
+            raise self.error(1, "the file is empty.")
 
     def head(self, n_lines: int) -> list[str]:
         """Return the first lines that are not blank."""
-        if lines := [line for _, line in islice(self.filled_lines(), n_lines)]:
-            return lines
-        raise self.error(1, "the file is empty.")
+        return [line for _, line in islice(self.filled_lines(), n_lines)]
 
 
 def existing_path(path: PathLike) -> Path:
@@ -318,7 +319,8 @@ def open_for_writing(path: Path) -> TextIO:
     return _PACKERS.get(path.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="")
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     """The cells of a line, with spaces left on."""
 
     line: int

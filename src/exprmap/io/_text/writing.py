@@ -1,8 +1,10 @@
-"""Cells and rows for the text formats that we write."""
+"""Writes tables of results, and the cells and rows of the other text formats."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,14 @@ from anndata import AnnData
 from scipy import sparse
 
 from exprmap._utils.arrays import dense
+from exprmap._utils.atomic import atomic_path
 from exprmap._utils.parallel import blocks
 from exprmap.io._text.cells import POSITION, escaped
-from exprmap.io._text.files import open_for_writing
+from exprmap.io._text.files import PathLike, format_suffix, open_for_writing
 
 _VALUES_PER_BLOCK = 2**20
+# A cell without any of these needs no guard.
+_SPECIAL = re.compile(r"[\r=+\-@]")
 
 
 def text_cell(value: object) -> str:
@@ -67,31 +72,85 @@ def _value_lines(adata: AnnData, separator: str, missing: str) -> Iterator[str]:
 
 def gene_rows(
     adata: AnnData, annotation: Iterable[list[str]], missing: str, separator: str = "\t"
-) -> Iterator[tuple[Sequence[str], str]]:
-    """Yield each gene's name and annotation, and its line of values."""
-    cells = zip(map(text_cell, adata.var_names), *annotation, strict=True)
-    return zip(cells, _value_lines(adata, separator, missing), strict=True)
+) -> Iterator[Sequence[str]]:
+    """Yield each gene's name and annotation, quoted where needed, and its values as one text."""
+    columns = (map(text_cell, adata.var_names), *annotation)
+    texts = [_quoted(cells, separator) for cells in columns]
+    return zip(*texts, _value_lines(adata, separator, missing), strict=True)
 
 
 def write_rows(
     path: Path,
-    rows: Iterable[Sequence[str]],
-    genes: Iterable[tuple[Sequence[str], str]] = (),
+    top: Iterable[Sequence[str]],
+    body: Iterable[Sequence[str]],
     separator: str = "\t",
 ) -> None:
-    """Write rows of cells, quoted where needed, then each gene's cells and its line of values."""
+    """Write rows of headings, quoted where needed, and then rows that are ready as they are."""
     with open_for_writing(path) as file:
-        for cells in rows:
-            file.write(_joined(cells, separator) + "\n")
-        for cells, values in genes:
-            file.write(f"{_joined(cells, separator)}{separator}{values}\n")
+        for row in chain((_quoted(cells, separator) for cells in top), body):
+            # Readers would skip an empty line.
+            file.write((separator.join(row) or '""') + "\n")
 
 
-def quoted(text: str, separator: str) -> str:
-    """Put a cell in quotation marks if it would otherwise be split."""
-    needs_quotes = separator in text or '"' in text or "\n" in text
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+def _quoted(cells: Iterable[str], separator: str) -> list[str]:
+    """Put in quotation marks the cells that would otherwise be split."""
+    return [
+        '"' + cell.replace('"', '""') + '"'
+        if separator in cell or '"' in cell or "\n" in cell
+        else cell
+        for cell in cells
+    ]
 
 
-def _joined(cells: Sequence[str], separator: str) -> str:
-    return separator.join(quoted(cell, separator) for cell in cells)
+def separator_of(path: Path) -> str:
+    """Return the separator that a table's suffix asks for."""
+    return "," if format_suffix(path) == ".csv" else "\t"
+
+
+def write_table(frame: pd.DataFrame, path: PathLike, *, index: bool | None = None) -> None:
+    """Write a table that is safe to open in a spreadsheet.
+
+    Text that a spreadsheet would run as a formula, such as ``=1+1`` or ``@SUM(A1)``, gets an
+    apostrophe in front, which :func:`exprmap.read` takes off again. Numbers stay numbers.
+
+    Parameters
+    ----------
+    frame
+        Any table, such as ``adata.obs``.
+    path
+        The file: comma-separated if it ends in ``.csv``, and else tab-separated. A further
+        ``.gz`` or ``.bz2`` compresses it. If writing fails, an older file there stays whole.
+    index
+        Whether to write the row names. By default they are, unless they are just row numbers.
+
+    See Also
+    --------
+    exprmap.write : Write the data to a file.
+    exprmap.report.save : Write the report, tables and figures to a folder.
+    """
+    if index is None:
+        index = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
+    columns = list(frame.items())
+    if index:
+        levels = enumerate(frame.index.names)
+        columns[:0] = [(name or "id", frame.index.get_level_values(i)) for i, name in levels]
+    separator = separator_of(Path(path))
+    parts: list[Iterable[str]] = []
+    # Neighbouring numbers are written together, which is much faster than one at a time.
+    for kind, run in groupby((pd.Series(column) for _, column in columns), lambda c: str(c.dtype)):
+        if kind in ("float64", "float32", "int64"):
+            parts.append(number_lines(np.array(list(run)).T, separator, ""))
+        else:
+            texts = (_guarded(column.astype(object).to_numpy(na_value="")) for column in run)
+            parts += [_quoted(cells, separator) for cells in texts]
+    headings = _guarded(heading for heading, _ in columns)
+    with atomic_path(path) as draft:
+        write_rows(draft, [headings], zip(*parts, strict=True), separator)
+
+
+def _guarded(values: Iterable[object]) -> list[str]:
+    # A lone carriage return would start a new row in some readers.
+    return [
+        escaped(text.replace("\r\n", "\n").replace("\r", "\n")) if _SPECIAL.search(text) else text
+        for text in map(str, values)
+    ]
