@@ -14,9 +14,7 @@ from scipy.special import bdtrc
 
 from exprmap._axis import as_labels, stored_params
 from exprmap._lookup.gene_tables import ORGANISMS, gene_column, known_names, rows_by_name, y_symbols
-from exprmap._lookup.symbols import gene_labels, gene_symbols, genes_in
-from exprmap._provenance import record_of
-from exprmap._utils.sharing import known_about
+from exprmap._lookup.symbols import found_once, gene_labels, gene_symbols, genes_in
 
 _ID_COLUMN = re.compile(r"ensembl|entrez|uniprot|gene.?id|^(gene|id|orf)$", re.I)
 _ENSEMBL = re.compile(r"ENS[A-Z]*G\d{11}|FBgn\d{7}|WBGene\d{8}|^Y[A-P][LR]\d{3}[WC](?:-[A-H])?$")
@@ -183,16 +181,9 @@ def _facts(organism: str, rows: np.ndarray) -> pd.DataFrame:
     return facts
 
 
+@found_once
 def gene_facts(adata: AnnData) -> tuple[str | None, pd.DataFrame]:
     """Return the organism, and the facts that ``pp.annotate_genes`` stores, even if it has not."""
-    # Several tools of one analysis ask. Callers must not change the table.
-    known, key = known_about(adata.var_names), ("facts", record_of(adata, "annotate_genes").stamp)
-    if key not in known:
-        known[key] = _find_facts(adata)
-    return known[key]
-
-
-def _find_facts(adata: AnnData) -> tuple[str | None, pd.DataFrame]:
     var = adata.var.reset_index(drop=True)
     if params := stored_params(adata, "annotate_genes"):
         organism, facts = params.get("organism"), var

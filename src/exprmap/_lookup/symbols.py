@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import wraps
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from exprmap._axis.items import Chosen, Items, as_labels
+from exprmap._provenance import record_of
 from exprmap._utils.messages import listed, suggestion
+from exprmap._utils.sharing import known_about
+
+Found = TypeVar("Found")
 
 # Our readers' column, then those of scanpy, CELLxGENE, GTF files and Bioconductor.
 _COLUMNS = ("symbol", "gene_symbols", "gene_symbol", "feature_name", "gene_name", "SYMBOL")
@@ -31,6 +37,20 @@ _JOINED = re.compile(
 def symbol_column(adata: AnnData) -> str | None:
     """Name the column of ``var`` that holds the symbols, if there is one."""
     return next((name for name in _COLUMNS if name in adata.var), None)
+
+
+def found_once(find: Callable[[AnnData], Found]) -> Callable[[AnnData], Found]:
+    """Keep what is found about the genes, for one analysis. Callers must not change it."""
+
+    @wraps(find)
+    def remembering(adata: AnnData) -> Found:
+        known = known_about(adata.var)
+        key = find, symbol_column(adata), record_of(adata, "annotate_genes").stamp
+        if key not in known:
+            known[key] = find(adata)
+        return known[key]
+
+    return remembering
 
 
 def split_symbols(column: pd.Series | None) -> pd.Series:
@@ -73,6 +93,7 @@ def _symbols(adata: AnnData) -> pd.Series:
     return pd.concat([own, approved.astype(object)]).sort_index(kind="stable")
 
 
+@found_once
 def gene_symbols(adata: AnnData) -> pd.Series:
     """Return each gene's first symbol, or a missing value, by position."""
     symbols = _symbols(adata)

@@ -74,8 +74,9 @@ def _of_column(column: pd.Series) -> np.ndarray:
     """Text counts as the number or flag that it spells, since R's factors hold only text."""
     if column.dtype.kind in "biuf":
         return _shortened(_of_numbers(column.to_numpy(float, na_value=np.nan)))
-    codes, levels = pd.factorize(column.astype(str).where(column.notna()))
-    return _of_texts((*levels.tolist(), ""))[codes]
+    texts = column if column.dtype == "category" else column.astype(str).where(column.notna())
+    codes, levels = pd.factorize(texts)
+    return _of_texts((*levels.astype(str).tolist(), ""))[codes]
 
 
 @lru_cache(maxsize=32)

@@ -186,8 +186,9 @@ def packed(values: np.ndarray, ids: np.ndarray, filler: Any = 0) -> str:
     return f"{values.dtype.str}:{base64.b64encode(data).decode()}"
 
 
+@lru_cache(maxsize=32)
 def decoded(text: str) -> np.ndarray:
-    """Return a packed vector, with a row for each id."""
+    """Return a packed vector, read-only, with a row for each id."""
     dtype, _, data = text.partition(":")
     return np.frombuffer(zlib.decompress(base64.b64decode(data)), dtype)
 
