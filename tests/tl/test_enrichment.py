@@ -3,9 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
-from scipy.stats import false_discovery_control, fisher_exact
+from scipy.stats import false_discovery_control, fisher_exact, hypergeom
 
 import exprmap as em
+from exprmap.core.stats.significance import hypergeometric_tail
 from tests.helpers import annotated
 from tests.landscapes import noise, tissues
 
@@ -47,6 +48,18 @@ def test_equals_fishers_test_among_the_labelled(seed):
         assert row.overlap == counts[0][0]
         assert row.p_value == pytest.approx(fisher_exact(counts, alternative="greater").pvalue)
     np.testing.assert_allclose(table["p_adjusted"], false_discovery_control(table["p_value"]))
+
+
+@pytest.mark.parametrize("total", [1, 7, 300, 20_000, 60_000])
+def test_the_tail_is_scipys_from_certainty_to_the_rarest_overlap(total):
+    rng = np.random.default_rng(0)
+    marked, drawn = np.round(total ** rng.random((2, 400))).astype(int)
+    hits = rng.integers(np.maximum(marked + drawn - total, 1), np.minimum(marked, drawn) + 1)
+    expected = hypergeom.sf(hits - 1, total, marked, drawn)
+    found = hypergeometric_tail(hits, total, marked, drawn)
+    # Below this, floats lose digits.
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-305)
+    assert total < 20_000 or expected[expected > 1e-290].min() < 1e-200
 
 
 def test_label_chosen_genes_give_counts_but_no_p_values(tmp_path):

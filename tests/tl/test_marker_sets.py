@@ -28,7 +28,8 @@ def test_markers_are_tested_against_the_genes_that_vary():
         ("b", "second"),
     ]
     n_markers = em.get.markers(adata, groups="a")["is_marker"].sum()
-    assert table["p_value"].iloc[0] == pytest.approx(hypergeom.sf(7, 250, 9, n_markers), abs=0)
+    expected = hypergeom.sf(7, 250, 9, n_markers)
+    assert table["p_value"].iloc[0] == pytest.approx(expected, rel=1e-9, abs=0)
     assert table["genes"].iloc[0] == ", ".join(SETS["first"][:8])
 
 

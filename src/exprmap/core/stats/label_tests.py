@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from exprmap._utils.memory import require_memory
-from exprmap._utils.parallel import blocks, checkpoint, run_tasks
+from exprmap._utils.parallel import run_tasks
 from exprmap.core.cluster.regrouping import Recipe, regroup
 from exprmap.core.groups import UNASSIGNED, contingency, members
 from exprmap.core.preprocess.selection import Moments, lowest, welch_p_values
@@ -22,7 +22,6 @@ from exprmap.core.stats.replicates import Shuffles, combine
 from exprmap.core.stats.significance import adjusted_p, hypergeometric, hypergeometric_tail
 
 _BYTES_PER_TEST = 200
-_TESTS_PER_CALL = 2000
 
 
 @dataclass(frozen=True)
@@ -234,13 +233,10 @@ def enrich(
 ) -> Enrichment:
     """Return the hypergeometric P(X >= overlap) of each cell."""
     p_values = np.ones(overlap.shape)
-    groups, labels = overlap.nonzero()
-    for part in blocks(len(groups), _TESTS_PER_CALL):
-        checkpoint()
-        group, label = groups[part], labels[part]
-        p_values[group, label] = hypergeometric_tail(
-            overlap[group, label], total, label_sizes[label], group_sizes[group]
-        )
+    group, label = cells = overlap.nonzero()
+    p_values[cells] = hypergeometric_tail(
+        overlap[cells], total, label_sizes[label], group_sizes[group]
+    )
     return Enrichment(overlap, group_sizes, label_sizes, total, p_values)
 
 

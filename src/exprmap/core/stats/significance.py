@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
+from exprmap._utils.parallel import checkpoint
+
 ALPHA = 0.05
 
 
@@ -31,13 +33,14 @@ def hypergeometric(hits: Any, total: int, marked: Any, drawn: Any) -> np.ndarray
 def hypergeometric_tail(
     hits: np.ndarray, total: int, marked: np.ndarray, drawn: np.ndarray
 ) -> np.ndarray:
-    """Return the chance of at least so many hits."""
-    try:
-        # What scipy.stats wraps, without the third of a second that it takes to import.
-        from scipy.special._ufuncs import _hypergeom_sf
-    except ImportError:
-        from scipy.stats import hypergeom
-
-        return hypergeom.sf(hits - 1, total, marked, drawn).clip(0, 1)
-    is_certain = hits <= marked + drawn - total
-    return np.where(is_certain, 1, _hypergeom_sf(hits - 1, marked, drawn, total)).clip(0, 1)
+    """Return the chance of at least so many hits. scipy.stats is slow to import, and to run."""
+    # Below the mean, count the misses instead, so that the terms of the sum soon vanish.
+    is_low = hits <= marked / total * drawn
+    k, marked = np.where(is_low, drawn - hits + 1, hits), np.where(is_low, total - marked, marked)
+    term, tail = hypergeometric(k, total, marked, drawn), np.zeros(len(k))
+    while (tail + term > tail).any():
+        checkpoint()
+        tail += term
+        term *= (marked - k) / (k + 1) * (drawn - k) / (total - marked - drawn + k + 1)
+        k += 1
+    return np.where(is_low, 1 - tail, tail)
