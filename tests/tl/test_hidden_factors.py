@@ -43,6 +43,14 @@ def test_as_a_covariate_it_keeps_unchanged_genes_at_their_level():
     assert passed[60:].mean() < 0.08
 
 
+@pytest.mark.parametrize(("effect", "lowest"), [(0.05, 1 / 1000), (3, 1 / 200)])
+def test_a_large_study_has_enough_trials_to_show_that_the_label_was_hidden(effect, lowest):
+    adata = study(np.tile([-3, 3], 260), effect=effect, n_genes=100)
+    em.tl.hidden_factors(adata, "group", n_factors=1)
+    assert (adata.uns["hidden_factors"]["p_value"] > 0.05) == (effect < 1)
+    assert em.get.hidden_factors(adata)["label_p_value"].item() == lowest
+
+
 def test_a_recorded_factor_is_not_hidden():
     adata = study(UNEVEN, effect=1)
     adata.obs["batch"] = np.array(["x", "y"])[UNEVEN]

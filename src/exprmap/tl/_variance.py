@@ -24,7 +24,7 @@ from exprmap.core.embedding.pca import principal_components
 from exprmap.core.preprocess.scaling import fill_missing
 from exprmap.core.stats.linear import Comparison, Fit, Model, class_means, fit_alone, regressors
 from exprmap.core.stats.replicates import Replicates, combine
-from exprmap.core.stats.significance import adjusted_p
+from exprmap.core.stats.significance import ALPHA, adjusted_p
 from exprmap.core.stats.variance import (
     LabelTest,
     explained_squares,
@@ -53,8 +53,8 @@ _CONFOUNDING_COLUMNS = {
 # Weak genes add only counting noise.
 _N_STRONGEST = 4000
 _N_NAMED = 8
-# Among many units the shuffles take most of the time, and 199 can still show p = 0.005.
-_MANY_UNITS = 500
+# Among many units the shuffles take most of the time.
+_TRIALS, _FEW_TRIALS, _MANY_UNITS = 999, 199, 500
 # A class of genes hints at a cause if its mean loading lies a standard deviation from the rest.
 _MIN_SHIFT, _MIN_IN_CLASS, _MIN_CORRELATION = 1, 3, 0.25
 _CAUSES = {
@@ -400,13 +400,17 @@ def hidden_factors(
     means = comparison.means(x)
     scores, loadings, table = find_factors(x, means, comparison, n_factors)
 
-    def p_value(n_allowed_for: int) -> float:
+    def p_value(n_allowed_for: int, n_trials: int) -> float:
         if not labels or any(circular_choice(items, name) for name in labels):
             return np.nan
         factors = class_means(scores[:, :n_allowed_for], comparison.replicates.units)
         wider = replace(comparison, baseline=np.c_[comparison.baseline, factors])
-        n_trials = 199 if len(means) > _MANY_UNITS else 999
         return label_test(means, wider, n_trials=n_trials, seed=seed, n_jobs=1).p_value
+
+    n_trials = _FEW_TRIALS if len(means) > _MANY_UNITS else _TRIALS
+    alone = p_value(0, n_trials)
+    # That a factor hides the label takes a smaller p-value to show than few trials can give.
+    allowing = [p_value(k + 1, _TRIALS if alone > ALPHA else n_trials) for k in table.index]
 
     genes = gene_facts(adata)[1].iloc[strongest.features].reset_index(drop=True)
     classes, symbols = gene_classes(genes), genes["approved_symbol"].astype(str).to_numpy()
@@ -417,13 +421,12 @@ def hidden_factors(
             "genes": [", ".join(symbols[np.argsort(-abs(v))[:_N_NAMED]]) for v in loadings],
             "cause": ["; ".join(_causes(v, classes, genes["length"])) for v in loadings],
             "label_overlap": table["label_overlap"],
+            "label_p_value": allowing,
         }
     )
     results = Results(items, key, "hidden_factors", label=labels, n_factors=n_factors, seed=seed)
     results.coords(f"X_{key}", scores)
-    results.summary(
-        table=table.assign(label_p_value=table["factor"].map(p_value)), p_value=p_value(0)
-    )
+    results.summary(table=table, p_value=alone)
     return results.commit(copy)
 
 
