@@ -13,7 +13,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -24,6 +24,7 @@ from typing import Any, BinaryIO, TextIO
 
 from anndata import AnnData
 
+from exprmap._utils.context import setting
 from exprmap._utils.messages import counted, inform, progress, suggestion, warn
 from exprmap.io._text.cells import clean, is_number
 
@@ -225,14 +226,9 @@ def warn_and_keep(message: str, excerpt: str = "", key: str = "warnings") -> Non
     warn(f"{message} It reads '{excerpt[:60]}'." if excerpt else message)
 
 
-@contextmanager
-def kept_warnings() -> Iterator[list[tuple[str, str]]]:
+def kept_warnings() -> AbstractContextManager[list[tuple[str, str]]]:
     """Collect what :func:`warn_and_keep` is told."""
-    token = _kept_warnings.set([])
-    try:
-        yield _kept_warnings.get()
-    finally:
-        _kept_warnings.reset(token)
+    return setting(_kept_warnings, [])
 
 
 def store_warnings(adata: AnnData, kept: list[tuple[str, str]]) -> None:
