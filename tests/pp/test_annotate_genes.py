@@ -7,8 +7,9 @@ from anndata import AnnData
 import exprmap as em
 from exprmap._lookup.gene_ids import gene_classes, gene_facts
 from exprmap._lookup.gene_tables import gene_column
-from exprmap._lookup.symbols import gene_labels
+from exprmap._lookup.symbols import gene_labels, gene_symbols
 from exprmap._utils.messages import ExprmapWarning
+from exprmap._utils.sharing import values_unchanged
 
 HUMAN = ["TP53", "EGFR", "GAPDH", "ACTB", "FKBP5", "XIST"]
 ENSEMBL = [f"ENSG00000{n}" for n in ("141510", "146648", "111640", "075624", "096060", "229807")]
@@ -255,3 +256,13 @@ def test_real_studies_get_their_organism_and_symbols(reference_data, study, orga
     assert adata.uns["annotate_genes"]["params"].get("organism") == organism
     if organism:
         assert np.average(adata.var["symbol"].notna(), weights=values.abs().sum(axis=1)) > 0.95
+
+
+def test_symbols_that_one_analysis_keeps_follow_its_annotation():
+    adata = AnnData(np.ones((2, 1)), var=pd.DataFrame(index=["ENSG00000141510"]))
+    with values_unchanged():
+        assert gene_symbols(adata).isna().all()
+        em.pp.annotate_genes(adata)
+        assert gene_symbols(adata).tolist() == ["TP53"]
+        em.pp.annotate_genes(adata, organism="none")
+        assert gene_symbols(adata).isna().all()
