@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.cluster.hierarchy import cophenet, dendrogram, linkage
+from anndata import AnnData
+from scipy.cluster.hierarchy import cophenet, dendrogram, fcluster, linkage
 from scipy.stats import zscore
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, davies_bouldin_score
 
 import exprmap as em
 from tests.landscapes import tissues
@@ -57,6 +58,18 @@ def test_trees_follow_a_reordering_and_are_refused_after_subsetting(adata):
         for getter in (em.get.tanglegram, em.get.dendrogram):
             with pytest.raises(ValueError, match=r"Run tl\.hierarchical again"):
                 getter(part)
+
+
+def test_with_missing_values_the_count_is_chosen_on_z_scores():
+    rng = np.random.default_rng(55)
+    x = rng.normal(size=(6, 40))[np.arange(60) % 6] + 1.1 * rng.normal(size=(60, 40))
+    x[:15, 15:] = np.nan
+    adata = AnnData(x)
+    em.tl.hierarchical(adata, basis=False)
+    tree = adata.uns["hierarchical"]["linkage"]
+    z = np.nan_to_num(zscore(x, axis=1, ddof=1, nan_policy="omit"))
+    scores = {k: davies_bouldin_score(z, fcluster(tree, k, "maxclust")) for k in range(2, 13)}
+    assert adata.obs["hierarchical"].nunique() == min(scores, key=scores.get) == 10
 
 
 def test_bad_input(adata):

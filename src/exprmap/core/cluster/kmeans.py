@@ -43,7 +43,6 @@ def as_points(x: np.ndarray, metric: str) -> tuple[np.ndarray, int]:
     points = scale_items(x if parsed.base == "pearson" else ranks(x), "zscore")
     # A missing value at the item's own mean adds nothing to any correlation.
     points[np.isnan(points)] = 0
-    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
     return points, int(np.isnan(x).sum())
 
 
@@ -62,6 +61,8 @@ def kmeans(
     """
     spherical = one_of("metric", metric, KMEANS_METRICS) in ("pearson", "spearman")
     points, n_filled = as_points(x, metric)
+    if spherical:
+        points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
     if n_clusters > len(points):
         raise UnsuitableDataError(
             f"`n_clusters` is {n_clusters}, but there are only {len(points)} items."
