@@ -49,18 +49,17 @@ def test_other_distances_come_in_their_own_units(metric):
 
 def test_float32_settles_ordinary_data():
     x = blobs()
-    assert cells.search_cells(x - x.mean(axis=0), 30, approximate=False, n_jobs=1).clear.all()
+    assert cells.search_cells(x - x.mean(axis=0), 30, approximate=False, n_jobs=1)[2].all()
 
 
 @pytest.mark.parametrize("x", [blobs(3000), np.random.default_rng(0).normal(size=(3000, 20))])
-def test_an_approximate_search_knows_its_recall(monkeypatch, x):
+def test_an_approximate_search_finds_nearly_all(monkeypatch, x):
     monkeypatch.setattr(k_nearest, "_MAX_ITEMS_ALWAYS_EXACT", 0)
     monkeypatch.setattr(cells, "_MIN_CELL_SIZE", 1)
     one, two = (nearest_k(x, 20, metric="euclidean", approximate=True, n_jobs=n) for n in (1, 2))
     np.testing.assert_array_equal(one.indices, two.indices)
     recall = np.mean(one.distances <= 1.000001 * np.sort(all_distances(x), axis=1)[:, 19:20])
     assert 0.97 < recall < 1
-    assert one.recall == pytest.approx(recall, abs=0.01)
 
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_matrix])

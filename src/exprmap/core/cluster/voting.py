@@ -16,17 +16,16 @@ from scipy.spatial.distance import pdist, squareform
 
 from exprmap._utils.arrays import dense
 from exprmap._utils.jit import kernel
-from exprmap._utils.parallel import blocks, checkpoint, run_tasks
+from exprmap._utils.parallel import checkpoint
 from exprmap.core.cluster.trees import cut_nodes, max_clusters, top_cuts
 from exprmap.core.embedding.pca import leading_eigenpairs, principal_components
 from exprmap.core.groups import group_means
+from exprmap.core.neighbors.cells import nearest_centres, settled
 from exprmap.core.preprocess.scaling import unit_rows
 
 _POOLING_COMPONENTS = 50
 _SPLITTING_STEPS = 4
-_SETTLING_STEPS = 3
 _N_NEAREST = 5
-_ROWS_PER_BLOCK = 2048
 
 # Few components find broad groups through the noise, and many keep small groups apart.
 N_COMPONENTS = (10, 20, 50)
@@ -65,11 +64,8 @@ def find_landmarks(x: Any, count: int, n_jobs: int | None) -> Landmarks:
         return Landmarks(x, rows, rows[:, None], x)
     scores = principal_components(x, _POOLING_COMPONENTS, n_jobs=n_jobs)
     points = scores.astype(np.float32)
-    own = _bisect(points, count)
-    for _ in range(_SETTLING_STEPS):
-        closest = _nearest(points, group_means(points, own), 1, n_jobs)
-        own = np.unique(closest[:, 0], return_inverse=True)[1]
-    nearest = _nearest(points, group_means(points, own), min(_N_NEAREST, own.max() + 1), n_jobs)
+    own, centres = settled(points, group_means(points, _bisect(points, count)), n_jobs)
+    nearest = nearest_centres(points, centres, min(_N_NEAREST, len(centres)), n_jobs)
     return Landmarks(group_means(x, own).astype(float), own, nearest, scores)
 
 
@@ -121,17 +117,6 @@ def _far_half(points: np.ndarray) -> np.ndarray:
         one, other = far @ points / far.sum(), ~far @ points / (~far).sum()
         far = points @ (one - other) > (one @ one - other @ other) / 2
     return far
-
-
-def _nearest(points: np.ndarray, centers: np.ndarray, k: int, n_jobs: int | None) -> np.ndarray:
-    half_squares = np.einsum("ij,ij->i", centers, centers) / 2
-
-    def search(_: None, rows: slice) -> np.ndarray:
-        farness = half_squares - points[rows] @ centers.T
-        return farness.argmin(axis=1)[:, None] if k == 1 else farness.argpartition(k - 1)[:, :k]
-
-    parts = run_tasks(search, None, blocks(len(points), _ROWS_PER_BLOCK), n_jobs=n_jobs)
-    return np.vstack([part.copy() for part in parts])
 
 
 def gene_set_scores(x: np.ndarray, are_genes: bool, n_jobs: int | None) -> list[np.ndarray]:

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from exprmap._utils.jit import REORDER, kernel
 from exprmap._utils.lanes import WIDEST, WIDTH, first_lane, lanes_below, load
 from exprmap._utils.parallel import blocks, run_tasks, serial_blas
+from exprmap.core.groups import group_means
 from exprmap.core.neighbors.nearest import rounding_error
 
 _RECALL = 0.98
@@ -26,18 +26,9 @@ _MAX_COMPARISONS = 20_000
 _MIN_CELL_SIZE = 192
 _KMEANS_ROUNDS = 3
 _ROWS_PER_TASK = 512
+_ROWS_PER_BLOCK = 2048
 # Candidates beyond the k-th, which are ranked again in float64.
 _SPARE = 8
-
-
-@dataclass(frozen=True)
-class Found:
-    """Row numbers and squared distances, nearest first, and which rows are safe from rounding."""
-
-    indices: np.ndarray
-    squared: np.ndarray
-    clear: np.ndarray
-    recall: float
 
 
 @dataclass(frozen=True)
@@ -55,14 +46,19 @@ class _Cells:
         return np.argsort(_scores(self.points[rows], self.centres), axis=1)
 
 
-def search_cells(vectors: np.ndarray, k: int, *, approximate: bool, n_jobs: int | None) -> Found:
-    """Find each row's ``k`` nearest other rows. ``vectors`` is float64, finite, and near 0."""
+def search_cells(
+    vectors: np.ndarray, k: int, *, approximate: bool, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find each row's ``k`` nearest other rows. ``vectors`` is float64, finite, and near 0.
+
+    Return their numbers and squared distances, and flag the rows that are safe from rounding.
+    """
     n, d = vectors.shape
     squares = np.einsum("ij,ij->i", vectors, vectors)
     unit = squares.mean() or 1.0
     with serial_blas:
         cells = _make_cells(vectors, 1 / math.sqrt(unit))
-        n_visits, recall = _visits_needed(cells, k) if approximate else (len(cells.centres), 1.0)
+        n_visits = _visits_needed(cells, k) if approximate else len(cells.centres)
     indices, squared, clear = np.empty((n, k), np.intp), np.empty((n, k)), np.empty(n, bool)
 
     def search(_: None, rows: slice) -> None:
@@ -90,7 +86,7 @@ def search_cells(vectors: np.ndarray, k: int, *, approximate: bool, n_jobs: int 
     ]
     for _ in run_tasks(search, None, tasks, n_jobs=n_jobs, description="Neighbours"):
         pass
-    return Found(indices, squared, clear, recall)
+    return indices, squared, clear
 
 
 def _scores(points: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -100,27 +96,41 @@ def _scores(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return scores
 
 
+def nearest_centres(points: Any, centres: Any, k: int, n_jobs: int | None) -> np.ndarray:
+    """List each point's ``k`` nearest centres, in no order."""
+
+    def search(_: None, rows: slice) -> np.ndarray:
+        scores = _scores(points[rows], centres)
+        return scores.argmin(axis=1)[:, None] if k == 1 else scores.argpartition(k - 1)[:, :k]
+
+    parts = run_tasks(search, None, blocks(len(points), _ROWS_PER_BLOCK), n_jobs=n_jobs)
+    return np.vstack([part.copy() for part in parts])
+
+
+def settled(points: Any, centres: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the codes and centres after a few rounds of K-means. Empty cells are dropped."""
+    for _ in range(_KMEANS_ROUNDS):
+        nearest = nearest_centres(points, centres, 1, n_jobs)
+        codes = np.unique(nearest[:, 0], return_inverse=True)[1]
+        centres = group_means(points, codes)
+    return codes, centres
+
+
 def _make_cells(vectors: np.ndarray, scale: float) -> _Cells:
     n = len(vectors)
     points = np.multiply(vectors, scale, out=np.empty(vectors.shape, np.float32))
     n_cells = math.ceil(n / max(_MIN_CELL_SIZE, math.sqrt(n)))
     centres = points[np.random.default_rng(0).choice(n, n_cells, replace=False)]
-    for _ in range(_KMEANS_ROUNDS):
-        nearest = [_scores(points[rows], centres).argmin(axis=1) for rows in blocks(n, 1024)]
-        _, codes, sizes = np.unique(
-            np.concatenate(nearest), return_inverse=True, return_counts=True
-        )
-        shares = (1 / sizes[codes]).astype(np.float32)
-        centres = sparse.csr_array((shares, (codes, np.arange(n)))) @ points
+    codes, centres = settled(points, centres, n_jobs=1)
     order = np.argsort(codes, kind="stable")
-    for rows in blocks(n, 1024):
+    for rows in blocks(n, _ROWS_PER_BLOCK):
         points[rows] = vectors[order[rows]] * scale
     norms = np.append(np.einsum("ij,ij->i", points, points), np.zeros(WIDEST, np.float32))
-    return _Cells(points, norms, order, np.append(0, np.cumsum(sizes)), centres)
+    return _Cells(points, norms, order, np.append(0, np.cumsum(np.bincount(codes))), centres)
 
 
-def _visits_needed(cells: _Cells, k: int) -> tuple[int, float]:
-    """Return how many cells to visit, and the share of a sample's neighbours that they hold."""
+def _visits_needed(cells: _Cells, k: int) -> int:
+    """Return how many cells hold nearly all the neighbours of a sample of the items."""
     n, n_cells = len(cells.points), len(cells.centres)
     sample = np.random.default_rng(1).permutation(n)[:_SAMPLED_ITEMS]
     held, compared = np.zeros((2, n_cells))
@@ -135,8 +145,7 @@ def _visits_needed(cells: _Cells, k: int) -> tuple[int, float]:
         compared += np.diff(cells.starts)[ranked].sum(axis=0)
     recalls = np.cumsum(held) / held.sum()
     affordable = np.searchsorted(np.cumsum(compared) / len(sample), max(_MAX_COMPARISONS, 100 * k))
-    last = int(np.min([np.searchsorted(recalls, _RECALL), affordable, n_cells - 1]))
-    return last + 1, float(recalls[last])
+    return 1 + int(np.min([np.searchsorted(recalls, _RECALL), affordable, n_cells - 1]))
 
 
 @kernel()

@@ -23,8 +23,6 @@ class Neighbors:
 
     indices: np.ndarray
     distances: np.ndarray
-    # The share of the true neighbours that were found, as measured on a sample.
-    recall: float = 1.0
 
 
 def distances_to_others(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
@@ -52,13 +50,14 @@ def nearest_k(
     queries = pool if among is None else prepare(x, metric, like=pool)
     k = min(k, len(pool) - (among is None))
     indices, distances = np.empty((len(queries), k), np.intp), np.empty((len(queries), k))
-    unsettled, recall = np.arange(len(queries)), 1.0
+    unsettled = np.arange(len(queries))
     if among is None and _suits_cells(pool, k):
         assert pool.vectors is not None
         approximate = approximate and len(pool) > _MAX_ITEMS_ALWAYS_EXACT
-        found = search_cells(pool.vectors, k, approximate=approximate, n_jobs=n_jobs)
-        indices, distances, recall = found.indices, found.squared, found.recall
-        unsettled = np.flatnonzero(~found.clear)
+        indices, distances, clear = search_cells(
+            pool.vectors, k, approximate=approximate, n_jobs=n_jobs
+        )
+        unsettled = np.flatnonzero(~clear)
         distances /= 2 if pool.metric.is_correlation else x.shape[1]
         if pool.metric.base == "euclidean":
             np.sqrt(distances, out=distances)
@@ -79,7 +78,7 @@ def nearest_k(
     for _ in run_tasks(search, None, parts, n_jobs=n_jobs, description="Neighbours"):
         pass
     indices[np.isinf(distances)] = -1
-    return Neighbors(indices, distances, recall)
+    return Neighbors(indices, distances)
 
 
 @shared
