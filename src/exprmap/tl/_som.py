@@ -28,6 +28,7 @@ from exprmap.core import som as core
 from exprmap.core.cluster.regrouping import Params
 from exprmap.core.neighbors.distances import parse_metric
 from exprmap.core.som.nodes import LINKAGES, metaclusters, u_distances
+from exprmap.core.som.profiles import node_means
 from exprmap.tl._common.inputs import distance_input, positions_in
 
 _KEPT_PARAMS = ("grid", "topology", "toroidal", "metric", "scale")
@@ -182,11 +183,11 @@ def som(
     found = core.fit(x, settings, seed=seed, n_jobs=n_jobs)
     results = Results(items, key, "som", **settings.as_params(), scale=scale, seed=seed)
     _add_placement(results, items, key, found.placement, found.codes, metric)
-    sizes, scores = found.placement.by_node()
+    own, scores = found.placement.matches.nodes, found.placement.scores
     table = {
         "node": [str(node + 1) for node in range(len(nodes))],
-        "size": sizes,
-        "score": scores,
+        "size": np.bincount(own, minlength=len(nodes)),
+        "score": node_means(scores[:, None], own, np.ones(len(own)), len(nodes))[:, 0],
         "u_distance": u_distances(found.codes, nodes, metric),
     }
     results.summary(

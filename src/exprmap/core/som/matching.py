@@ -11,8 +11,8 @@ from exprmap._utils.parallel import blocks, checkpoint, run_tasks
 from exprmap.core.groups import members
 from exprmap.core.neighbors.distances import Metric, Profiles, between, parse_metric, prepare
 from exprmap.core.preprocess.scaling import observed_mean
-from exprmap.core.som.grid import Grid
 from exprmap.core.som.profiles import node_means, standardised
+from exprmap.core.som.settings import Grid
 
 _CELLS_PER_BLOCK = 2**16
 
@@ -39,12 +39,6 @@ class Placement:
     means: np.ndarray
     quantization_error: float
     topographic_error: float
-
-    def by_node(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each node's number of members and their mean score."""
-        sizes = np.bincount(self.matches.nodes, minlength=len(self.means))
-        totals = np.bincount(self.matches.nodes, self.scores, len(self.means))
-        return sizes, totals / np.where(sizes > 0, sizes, np.nan)
 
 
 @dataclass(frozen=True)

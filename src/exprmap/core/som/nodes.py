@@ -11,7 +11,7 @@ from exprmap._utils.messages import counted
 from exprmap.core.groups import largest_first
 from exprmap.core.neighbors.distances import distance_matrix, parse_metric
 from exprmap.core.preprocess.scaling import observed_mean
-from exprmap.core.som.grid import Grid
+from exprmap.core.som.settings import Grid
 
 LINKAGES = ("ward", "average", "complete")
 

@@ -1,21 +1,22 @@
-"""Starts the nodes, and trains them online (after each item) or in batches (after each epoch)."""
+"""Trains a map online (after each item) or in batches (after each epoch), from several starts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from exprmap._utils.lanes import aligned_zeros, padded
-from exprmap._utils.parallel import blocks, checkpoint
+from exprmap._utils.messages import progress
+from exprmap._utils.parallel import blocks, checkpoint, in_task, run_tasks, serial_blas
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.som import kernels
-from exprmap.core.som.grid import Grid
-from exprmap.core.som.kernels import GAUSSIAN_REACH
-from exprmap.core.som.matching import Matcher, Matches
+from exprmap.core.som.matching import Matcher, Matches, Placement, facing
 from exprmap.core.som.profiles import NodeTotals
-from exprmap.core.som.settings import Settings
+from exprmap.core.som.settings import Grid, Settings
 
+_DESCRIPTION = "Self-organizing map"
 _NUDGE = 0.01
 
 _KINDS = {
@@ -32,6 +33,79 @@ _RANKINGS = 400
 
 # In a flat bubble, nodes that reach the same items would become one, and never separate again.
 _BUBBLE_SLOPE = 0.01
+
+
+@dataclass(frozen=True)
+class Som:
+    """A trained map. ``codes`` is nodes x features, NaN for a feature that no item has."""
+
+    codes: np.ndarray
+    placement: Placement
+    # Columns with a value for each epoch.
+    training: dict[str, np.ndarray]
+    # Each start's quantization error.
+    restarts: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Run:
+    codes: np.ndarray
+    errors: np.ndarray
+    matches: Matches
+
+
+def fit(x: np.ndarray, settings: Settings, *, seed: int, n_jobs: int | None = None) -> Som:
+    """Train on rows that are all ``comparable``, and keep the lowest quantization error."""
+    measured = ~np.isnan(x).all(axis=0)
+    with serial_blas:
+        matcher = Matcher.of(x if measured.all() else x[:, measured], settings.metric)
+        runs = _runs(matcher, settings, seed, n_jobs)
+        restarts = np.array([run.matches.distances.mean() for run in runs])
+        best = runs[restarts.argmin()]
+        placement = matcher.place(best.matches, settings.grid)
+
+    codes, means = np.full((2, len(settings.grid), x.shape[1]), np.nan)
+    codes[:, measured], means[:, measured] = facing(best.codes, settings.metric), placement.means
+    epochs = np.arange(1, settings.n_epochs + 1)
+    radii, rates = settings.schedule((epochs - 0.5) / settings.n_epochs)
+    if settings.method == "batch":
+        radii, rates = batch_radii(settings), np.full(len(epochs), np.nan)
+    training = {"epoch": epochs, "error": best.errors, "radius": radii, "learning_rate": rates}
+    return Som(codes, replace(placement, means=means), training, restarts)
+
+
+def _runs(matcher: Matcher, settings: Settings, seed: int, n_jobs: int | None) -> list[_Run]:
+    job, starts = (matcher, settings, seed), range(settings.n_restarts)
+    if len(starts) > 1:
+        return list(
+            run_tasks(_run, job, starts, n_jobs=n_jobs, description=_DESCRIPTION, distribute=True)
+        )
+    # A lone run stays on this thread, to count its epochs and share its work among cores.
+    with progress(settings.n_epochs, None if in_task() else _DESCRIPTION) as advance:
+        return [_run(job, 0, advance, n_jobs)]
+
+
+def _run(
+    job: tuple[Matcher, Settings, int],
+    start: int,
+    advance: Callable[[int], object] = lambda epochs: None,
+    n_jobs: int | None = 1,
+) -> _Run:
+    matcher, settings, seed = job
+    rng = np.random.default_rng([seed, start])
+    if settings.init == "pca" and start == 0 and len(matcher.profiles) > 1:
+        codes = pca_start(matcher, settings.grid)
+    else:
+        codes = random_start(matcher, len(settings.grid), rng)
+    if settings.method == "online":
+        epochs = train_online(matcher, codes, settings, rng)
+    else:
+        epochs = train_batch(matcher, codes, settings, n_jobs)
+    errors = []
+    for error in epochs:
+        errors.append(error)
+        advance(1)
+    return _Run(codes, np.array(errors), matcher.match(codes, n_jobs=n_jobs))
 
 
 def random_start(matcher: Matcher, n_nodes: int, rng: np.random.Generator) -> np.ndarray:
@@ -149,4 +223,4 @@ def _weights(distances: np.ndarray, radius: float, neighborhood: str) -> np.ndar
     relative = distances / radius
     if neighborhood == "bubble":
         return np.where(relative <= 1, 1 - _BUBBLE_SLOPE * relative, 0)
-    return np.where(relative <= GAUSSIAN_REACH, np.exp(-0.5 * relative**2), 0)
+    return np.where(relative <= kernels.GAUSSIAN_REACH, np.exp(-0.5 * relative**2), 0)
