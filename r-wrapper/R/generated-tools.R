@@ -1349,8 +1349,8 @@ calculateMinigroups <- function(x, metric = "pearson", scale = "none",
 #'   default those of [runMinigroups()], if it has been run. Or the groups
 #'   themselves.
 #' @param perplexity 5 by default, or less for under 16 items.
-#' @param n_restarts The number of runs, of which the one with the lowest KL
-#'   divergence is kept.
+#' @param n_restarts The number of runs, of which the best is kept, as in
+#'   [runTsneMap()].
 #' @param n_iter The number of iterations of each t-SNE run, including the early
 #'   exaggeration.
 #' @param axis `"samples"` analyses the samples and `"genes"` the genes. This
@@ -2340,8 +2340,8 @@ calculateSurvival <- function(x, groupby, time = NULL, event = NULL,
 #' @param n_pcs The number of principal components that are mapped, or `NULL`
 #'   for no reduction.
 #' @param n_restarts The number of runs. The first starts from the principal
-#'   components, the others at random. Of many long runs, only the most
-#'   promising are finished.
+#'   components, the others at random. Of 12 or more long runs, only the most
+#'   promising are finished: the square root of their number.
 #' @param n_iter The number of iterations of each t-SNE run, including the early
 #'   exaggeration.
 #' @param engine How points repel each other: `"exact"` sums all pairs, `"tree"`
@@ -2367,11 +2367,11 @@ calculateSurvival <- function(x, groupby, time = NULL, event = NULL,
 #' @param num.threads The number of threads; all cores by default.
 #' @return Writes `reducedDim(x, "tsne")` or `rowData(x)$X_gene_tsne`.
 #'   `metadata(x)$<name>` holds the map's `kl`, the KL at which each run stopped
-#'   in `restarts`, and the number of missing values filled, `n_filled`.
-#'   `runTsneMap()` returns `x` with these results; a matrix comes back as a
-#'   `SingleCellExperiment`. `calculateTsneMap()` returns the map alone, as a
-#'   matrix with a row for each item. [exprmap-package] tells where each class
-#'   keeps results.
+#'   in `restarts`, the number of runs that went to the end, `n_finished`, and
+#'   the number of missing values filled, `n_filled`. `runTsneMap()` returns `x`
+#'   with these results; a matrix comes back as a `SingleCellExperiment`.
+#'   `calculateTsneMap()` returns the map alone, as a matrix with a row for each
+#'   item. [exprmap-package] tells where each class keeps results.
 #' @seealso [plotMap()], [runMapQuality()], [runDBSCAN()], [runPcaMap()]
 #' @references van der Maaten L, Hinton G (2008). Visualizing data using t-SNE.
 #'   *Journal of Machine Learning Research* 9, 2579-2605.

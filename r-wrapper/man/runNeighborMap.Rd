@@ -58,8 +58,8 @@ themselves.}
 
 \item{perplexity}{5 by default, or less for under 16 items.}
 
-\item{n_restarts}{The number of runs, of which the one with the lowest KL
-divergence is kept.}
+\item{n_restarts}{The number of runs, of which the best is kept, as in
+\code{\link[=runTsneMap]{runTsneMap()}}.}
 
 \item{n_iter}{The number of iterations of each t-SNE run, including the early
 exaggeration.}

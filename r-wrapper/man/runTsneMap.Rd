@@ -64,8 +64,8 @@ stay close to; \code{min(30, (n - 1) / 3)} by default.}
 for no reduction.}
 
 \item{n_restarts}{The number of runs. The first starts from the principal
-components, the others at random. Of many long runs, only the most
-promising are finished.}
+components, the others at random. Of 12 or more long runs, only the most
+promising are finished: the square root of their number.}
 
 \item{n_iter}{The number of iterations of each t-SNE run, including the early
 exaggeration.}
@@ -104,11 +104,11 @@ default it is drawn from R's generator, so that \code{set.seed()} governs it.}
 \value{
 Writes \code{reducedDim(x, "tsne")} or \code{rowData(x)$X_gene_tsne}.
 \verb{metadata(x)$<name>} holds the map's \code{kl}, the KL at which each run stopped
-in \code{restarts}, and the number of missing values filled, \code{n_filled}.
-\code{runTsneMap()} returns \code{x} with these results; a matrix comes back as a
-\code{SingleCellExperiment}. \code{calculateTsneMap()} returns the map alone, as a
-matrix with a row for each item. \link{exprmap-package} tells where each class
-keeps results.
+in \code{restarts}, the number of runs that went to the end, \code{n_finished}, and
+the number of missing values filled, \code{n_filled}. \code{runTsneMap()} returns \code{x}
+with these results; a matrix comes back as a \code{SingleCellExperiment}.
+\code{calculateTsneMap()} returns the map alone, as a matrix with a row for each
+item. \link{exprmap-package} tells where each class keeps results.
 }
 \description{
 Map the samples or genes by t-SNE, so that similar ones lie

@@ -192,6 +192,13 @@ def test_the_methods_give_the_settings_that_were_used(analysed):
     assert f"on {used['n_pcs']} principal components, at perplexity" in methods
 
 
+def test_the_methods_say_if_only_some_runs_were_finished(analysed):
+    assert "divergence of 16 runs." in content_of(analysed).methods()
+    adata = analysed.copy()
+    adata.uns["tsne"]["n_finished"] = 4
+    assert "divergence of the 4 most promising of 16 runs." in content_of(adata).methods()
+
+
 def test_the_methods_name_no_sweep_of_one_setting():
     assert among([1.67], "perplexities") == ""
     assert among([3, 30], "perplexities").endswith("of the perplexities from 3 to 30")

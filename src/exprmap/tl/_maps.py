@@ -91,7 +91,8 @@ def tsne(
         The number of principal components that are mapped, or ``None`` for no reduction.
     n_restarts
         The number of runs. The first starts from the principal components, the others at random.
-        Of many long runs, only the most promising are finished.
+        Of 12 or more long runs, only the most promising are finished: the square root of their
+        number.
     {n_iter}
     engine
         How points repel each other: ``"exact"`` sums all pairs, ``"tree"`` takes distant points
@@ -112,8 +113,8 @@ def tsne(
     -------
     AnnData or None
         Writes ``obsm["X_tsne"]`` or ``varm["X_gene_tsne"]``. ``uns[key]`` holds the map's ``kl``,
-        the KL at which each run stopped in ``restarts``, and the number of missing values filled,
-        ``n_filled``.
+        the KL at which each run stopped in ``restarts``, the number of runs that went to the end,
+        ``n_finished``, and the number of missing values filled, ``n_filled``.
 
     See Also
     --------
@@ -183,7 +184,9 @@ def _best_map(
         data.items, key, tool_name, scale=data.scale, engine=best.engine, **vars(setting), **runs
     )
     results.coords(f"X_{key}", best.coords)
-    results.summary(kl=best.kl, restarts=best.restarts, n_filled=data.n_filled)
+    results.summary(
+        kl=best.kl, restarts=best.restarts, n_finished=best.n_finished, n_filled=data.n_filled
+    )
     return results
 
 
@@ -220,7 +223,7 @@ def neighbor_map(
     perplexity
         5 by default, or less for under 16 items.
     n_restarts
-        The number of runs, of which the one with the lowest KL divergence is kept.
+        The number of runs, of which the best is kept, as in :func:`exprmap.tl.tsne`.
     {n_iter}
     {axis}
     {layer}
@@ -843,8 +846,7 @@ def _sweep(
     if one_of("select_by", select_by, CRITERIA) in NEED_GROUPS and not groupings:
         raise ValueError(f"'{select_by}' scores groups, so it needs a `groupby`.")
     for name in groupings:
-        if not len(items.labels(name).categories):
-            raise UnsuitableDataError(f"'{name}' has no groups among these {items.noun}s.")
+        _check_groups(items, name, select_by)
     if reuse is None:
         runs = run_settings(n_restarts, n_iter, rng)
         data = map_input(items, scale)
@@ -854,7 +856,7 @@ def _sweep(
         items, entry = on_map(items, minimum=1), items.adata.uns[reuse]
         maps = np.hsplit(items.kept_array(reuse, "maps"), len(entry["sweep"]))
 
-    codes = [_group_codes(items, name, select_by) for name in groupings] or [None]
+    codes = [items.labels(name).codes for name in groupings] or [None]
     tables = [
         entry["sweep"].assign(**score_sweep(maps, entry["sweep"], each, select_by))[_SWEEP_COLUMNS]
         for each in codes
@@ -897,12 +899,12 @@ def _run_sweep(
     return maps, {"sweep": pd.DataFrame(table), "params": params, "n_filled": data.n_filled}
 
 
-def _group_codes(items: Items, groupby: str, select_by: str) -> np.ndarray | None:
-    codes = items.labels(groupby).codes
-    sizes = np.bincount(codes[codes >= 0], minlength=1)
+def _check_groups(items: Items, groupby: str, select_by: str) -> None:
+    sizes = items.labels(groupby).value_counts()
+    if sizes.empty:
+        raise UnsuitableDataError(f"'{groupby}' has no groups among these {items.noun}s.")
     if select_by == "a_value" and (len(sizes) == 1 or sizes.max() < 3):
         warn(
             f"'{groupby}' has one group, or none of three {items.noun}s, so its A-value "
             "says little. Equal maps are told apart by the neighbours that they keep."
         )
-    return codes

@@ -8,13 +8,13 @@ from exprmap._utils.lanes import WIDEST, padded
 from exprmap.core.tsne import _affinities, _optimiser
 from exprmap.core.tsne._affinities import (
     STRIP,
-    Distances,
+    gap_blocks,
     neighbor_affinities,
     neighbor_matrix,
     pair_affinities,
 )
 from exprmap.core.tsne._forces import divergence, padded_coords, sweep
-from exprmap.core.tsne._settings import Start
+from exprmap.core.tsne._settings import Start, phases
 from exprmap.core.tsne._tree import empty_tree, refresh, repel
 from tests.naive import tsne as naive
 
@@ -29,19 +29,22 @@ def items(n_items, seed=0):
 
 def unpacked(affinities):
     """Read the triangle tile by tile, as its docstring describes it."""
-    width = padded(affinities.n_items)
+    width = padded(len(affinities.order))
     p, tiles = np.zeros((width, width)), iter(affinities.pairs.reshape(-1, STRIP, WIDEST))
     for i in range(0, width, STRIP):
         for j in range(i // WIDEST * WIDEST, width, WIDEST):
             p[i : i + STRIP, j : j + WIDEST] = next(tiles)
-    return (p + p.T)[: affinities.n_items, : affinities.n_items]
+    return (p + p.T)[: len(affinities.order), : len(affinities.order)]
+
+
+def all_pairs(x, perplexity):
+    return pair_affinities(gap_blocks(x, 1), len(x), perplexity)
 
 
 def both_versions(n_items, layout):
     x, perplexity = items(n_items), max(1.5, n_items / 8)
-    distances = Distances.between(x)
     if layout == "pairs":
-        return pair_affinities(distances, perplexity, 1), naive.joint_probabilities(x, perplexity)
+        return all_pairs(x, perplexity), naive.joint_probabilities(x, perplexity)
     expected = naive.joint_probabilities(x, perplexity, min(n_items - 1, int(3 * perplexity)))
     return neighbor_affinities(neighbor_matrix(x, perplexity, 1)), expected
 
@@ -49,7 +52,7 @@ def both_versions(n_items, layout):
 @given(st.integers(4, 40), st.floats(0.02, 1), st.integers(0, 99))
 def test_affinities_match_at_any_perplexity(n_items, share, seed):
     x, perplexity = items(n_items, seed), 1 + share * (n_items - 3)
-    found = unpacked(pair_affinities(Distances.between(x), perplexity, 1))
+    found = unpacked(all_pairs(x, perplexity))
     assert np.abs(found - naive.joint_probabilities(x, perplexity)).sum() < 1e-4
 
 
@@ -58,8 +61,8 @@ def test_affinities_match_across_blocks_and_scales(monkeypatch, tabulate):
     monkeypatch.setattr(_affinities, "_PAIRS_PER_BLOCK", 1)
     monkeypatch.setattr(_affinities, "_MIN_ROWS", 13)
     x = np.vstack([items(40), items(30, 1) / 1000, 1e3 * items(4, 2)]) + 1e4
-    distances = Distances.between(x).tabulated(2) if tabulate else Distances.between(x)
-    found = unpacked(pair_affinities(distances, 5, 2))
+    gaps = list(gap_blocks(x, 2)) if tabulate else gap_blocks(x, 2)
+    found = unpacked(pair_affinities(gaps, len(x), 5))
     assert np.abs(found - naive.joint_probabilities(x, 5)).sum() < 1e-3
     found = neighbor_matrix(x, 5, 2).toarray()
     assert np.abs(found - naive.joint_probabilities(x, 5, 15)).sum() < 1e-3
@@ -67,9 +70,8 @@ def test_affinities_match_across_blocks_and_scales(monkeypatch, tabulate):
 
 def test_more_duplicates_than_the_perplexity_share_the_weight_equally():
     x = np.repeat(items(2), 20, axis=0)
-    distances = Distances.between(x)
     expected = (np.kron(np.eye(2), np.ones((20, 20))) - np.eye(40)) / (40 * 19)
-    np.testing.assert_allclose(unpacked(pair_affinities(distances, 3, 1)), expected, rtol=1e-6)
+    np.testing.assert_allclose(unpacked(all_pairs(x, 3)), expected, rtol=1e-6)
     sparse = neighbor_matrix(x, 3, 1).toarray()
     np.testing.assert_allclose(sparse.sum(axis=0), 1 / 40, rtol=1e-6)
     assert not sparse[expected == 0].any()
@@ -104,7 +106,7 @@ def test_first_steps_follow_the_naive_descent(layout, spread):
     affinities, p = both_versions(35, layout)
     coords = spread * np.random.default_rng(1).normal(size=(35, 2))
     steps = []
-    found, _ = _optimiser.optimise(affinities, Start(coords, 0 * coords), 6, steps.append)
+    found, _ = _optimiser.optimise(affinities, Start(coords, 0 * coords), phases(6), steps.append)
     expected = naive.descend(p, coords, [(12, 2), (1, 4)])
     assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
     assert sum(steps) == 6
@@ -115,7 +117,7 @@ def test_descent_ends_as_low_as_the_naive_one(layout):
     affinities, p = both_versions(35, layout)
     found, expected = [], []
     for noise in np.random.default_rng(1).normal(size=(5, 35, 2)):
-        coords, kl = _optimiser.optimise(affinities, Start(1e-4 * noise, noise), 750, int)
+        coords, kl = _optimiser.optimise(affinities, Start(1e-4 * noise, noise), phases(750), int)
         assert kl == pytest.approx(naive.kl_divergence(p, coords), abs=5e-5)
         assert np.abs(naive.gradient(p, coords)).max() < 2e-3
         found.append(kl)

@@ -92,7 +92,8 @@ def test_of_many_long_runs_only_the_leaders_are_finished(one_run_per_task, monke
     monkeypatch.setattr(_search, "_MIN_RUNS_FOR_TRIALS", 17)
     whole = fit(x, n_restarts=16)
     finished = found.restarts == whole.restarts
-    assert finished.sum() == 4
+    assert finished.sum() == found.n_finished == 4
+    assert whole.n_finished == 16
     assert (found.restarts[~finished] > whole.restarts[~finished]).all()
     assert found.kl == found.restarts.min() < np.quantile(whole.restarts, 0.25)
     p = naive.joint_probabilities(x, 10)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,6 @@ _MAX_ITEMS_FOR_ALL_PAIRS = 3000
 _TREE_FASTER_ABOVE = 1100
 _NEIGHBORS_PER_PERPLEXITY = 3
 _PAIRS_PER_NEIGHBOR_COST = 8
-_PAIRS_PER_TASK = 2**18
 
 # A weight below 2**-40 of the nearest item's is dropped, as subnormal numbers are slow.
 _MAX_HALVINGS = 40.0
@@ -52,48 +52,25 @@ _ENTROPY_TOLERANCE = 1e-5
 _LN2 = math.log(2)
 
 
-@dataclass(frozen=True)
-class Distances:
-    """For each item, how much farther every other item is than the nearest, in squared distance.
+def gap_blocks(points: Any, n_jobs: int | None) -> Iterator[NDArray[np.float32]]:
+    """Yield blocks of rows that tell how much farther each item is than the row's nearest.
 
-    Affinities depend on nothing else, and these gaps keep their precision in float32. They are
-    in units of the data's own spread.
+    Affinities depend on nothing else, and these gaps in squared distance keep their precision in
+    float32. They are in units of the spread of the ``points``, which are not all the same.
     """
+    points = np.array(points, float, order="C")
+    points -= points.mean(axis=0)
+    norms = np.einsum("ij,ij->i", points, points)
 
-    points: Any
-    norms: NDArray[np.float64]
-    table: NDArray[np.float32] | None = None
-
-    @classmethod
-    def between(cls, points: Any) -> Distances:
-        """Prepare the distances between the rows of ``points``, which are not all the same."""
-        points = np.array(points, float, order="C")
-        points -= points.mean(axis=0)
-        return cls(points, np.einsum("ij,ij->i", points, points))
-
-    @property
-    def n_items(self) -> int:
-        """The number of items."""
-        return len(self.norms)
-
-    def row_blocks(self) -> list[slice]:
-        """Cut the items into blocks of rows that are quick to compute."""
-        return blocks(self.n_items, max(_MIN_ROWS, _PAIRS_PER_BLOCK // self.n_items))
-
-    def gaps(self, rows: slice) -> NDArray[np.float32]:
-        """Return the gaps of one of the row blocks, padded to a whole number of vectors."""
-        if self.table is not None:
-            return self.table[rows]
+    def gaps(_: None, rows: slice) -> NDArray[np.float32]:
         # These leave out the row's own norm, which would cancel.
-        squared = (-2 * self.points[rows]) @ self.points.T
-        squared += self.norms
+        squared = (-2 * points[rows]) @ points.T
+        squared += norms
         np.fill_diagonal(squared[:, rows], UNREACHABLE)
-        return _padded_gaps(squared, self.norms[rows, None] + self.norms, self.norms.mean())
+        return _padded_gaps(squared, norms[rows, None] + norms, norms.mean())
 
-    def tabulated(self, n_jobs: int | None) -> Distances:
-        """Compute all the gaps now, for many perplexities to share."""
-        parts = run_tasks(Distances.gaps, self, self.row_blocks(), n_jobs=n_jobs)
-        return replace(self, points=None, table=np.vstack(list(parts)))
+    parts = blocks(len(points), max(_MIN_ROWS, _PAIRS_PER_BLOCK // len(points)))
+    return run_tasks(gaps, None, parts, n_jobs=n_jobs, description="Affinities")
 
 
 def _padded_gaps(squared: Any, magnitudes: Any, unit: float) -> NDArray[np.float32]:
@@ -120,22 +97,17 @@ class Affinities:
     pairs: NDArray[np.float32] | None = None
     neighbors: tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]] | None = None
 
-    @property
-    def n_items(self) -> int:
-        """The number of items."""
-        return len(self.order)
 
-
-def keeps_all_pairs(n_items: int, perplexity: float, *, or_tree: bool) -> bool:
+def keeps_all_pairs(n_items: int, perplexity: float, engine: str) -> bool:
     """Tell whether every pair gets an affinity, or only each item's nearest neighbours."""
     as_costly = _PAIRS_PER_NEIGHBOR_COST * _neighbor_count(n_items, perplexity)
-    limit = min(_MAX_ITEMS_FOR_ALL_PAIRS, _TREE_FASTER_ABOVE if or_tree else n_items)
-    return n_items <= max(limit, as_costly)
+    limit = min(_MAX_ITEMS_FOR_ALL_PAIRS, _TREE_FASTER_ABOVE if engine == "auto" else n_items)
+    return engine in ("auto", "exact") and n_items <= max(limit, as_costly)
 
 
-def affinity_bytes(n_items: int, perplexity: float, all_pairs: bool) -> int:
+def affinity_bytes(n_items: int, perplexity: float, engine: str) -> int:
     """Estimate the most memory that making the affinities takes."""
-    if all_pairs:
+    if keeps_all_pairs(n_items, perplexity, engine):
         return 2 * padded(n_items) ** 2
     return 80 * n_items * _neighbor_count(n_items, perplexity)
 
@@ -144,21 +116,13 @@ def _neighbor_count(n_items: int, perplexity: float) -> int:
     return min(n_items - 1, int(_NEIGHBORS_PER_PERPLEXITY * perplexity))
 
 
-def pair_affinities(distances: Distances, perplexity: float, n_jobs: int | None) -> Affinities:
-    """Return the affinity of every pair of items."""
-    n_items = distances.n_items
-    width = padded(n_items)
+def pair_affinities(gaps: Iterable[Any], n_items: int, perplexity: float) -> Affinities:
+    """Return the affinity of every pair of items, from their ``gap_blocks``."""
+    width, first_row = padded(n_items), 0
     pairs = aligned_zeros(width * (width + WIDEST) // 2)
-    row_blocks = distances.row_blocks()
-    parts = run_tasks(
-        _all_conditionals,
-        (distances, perplexity),
-        row_blocks,
-        n_jobs=n_jobs,
-        description="Affinities",
-    )
-    for rows, conditionals in zip(row_blocks, parts, strict=True):
-        _add_to_triangle(conditionals, rows.start, n_items, pairs)
+    for block in gaps:
+        _add_to_triangle(_conditionals(block, perplexity), first_row, n_items, pairs)
+        first_row += len(block)
     return Affinities(np.arange(n_items), pairs=pairs)
 
 
@@ -174,7 +138,7 @@ def neighbor_matrix(points: Any, perplexity: float, n_jobs: int | None) -> sp.cs
         gaps = _padded_gaps(squared, squared + _ROUNDING * unit, unit)
         return _conditionals(gaps, perplexity)[:, :count]
 
-    parts = run_tasks(calibrate, None, blocks(n_items, _PAIRS_PER_TASK // count), n_jobs=n_jobs)
+    parts = run_tasks(calibrate, None, blocks(n_items, _PAIRS_PER_BLOCK // count), n_jobs=n_jobs)
     values, starts = np.concatenate(list(parts)).ravel(), np.arange(n_items + 1) * count
     conditionals = sp.csr_matrix((values, near.indices.ravel(), starts), shape=(n_items, n_items))
     joint = conditionals + conditionals.T
@@ -198,11 +162,6 @@ def _copy_rows(indptr: Any, indices: Any, data: Any, order: Any, places: Any, ro
         for k in range(indptr[item + 1] - indptr[item]):
             columns[starts[place] + k] = places[indices[indptr[item] + k]]
             values[starts[place] + k] = data[indptr[item] + k]
-
-
-def _all_conditionals(shared: tuple[Distances, float], rows: slice) -> NDArray[np.float32]:
-    distances, perplexity = shared
-    return _conditionals(distances.gaps(rows), perplexity)
 
 
 def _conditionals(gaps: NDArray[np.float32], perplexity: float) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from exprmap._utils.parallel import checkpoint
-from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, Start, phases
+from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, Phases, Start
 
 
 def require_opentsne() -> None:
@@ -26,9 +26,8 @@ def require_opentsne() -> None:
 def optimise_on_grid(
     affinities: sp.csr_matrix,
     start: Start,
-    n_iter: int,
+    phases: Phases,
     advance: Callable[[int], object],
-    late_share: float = 1,
 ) -> tuple[NDArray[np.float64], float]:
     """Return the n x 2 map that grows from ``start``, and openTSNE's estimate of its KL."""
     from openTSNE import TSNEEmbedding
@@ -48,7 +47,7 @@ def optimise_on_grid(
         negative_gradient_method=gradient,
         n_jobs=1,
     )
-    for exaggeration, length in phases(n_iter, late_share):
+    for exaggeration, length in phases:
         embedding.optimize(
             length,
             exaggeration=exaggeration,

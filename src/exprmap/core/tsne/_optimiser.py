@@ -30,7 +30,7 @@ from exprmap.core.tsne._forces import (
     padded_coords,
     sweep,
 )
-from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, SPREAD, Start, phases
+from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, SPREAD, Phases, Start
 from exprmap.core.tsne._tree import GROUP, empty_tree, refresh, repel
 
 THETA = 0.6
@@ -47,9 +47,8 @@ _SHAKE = 1e-4
 def optimise(
     affinities: Affinities,
     start: Start,
-    n_iter: int,
+    phases: Phases,
     advance: Callable[[int], object],
-    late_share: float = 1,
     *,
     use_tree: bool = False,
     n_jobs: int | None = 1,
@@ -58,7 +57,7 @@ def optimise(
 
     ``advance`` is told of the iterations as they are done.
     """
-    n_items, pairs = affinities.n_items, affinities.pairs
+    n_items, pairs = len(affinities.order), affinities.pairs
     coords = padded_coords(start.coords[affinities.order])
     forces, velocity, gains = aligned_zeros(3, *coords.shape)
     gains += 1
@@ -67,7 +66,7 @@ def optimise(
     sparse = _SparseForces(affinities, coords, forces, use_tree) if pairs is None else None
     steps_per_call = 1 if sparse else _PAIRS_PER_CALL // coords.shape[1] ** 2
     with team(n_jobs if sparse else 1, n_items // _MIN_ITEMS_PER_THREAD) as together:
-        for exaggeration, length in phases(n_iter, late_share):
+        for exaggeration, length in phases:
             if exaggeration == 1:
                 noise = start.noise[affinities.order].T
                 coords[:, :n_items] += _SHAKE * np.abs(coords[:, :n_items]).max() * noise
@@ -91,7 +90,7 @@ class _SparseForces:
     """
 
     def __init__(self, affinities: Affinities, coords: Any, forces: Any, use_tree: bool) -> None:
-        self.neighbors, self.n_items = affinities.neighbors, affinities.n_items
+        self.neighbors, self.n_items = affinities.neighbors, len(affinities.order)
         self.coords, self.forces, self.pulls = coords, forces, aligned_zeros(*coords.shape)
         self.points = np.empty((self.n_items, 2), dtype=np.float32)
         self.tree = empty_tree(self.n_items) if use_tree else None

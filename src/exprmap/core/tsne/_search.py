@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -18,8 +18,8 @@ from exprmap._utils.messages import progress
 from exprmap._utils.parallel import blocks, in_task, run_tasks, worker_count
 from exprmap.core.embedding.pca import principal_components
 from exprmap.core.tsne._affinities import (
-    Distances,
     affinity_bytes,
+    gap_blocks,
     keeps_all_pairs,
     neighbor_affinities,
     neighbor_matrix,
@@ -27,7 +27,7 @@ from exprmap.core.tsne._affinities import (
 )
 from exprmap.core.tsne._opentsne import optimise_on_grid, require_opentsne
 from exprmap.core.tsne._optimiser import optimise
-from exprmap.core.tsne._settings import ENGINES, Map, Setting, make_start
+from exprmap.core.tsne._settings import ENGINES, Map, Phases, Setting, make_start, phases
 
 Optimiser = Callable[..., tuple[NDArray[np.float64], float]]
 
@@ -46,15 +46,14 @@ class _Search:
     """All that the tasks share. What every setting has in common is computed once."""
 
     scores: NDArray[np.float64]
-    n_iter: int
+    phases: Phases
     seed: int
     engine: str
     # The values themselves, if a setting maps them without reduction.
     unreduced: Any = None
     # For settings that differ only in perplexity.
-    distances: Distances | None = None
+    gaps: list[NDArray[np.float32]] | None = None
     optimiser: Optimiser | None = None
-    late_share: float = 1
 
 
 def fit_maps(
@@ -72,7 +71,7 @@ def fit_maps(
     ``x`` is finite, and dense or sparse, and the caller has checked the settings against its size.
     The first run starts from the principal components and the others at random. A run depends on
     its number and on ``seed``, and not on ``n_restarts`` or ``n_jobs``. Of many long runs of one
-    setting, only the most promising are finished.
+    setting, all go part of the way, and only the most promising are finished.
     """
     n_items = x.shape[0]
     if one_of("engine", engine, ENGINES) == "opentsne":
@@ -87,13 +86,18 @@ def fit_maps(
 
     search = _prepare(x, settings, n_iter, seed, engine, n_jobs)
     run = partial(run_tasks, _best_run, n_jobs=n_jobs, description="t-SNE maps", distribute=True)
-    maps: list[Map] = []
     if len(settings) == n_restarts == 1:
         # A lone run stays on this thread, to count its iterations and share them among cores.
-        maps.append(_best_run(search, tasks[0]))
-    elif runs_per_task == 1 and n_restarts >= _MIN_RUNS_FOR_TRIALS:
-        maps.append(_best_after_trials(run, search, tasks))
+        maps = [_best_run(search, tasks[0])]
+    elif len(settings) == runs_per_task == 1 and n_restarts >= _MIN_RUNS_FOR_TRIALS:
+        trial = replace(search, phases=phases(n_iter, _TRIAL_SHARE))
+        kls = np.array([found.kl for found in run(trial, tasks, description="t-SNE trials")])
+        leaders = np.argsort(kls, kind="stable")[: math.isqrt(n_restarts)]
+        best = reduce(_better, run(search, [tasks[leader] for leader in leaders]))
+        kls[leaders] = best.restarts
+        maps = [replace(best, restarts=kls)]
     else:
+        maps = []
         for (_, part), found in zip(tasks, run(search, tasks), strict=True):
             maps.append(_better(maps.pop(), found) if part.start else found)
     for setting, best in zip(settings, maps, strict=True):
@@ -102,35 +106,27 @@ def fit_maps(
     return maps
 
 
-def _stores_all_pairs(engine: str, n_items: int, setting: Setting) -> bool:
-    is_cheap = keeps_all_pairs(n_items, setting.perplexity, or_tree=engine == "auto")
-    return engine in ("auto", "exact") and is_cheap
-
-
 def _engine_used(engine: str, n_items: int, setting: Setting) -> str:
     if engine != "auto":
         return engine
-    return "exact" if _stores_all_pairs(engine, n_items, setting) else "tree"
+    return "exact" if keeps_all_pairs(n_items, setting.perplexity, engine) else "tree"
 
 
 def _tabulates(engine: str, n_items: int, settings: Sequence[Setting]) -> bool:
     return (
         n_items <= _MAX_TABULATED_ITEMS
         and len({setting.n_pcs for setting in settings}) == 1
-        and sum(_stores_all_pairs(engine, n_items, setting) for setting in settings) > 1
+        and sum(keeps_all_pairs(n_items, setting.perplexity, engine) for setting in settings) > 1
     )
 
 
 def _require_memory(x: Any, settings: Sequence[Setting], engine: str, workers: int) -> None:
     n_items, n_maps = x.shape[0], len(settings)
-    n_bytes = max(
-        affinity_bytes(n_items, setting.perplexity, _stores_all_pairs(engine, n_items, setting))
-        for setting in settings
-    )
+    n_bytes = max(affinity_bytes(n_items, setting.perplexity, engine) for setting in settings)
     if n_maps > 1 or engine == "opentsne":
         n_bytes *= workers
     if _tabulates(engine, n_items, settings):
-        n_bytes += 8 * n_items**2
+        n_bytes += 4 * n_items**2
     if any(setting.n_pcs is None for setting in settings):
         n_bytes += (16 if sp.issparse(x) else 8) * math.prod(x.shape)
     require_memory(
@@ -148,14 +144,13 @@ def _prepare(
     if not scores[:, 0].any():
         raise ValueError(f"All {len(scores):,} items are identical, so there is nothing to map.")
 
-    search = _Search(scores, n_iter, seed, engine)
+    search = _Search(scores, phases(n_iter), seed, engine)
     if None in reductions:
         search = replace(search, unreduced=x.toarray() if sp.issparse(x) else x)
     if len(settings) == 1:
         return replace(search, unreduced=None, optimiser=_optimiser(search, settings[0], n_jobs))
     if _tabulates(engine, len(scores), settings):
-        distances = Distances.between(_points(search, settings[0]))
-        return replace(search, distances=distances.tabulated(n_jobs))
+        return replace(search, gaps=list(gap_blocks(_points(search, settings[0]), n_jobs)))
     return search
 
 
@@ -166,9 +161,9 @@ def _points(search: _Search, setting: Setting) -> Any:
 def _optimiser(search: _Search, setting: Setting, n_jobs: int | None) -> Optimiser:
     """Make a setting's affinities, and bind them to its engine."""
     points, perplexity = _points(search, setting), setting.perplexity
-    if _stores_all_pairs(search.engine, len(points), setting):
-        distances = search.distances or Distances.between(points)
-        return partial(optimise, pair_affinities(distances, perplexity, n_jobs))
+    if keeps_all_pairs(len(points), perplexity, search.engine):
+        gaps = search.gaps or gap_blocks(points, n_jobs)
+        return partial(optimise, pair_affinities(gaps, len(points), perplexity))
     matrix = neighbor_matrix(points, perplexity, n_jobs)
     if search.engine == "opentsne":
         return partial(optimise_on_grid, matrix)
@@ -182,8 +177,9 @@ def _best_run(search: _Search, task: tuple[Setting, slice]) -> Map:
 
     def run(restart: int) -> Map:
         start = make_start(search.scores, search.seed, restart)
-        with progress(search.n_iter, None if in_task() else "t-SNE map") as advance:
-            coords, kl = optimiser(start, search.n_iter, advance, search.late_share)
+        n_iter = sum(length for _, length in search.phases)
+        with progress(n_iter, None if in_task() else "t-SNE map") as advance:
+            coords, kl = optimiser(start, search.phases, advance)
         # Rounding can take the KL of a perfect map just below 0.
         kl = max(kl, 0.0) if math.isfinite(kl) and np.isfinite(coords).all() else math.inf
         return Map(coords, kl, np.array([kl]), _engine_used(search.engine, len(coords), setting))
@@ -191,18 +187,7 @@ def _best_run(search: _Search, task: tuple[Setting, slice]) -> Map:
     return reduce(_better, map(run, range(restarts.start, restarts.stop)))
 
 
-def _best_after_trials(
-    run: Callable[..., Iterable[Map]], search: _Search, tasks: Sequence[tuple[Setting, slice]]
-) -> Map:
-    """Take every run part of the way, and finish the best square root of their number."""
-    trials = run(replace(search, late_share=_TRIAL_SHARE), tasks, description="t-SNE trials")
-    kls = np.array([trial.kl for trial in trials])
-    leaders = np.argsort(kls, kind="stable")[: math.isqrt(len(tasks))]
-    best = reduce(_better, run(search, [tasks[leader] for leader in leaders]))
-    kls[leaders] = best.restarts
-    return replace(best, restarts=kls)
-
-
 def _better(earlier: Map, later: Map) -> Map:
     restarts = np.concatenate([earlier.restarts, later.restarts])
-    return replace(later if later.kl < earlier.kl else earlier, restarts=restarts)
+    best = later if later.kl < earlier.kl else earlier
+    return replace(best, restarts=restarts, n_finished=earlier.n_finished + later.n_finished)

@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 ENGINES = ("auto", "exact", "tree", "opentsne")
+# Each phase's exaggeration and number of iterations.
+Phases = list[tuple[float, int]]
+
 MOMENTUM = 0.8
 MAX_STEP = 5.0
 
@@ -29,12 +32,13 @@ class Setting:
 
 @dataclass(frozen=True)
 class Map:
-    """The run with the lowest KL divergence, and in ``restarts`` the KL of every run."""
+    """The run with the lowest KL divergence, and in ``restarts`` the last KL of every run."""
 
     coords: NDArray[np.float64]
     kl: float
     restarts: NDArray[np.float64]
     engine: str
+    n_finished: int = 1
 
 
 def default_perplexity(n_items: int) -> float:
@@ -47,8 +51,8 @@ def max_perplexity(n_items: int) -> float:
     return float(n_items - 2)
 
 
-def phases(n_iter: int, late_share: float = 1) -> list[tuple[float, int]]:
-    """Return each phase's exaggeration and length, with only a share of the late phase."""
+def phases(n_iter: int, late_share: float = 1) -> Phases:
+    """Split the iterations into phases, and keep only a share of the late one."""
     early = min(_MAX_EXAGGERATED_ITERATIONS, n_iter // 3)
     return [(_EXAGGERATION, early), (1.0, round(late_share * (n_iter - early)))]
 

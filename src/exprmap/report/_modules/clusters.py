@@ -92,11 +92,14 @@ def _maps(run: Run) -> Parts:
     yield from maps
 
     used = run["tsne"]["params"]
+    runs = counted(used["n_restarts"], "run")
+    # Releases up to 0.3.0 finished every run.
+    if (n_finished := run["tsne"].get("n_finished", used["n_restarts"])) < used["n_restarts"]:
+        runs = f"the {n_finished} most promising of {runs}"
     yield Method(
         f"Samples were mapped by t-SNE (van der Maaten and Hinton 2008) on {used['n_pcs']} "
         f"principal components, at perplexity {used['perplexity']:.3g} for {used['n_iter']} "
-        f"iterations, keeping the lowest Kullback-Leibler divergence of "
-        f"{counted(used['n_restarts'], 'run')}."
+        f"iterations, keeping the lowest Kullback-Leibler divergence of {runs}."
     )
     if n_filled := run["tsne"]["n_filled"]:
         yield Method(
