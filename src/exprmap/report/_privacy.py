@@ -21,7 +21,7 @@ from exprmap._design.sheet import heading_words, meaning_of
 from exprmap._lookup.gene_tables import biology_words
 from exprmap._provenance.staleness import accept_parts
 from exprmap._utils.messages import counted, inform, listed
-from exprmap.report._analysis import load
+from exprmap.report._record import load
 from exprmap.report._run import Run
 
 _PERSON = (
@@ -189,8 +189,8 @@ def _scrubbed(value: Any, swaps: Mapping[str, str]) -> Any:
     if isinstance(value, list):
         return [_scrubbed(entry, swaps) for entry in value]
     if isinstance(value, pd.DataFrame):
-        table = value.copy()
-        for k in range(table.shape[1]):
+        table = value.copy(deep=False)
+        for k in np.flatnonzero([dtype.kind == "O" for dtype in table.dtypes]):
             table.isetitem(k, _scrubbed(table.iloc[:, k], swaps))
         return table
     if not (isinstance(value, pd.Series | np.ndarray) and value.dtype.kind in "OU"):

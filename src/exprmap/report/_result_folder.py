@@ -10,6 +10,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from exprmap._utils.atomic import (
@@ -163,6 +164,13 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _digest(path: Path) -> str:
+    """Read a file only if it has changed, as one run checks an earlier result several times."""
+    now = path.stat()
+    return _read_digest(path, (now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
+
+
+@lru_cache(1024)
+def _read_digest(path: Path, version: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -39,8 +39,6 @@ class State:
     layer: str | None = None
     # The kind of the values as given: "counts", "linear", "log" or "cycles".
     kind: str = "log"
-    # Whether they were counts before the user normalised them.
-    were_counts: bool = False
     # Whether the values to analyse are logarithms, and the sentence that says how they were made.
     is_log: bool = True
     transform: str = ""

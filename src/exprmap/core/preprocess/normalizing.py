@@ -74,11 +74,9 @@ def normalize(
         pseudocount = float(np.clip(np.round(np.median(positive)), 1, usual))
     elif judged.name == RATIOS:
         all_positive = not (sample_summary(x).lowest <= 0).any()
-        pseudocount = None if all_positive else _rounded(np.quantile(positive, 0.1))
-    # Below the noise that negative values show, logarithms only magnify it.
-    floor = _rounded(judged.noise) if judged.lowest < 0 else None
-    logs = logged(x, divisors, floor, pseudocount or 1.0, 1.0 if pseudocount else 0.0)
-    return Normalized(logs, pseudocount, floor, factors, method)
+        pseudocount = None if all_positive else float(f"{np.quantile(positive, 0.1):.2g}")
+    logs = logged(x, divisors, judged.floor, pseudocount or 1.0, 1.0 if pseudocount else 0.0)
+    return Normalized(logs, pseudocount, judged.floor, factors, method)
 
 
 def logged(
@@ -131,10 +129,6 @@ def divide(x: Any, factors: np.ndarray) -> None:
         x.data /= np.repeat(factors, np.diff(x.indptr))
     else:
         x.data /= factors[np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), x.indices]
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
 
 
 def size_factors(x: Any, reference: np.ndarray) -> tuple[np.ndarray, str]:

@@ -75,9 +75,8 @@ def fill_missing(x: np.ndarray) -> tuple[np.ndarray, int]:
         return x, 0
     usable = ~is_missing.all(axis=0)
     x, is_missing = x[:, usable], is_missing[:, usable]
-    return np.ascontiguousarray(np.where(is_missing, observed_mean(x, axis=0), x)), int(
-        is_missing.sum()
-    )
+    filled = np.where(is_missing, observed_mean(x, axis=0), x)
+    return np.ascontiguousarray(filled), int(is_missing.sum())
 
 
 def unit_rows(points: np.ndarray) -> np.ndarray:

@@ -94,6 +94,11 @@ class ValueKind(Judgement):
     # Whether these are an instrument's readings that differ mostly by the amount loaded.
     is_uneven: bool
 
+    @property
+    def floor(self) -> float | None:
+        """The noise that negative values show. Below it, logarithms would only magnify it."""
+        return float(f"{self.noise:.2g}") if self.lowest < 0 else None
+
 
 def examined_rows(n_samples: int, n_genes: int) -> np.ndarray:
     """Choose the samples that stand for a large table."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -49,9 +48,8 @@ def _steps(run: Run) -> None:
         )
         used = run["normalize"]["params"]
         state.layer, state.kind, state.transform = layer, used["kind"], used["description"]
-    elif transform == "auto" and (earlier := _earlier_normalizing(items)):
-        state.transform = f"{earlier['description']} This was done before the analysis."
-        state.were_counts = earlier["kind"] == "counts"
+    elif transform == "auto" and (earlier := _earlier_transform(items)):
+        state.transform = f"{earlier} This was done before the analysis."
     elif transform == "auto" and run.study and not state.source:
         state.transform = "The joined studies were on a log scale, and not transformed again."
     elif transform == "auto" and not judged.is_overruled:
@@ -65,12 +63,12 @@ def _steps(run: Run) -> None:
     inform(state.transform)
 
 
-def _earlier_normalizing(items: Items) -> dict[str, Any] | None:
-    """Return the settings of the ``pp.normalize`` that gave these very values, if one did."""
+def _earlier_transform(items: Items) -> str:
+    """Describe the ``pp.normalize`` that gave these very values, if one did."""
     for step in items.history[-1:]:
         if step.tool == "normalize" and step.after == fingerprint_of(items.adata, items.layer):
-            return step.params if step.params["kind"] != "log" else None
-    return None
+            return step.params["description"] if step.params["kind"] != "log" else ""
+    return ""
 
 
 def _take_log2(run: Run, judged: ValueKind, layer: str) -> str:
@@ -79,15 +77,13 @@ def _take_log2(run: Run, judged: ValueKind, layer: str) -> str:
         raise ValueError(
             f"CPM needs counts, but values go down to {judged.lowest:g}. Change `transform`."
         )
-    # Below the noise, logarithms only magnify it.
-    floor = float(f"{judged.noise:.2g}") if judged.lowest < 0 else None
     state.layer, state.kind = layer, "counts" if cpm else "linear"
-    options = {"cpm": cpm or None, "floor": floor, "kind": state.kind}
+    options = {"cpm": cpm or None, "floor": judged.floor, "kind": state.kind}
     run.require("log2", pp.log2, layer=state.source, key_added=layer, **options)
     start = "As asked, the values were"
     if not judged.is_linear:
         start = f"The values looked like {judged.name}, but as asked they were"
-    floored = "" if floor is None else f"floored at {floor:g} and "
+    floored = "" if judged.floor is None else f"floored at {judged.floor:g} and "
     return f"{start} {floored}transformed to log2({'CPM' if cpm else 'x'} + 1)."
 
 

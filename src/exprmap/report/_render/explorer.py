@@ -33,6 +33,8 @@ _STRAY = 2.5
 # Longer text, such as a list of exons, is no annotation to read in a table.
 _MAX_TEXT = 120
 _MAX_GENE_ANNOTATIONS = 3
+# Higher powers of ten are no exact floats, and would leave stray digits.
+_MAX_EXACT_POWER = 22
 
 
 def explorer_data(content: Content) -> dict[str, Any]:
@@ -55,6 +57,7 @@ def explorer_data(content: Content) -> dict[str, Any]:
     names, first = adata.obs_names[samples], run.highlighted()
     own = [Column(name, str(name)) for name in dict.fromkeys([*first, *run.annotations("obs")])]
     results = content.every(Column)
+    items = {axis: select(adata, axis=axis, layer=run.state.source) for axis in rows}
     return {
         "obs": {
             "names": names.tolist(),
@@ -62,7 +65,7 @@ def explorer_data(content: Content) -> dict[str, Any]:
             "excluded": list(run.options.exclude),
             "notes": {k: ". ".join(notes[n]) for k, n in enumerate(names) if n in notes},
             "columns": [
-                _column(run, each, samples, is_result=each in results)
+                _column(items["obs"], each, samples, is_result=each in results)
                 for each in [*own, *results]
                 if each.axis == "obs" and obs[each.name].notna().any()
             ],
@@ -72,12 +75,16 @@ def explorer_data(content: Content) -> dict[str, Any]:
         "var": {
             "names": adata.var_names[genes].tolist(),
             "symbols": cells(symbols) if symbols.notna().any() else None,
-            "columns": [_column(run, c, genes, is_result=True) for c in results if c.axis == "var"],
+            "columns": [
+                _column(items["var"], each, genes, is_result=True)
+                for each in results
+                if each.axis == "var"
+            ],
             "annotations": _gene_annotations(run, genes[:n_embedded]),
             "nVarying": n_varying,
             "total": adata.n_vars,
         },
-        "maps": [_map(run, each, rows[each.axis]) for each in content.every(Map)],
+        "maps": [_map(items[each.axis], each, rows[each.axis]) for each in content.every(Map)],
         "markers": {
             groupby: {
                 str(group): gene_at[best["gene"]].tolist()
@@ -145,15 +152,15 @@ def _expression(run: Run, samples: np.ndarray, genes: np.ndarray) -> dict[str, A
     }
 
 
-def _column(run: Run, column: Column, rows: np.ndarray, *, is_result: bool) -> dict[str, Any]:
-    values = select(run.adata, axis=column.axis, layer=run.state.source).column(column.name)
+def _column(items: Items, column: Column, rows: np.ndarray, *, is_result: bool) -> dict[str, Any]:
+    values = items.column(column.name)
     about = {"name": str(column.name), "title": column.title, "isResult": is_result}
     if values.dtype.kind in "fiu" and (
         (is_result and values.dtype.kind == "f") or column_kind(values) != "classes"
     ):
         return about | {"values": cells(values.iloc[rows])}
     labels = as_labels(values)
-    colors = get.colors(run.adata, column.name, axis=column.axis).set_index("group")["color"]
+    colors = get.colors(items.adata, column.name, axis=column.axis).set_index("group")["color"]
     words = {"True": "yes", "False": "no"} if values.dtype.kind == "b" else {}
     return about | {
         "values": [None if code < 0 else code for code in labels.codes[rows].tolist()],
@@ -183,9 +190,8 @@ def _outline(coords: np.ndarray, group: np.ndarray) -> np.ndarray:
     return core[hull_corners(coords[core])]
 
 
-def _map(run: Run, view: Map, rows: np.ndarray) -> dict[str, Any]:
-    adata = run.adata
-    items = select(adata, axis=view.axis, layer=run.state.source)
+def _map(items: Items, view: Map, rows: np.ndarray) -> dict[str, Any]:
+    adata = items.adata
     dimensions = items.array(view.basis)[rows, : len(view.axes) or 2]
     coords, names = dimensions[:, :2], items.names[rows]
     outlines, edges = [], []
@@ -221,12 +227,13 @@ def _map(run: Run, view: Map, rows: np.ndarray) -> dict[str, Any]:
 def _numbers(values: Any, digits: int = 6) -> list[float | None]:
     """Round fractions to significant digits, with ``None`` for what JSON cannot hold."""
     values = np.asarray(values, dtype=float)
-    return [
-        (float(f"{value:.{digits}g}") if abs(value) < 10**digits else round(value))
-        if finite
-        else None
-        for value, finite in zip(values.tolist(), np.isfinite(values).tolist(), strict=True)
-    ]
+    sizes = np.abs(np.nan_to_num(values, posinf=0, neginf=0))
+    places = np.maximum(digits - 1 - np.floor(np.log10(np.where(sizes > 0, sizes, 1))), 0)
+    scales = 10 ** np.minimum(places, _MAX_EXACT_POWER)
+    rounded = np.round(values * scales) / scales
+    tiny = places > _MAX_EXACT_POWER
+    rounded[tiny] = [float(f"{value:.{digits}g}") for value in values[tiny]]
+    return np.where(np.isfinite(values), rounded.astype(object), np.array(None)).tolist()
 
 
 def cells(column: pd.Series) -> list[Any]:
