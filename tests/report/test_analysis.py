@@ -352,3 +352,9 @@ def test_a_selection_of_two_genes_is_an_error():
     adata.X[:20, 2:] = 0
     with pytest.raises(ValueError, match="leaves 2"):
         em.report.analyze(adata, select="expressed", transform="none")
+
+
+def test_cpm_takes_variable_genes_among_the_well_counted():
+    x = np.random.default_rng(0).poisson(np.repeat([0.3, 200], [50, 250]), (6, 300))
+    result = em.report.analyze(AnnData(x.astype(float)), transform="cpm", n_restarts=1)
+    assert result.var["variable"].tolist() == [False] * 50 + [True] * 250

@@ -1,3 +1,4 @@
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +7,8 @@ from hypothesis import given, strategies as st
 
 import exprmap as em
 from exprmap._axis import select
-from exprmap._design import StudyDesign
+from exprmap._design import Sheet, StudyDesign
+from exprmap._design.plan import model_matrix, stated_plan
 from exprmap.core.stats.crosstab import is_nested
 
 K = np.arange(24)
@@ -177,3 +179,13 @@ def test_a_design_is_read_again_for_samples_that_it_did_not_see():
     with pytest.warns(em.ExprmapWarning, match="read again"):
         em.tl.variance_explained(adata, "arm", n_permutations=9)
     assert em.get.variance_explained(adata).loc[0, "n_units"] == 12
+
+
+@pytest.mark.parametrize("formula", ["a * b", "a + a:b", "a * x", "a:x + b", "x * y", "a * b * x"])
+def test_the_model_spans_what_formulaic_builds(formula):
+    x, y = np.random.default_rng(0).normal(size=(2, 24))
+    adata = noise(a=ARM, b=np.resize(list("uvw"), 24), x=x - x.mean(), y=y - y.mean())
+    sheet = Sheet(select(adata))
+    ours = np.c_[np.ones(24), model_matrix(stated_plan(f"~ {formula}", sheet, []).terms, sheet)]
+    theirs = formulaic.model_matrix(formula, adata.obs).to_numpy(float)
+    assert len({np.linalg.matrix_rank(m) for m in (ours, theirs, np.c_[ours, theirs])}) == 1

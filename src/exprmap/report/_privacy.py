@@ -197,9 +197,9 @@ def _scrubbed(value: Any, swaps: Mapping[str, str]) -> Any:
         return value
     # A category is saved even if no cell has it.
     held = np.asarray(getattr(value.dtype, "categories", value), object)
-    texts = {cell for cell in held.flat if isinstance(cell, str)}
-    # Most are the names of genes, which this passes over quickly.
-    suspects = [*filter(_QUOTE_OR_SLASH.search, texts), *texts.intersection(swaps)]
+    texts = [cell for cell in held.ravel().tolist() if isinstance(cell, str)]
+    # Most columns hold the names of genes, which one search rules out.
+    suspects = set(texts) if _QUOTE_OR_SLASH.search("".join(texts)) else swaps.keys() & texts
     changed = {text: new for text in suspects if (new := _scrubbed(text, swaps)) != text}
     if not changed:
         return value
