@@ -7,13 +7,9 @@ from ._maps import hulls as hulls
 from ._maps import map as map
 from ._maps import map_caveat as map_caveat
 from ._maps import sweep as sweep
-from ._overview import consensus as consensus
-from ._overview import consensus_matrix as consensus_matrix
-from ._overview import dendrogram as dendrogram
 from ._overview import heatmap as heatmap
 from ._overview import pca as pca
 from ._overview import sample_distances as sample_distances
-from ._overview import tanglegram as tanglegram
 from ._profiles import gene_clusters as gene_clusters
 from ._profiles import profiles as profiles
 from ._profiles import similar_genes as similar_genes
@@ -43,3 +39,7 @@ from ._stored import som_training as som_training
 from ._stored import stability as stability
 from ._stored import survival as survival
 from ._stored import variance_explained as variance_explained
+from ._trees import consensus as consensus
+from ._trees import consensus_matrix as consensus_matrix
+from ._trees import dendrogram as dendrogram
+from ._trees import tanglegram as tanglegram

@@ -4,13 +4,13 @@ from exprmap.get._help import with_help
 from exprmap.get._maps import asked_for, caveat_on, palette
 from exprmap.get._overview import (
     Heatmap,
-    consensus_rows,
     distance_heatmap,
     gene_heatmap,
     pca_tables,
 )
 from exprmap.get._profiles import enriched_sets
 from exprmap.get._stored import stored_outliers
+from exprmap.get._trees import consensus_rows
 
 __all__ = [
     "Heatmap",
