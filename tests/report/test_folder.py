@@ -5,6 +5,7 @@ import subprocess
 
 import anndata
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -99,6 +100,19 @@ def test_a_single_page_is_not_overwritten(analysed, tmp_path):
     with pytest.raises(FileExistsError):
         em.report(analysed, tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text() == "old"
+
+
+def test_a_volcanos_pdf_embeds_no_font_and_has_its_points_as_an_image(caplog):
+    adata = anndata.AnnData(np.random.default_rng(0).normal(8, 1, (8, 6000)))
+    adata.X[:4, :40] += 9
+    adata.obs["arm"] = list("aaaabbbb")
+    em.tl.contrasts(adata, ["arm", "a", "b"])
+    figure = Figure("name", "Title", lambda: em.pl.volcano(adata, n_top=40), "")
+    with caplog.at_level("INFO", "exprmap"), drawing([figure]) as pictures:
+        pdf = pictures()["name"].files["pdf"]
+    assert b"/Subtype /Image" in pdf
+    assert b"/FontFile" not in pdf
+    assert "`names`" not in caplog.text
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -206,8 +206,6 @@ def sample_qc(adata: AnnData, key: str | None = None, *, mixtures: bool = False)
 
     Parameters
     ----------
-    {adata}
-    {key}
     mixtures
         Draw the evidence for each mixture instead: how far the markers of both groups are off in
         the sample, beside the curve that its share of the other group predicts.
@@ -267,7 +265,7 @@ def sample_qc(adata: AnnData, key: str | None = None, *, mixtures: bool = False)
         panel = Panel(
             layers,
             x,
-            replace(y, title="") if panels else y,
+            replace(y, title="", stressed=()) if panels else y,
             title,
             title_size=8.5,
             title_style="center",

@@ -1,9 +1,9 @@
-"""Draws a description with matplotlib: the figure, its axes, legends, layers and names."""
+"""Draws a description with matplotlib: the figure, its axes and its legends."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
@@ -13,23 +13,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.collections import Collection, LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import ScaledTranslation
 
-from exprmap._utils.messages import inform
 from exprmap.pl._chart import (
     ACCENT,
     MUTED,
     SMALL,
-    Areas,
-    Bars,
-    Cells,
     Gradient,
     Grid,
     Groups,
@@ -40,15 +34,17 @@ from exprmap.pl._chart import (
     Points,
     Rule,
     Scale,
-    Text,
     labelled,
     point_places,
     scales_of,
     short,
 )
+from exprmap.pl._render.layers import draw_layer, draw_names, escaped, fills
 
-# matplotlib's own font lacks Chinese, Japanese and Korean. Linux, macOS and Windows have these.
-_CJK_FONTS = (
+# A user's font may lack subscripts, which matplotlib's own has. That lacks Chinese, Japanese and
+# Korean, for which Linux, macOS and Windows have the others.
+_SPARE_FONTS = (
+    "DejaVu Sans",
     "Noto Sans CJK JP",
     "WenQuanYi Micro Hei",
     "Arial Unicode MS",
@@ -91,12 +87,6 @@ _BESIDE_AXES: dict[str, dict[str, Any]] = {
     "inside": {"loc": "best"},
 }
 _BESIDE_FIGURE = {"right": "outside right upper", "below": "outside lower center"}
-# Beyond these, a figure's marks are saved as an image, which keeps a PDF small.
-_MAX_VECTOR_MARKS = 20_000
-_MAX_VECTOR_CELLS = 5000
-_GAPS = (0, 4, 9, 16, 25, 38, 55)  # in points, from the anchor to the nearest side of a name
-_ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False) + np.pi / 2
-_MAX_OBSTACLES = 2000
 _laid_out: WeakSet[Figure] = WeakSet()
 
 
@@ -105,8 +95,8 @@ def style() -> Iterator[None]:
     """Apply the shared style for a while."""
     # A notebook's backend changes settings as it loads, and leaving the context would undo that.
     plt.draw_if_interactive()
-    installed = fontManager.get_font_names()
-    fonts = [*mpl.rcParams["font.family"], *(name for name in _CJK_FONTS if name in installed)]
+    installed = set(fontManager.get_font_names()) - {FontProperties().get_name()}
+    fonts = [*mpl.rcParams["font.family"], *(name for name in _SPARE_FONTS if name in installed)]
     with mpl.rc_context(_STYLE | {"font.family": list(dict.fromkeys(fonts))}):
         yield
 
@@ -173,6 +163,9 @@ def _draw_grid(grid: Grid) -> Figure:
     axes = list(places.flat)
     for ax, panel in zip(axes, grid.panels, strict=False):
         _draw_panel(ax, panel, legend=grid.legend_at is None, n_panels=n)
+        if grid.share_y and ax not in places[:, 0] and not (panel.y.tick_marks or panel.y.title):
+            # Else it would make a tick for each name that it does not show.
+            ax.yaxis.set_visible(False)
     for spare in range(n, len(axes)):
         axes[spare].set_visible(False)
         axes[spare - n_columns].tick_params(labelbottom=True)
@@ -180,11 +173,11 @@ def _draw_grid(grid: Grid) -> Figure:
         layers = [layer for panel in grid.panels for layer in panel.layers]
         _draw_legends(figure, layers, grid.legend_at)
     if grid.title:
-        figure.suptitle(_escaped(grid.title), x=0.01, ha="left", size=10)
+        figure.suptitle(escaped(grid.title), x=0.01, ha="left", size=10)
     if grid.x_title:
-        figure.supxlabel(_escaped(grid.x_title), size=8.5)
+        figure.supxlabel(escaped(grid.x_title), size=8.5)
     if grid.y_title:
-        figure.supylabel(_escaped(grid.y_title), size=8.5)
+        figure.supylabel(escaped(grid.y_title), size=8.5)
     _place_names(axes[:n], grid.panels)
     return figure
 
@@ -202,7 +195,7 @@ def _place_names(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
         engine.execute(figure)
         _laid_out.add(figure)
     for ax, names, avoid in waiting:
-        _draw_names(ax, names, avoid)
+        draw_names(ax, names, avoid)
 
 
 def freeze_layout(figure: Figure) -> None:
@@ -218,7 +211,7 @@ def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 
         ax.set_xscale("log")
     for depth, layer in enumerate(panel.layers):
         if not isinstance(layer, Names):
-            _draw_layer(ax, layer, 1 + depth / len(panel.layers), n_panels)
+            draw_layer(ax, layer, 1 + depth / len(panel.layers), n_panels)
     ax.margins(panel.x.margin, panel.y.margin)
     _set_axis(ax, ax.xaxis, panel.x)
     _set_axis(ax, ax.yaxis, panel.y)
@@ -229,7 +222,7 @@ def _draw_panel(ax: Axes, panel: Panel, *, legend: bool = True, n_panels: int = 
     if panel.equal:
         ax.set_aspect("equal", adjustable="box" if panel.x.limits else "datalim")
     ax.set_title(
-        _escaped(panel.title),
+        escaped(panel.title),
         loc="center" if panel.title_style == "center" else "left",
         style="italic" if panel.title_style == "italic" else "normal",
         size=panel.title_size,
@@ -252,12 +245,18 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
     if scale.opposite:
         axis.tick_right()
         axis.set_label_position("right")
-    axis.set_label_text(_escaped(scale.title))
+    axis.set_label_text(escaped(scale.title))
     axis.set_tick_params(labelsize=scale.size, labelrotation=scale.angle)
     if not (scale.tick_marks and scale.line):
         axis.set_tick_params(length=2 if scale.tick_marks else 0, pad=2.5, color=MUTED)
+    if not scale.tick_marks:
+        axis.set_ticks_position("none")
     if scale.ticks is not None:
-        axis.set_ticks(scale.ticks, scale.labels and [_escaped(label) for label in scale.labels])
+        # Unlike ``set_ticks``, this makes no ticks for a shared axis that will not show them.
+        axis.set_major_locator(ticker.FixedLocator(scale.ticks))
+        if scale.labels:
+            names = dict(zip(scale.ticks, map(escaped, scale.labels), strict=True))
+            axis.set_major_formatter(lambda place, _: names.get(place, ""))
     elif scale.format == "log":
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter("{x:g}")
@@ -289,7 +288,7 @@ def _set_axis(ax: Axes, axis: Any, scale: Scale) -> None:
 def _footnote(ax: Axes, text: str, color: str) -> None:
     inches = ax.bbox.width / ax.figure.dpi
     ax.annotate(
-        _escaped(textwrap.fill(text, max(45, int(15 * inches)))),
+        escaped(textwrap.fill(text, max(45, int(15 * inches)))),
         (0, 0),
         xycoords=("axes fraction", ax.xaxis.label),
         xytext=(0, -4),
@@ -314,8 +313,8 @@ def _draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> 
         where = _BESIDE_AXES[place] if isinstance(owner, Axes) else {"loc": _BESIDE_FIGURE[place]}
         owner.legend(
             [handle for _, handle in entries],
-            [_escaped(label) for label, _ in entries],
-            title=_escaped(short(groups[0].title)) if groups else None,
+            [escaped(label) for label, _ in entries],
+            title=escaped(short(groups[0].title)) if groups else None,
             ncols=len(entries) if place == "below" else -(-len(entries) // _LEGEND_ROWS),
             **_LEGEND_LOOK | where,
         )
@@ -329,7 +328,7 @@ def _draw_legends(owner: Axes | Figure, layers: Sequence[Layer], place: str) -> 
 
 
 def _handle(layer: Layer) -> Line2D | Patch:
-    fill, edge = _fills(layer, 1)[0], layer.edge_rgba()[0]
+    fill, edge = fills(layer, 1)[0], layer.edge_rgba()[0]
     if isinstance(layer, Lines | Rule):
         return Line2D([], [], color=fill, linewidth=layer.linewidth, linestyle=layer.dash)
     if isinstance(layer, Points):
@@ -346,7 +345,7 @@ def _color_bar(owner: Any, scale: Gradient, *, on_top: bool) -> None:
         scale.mappable(),
         ax=axes,
         aspect=22,
-        label=_escaped(short(scale.title, 48)),
+        label=escaped(short(scale.title, 48)),
         extend="both" if scale.clipped else "neither",
         ticks=ticker.MaxNLocator(5, integer=True) if scale.whole else None,
         **{"location": "top", "shrink": 0.4} if on_top else place,
@@ -369,7 +368,7 @@ def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
         needed = 0.55 if isinstance(scale, Gradient) else 0.2 + 0.135 * len(scale.colors)
         if y < top and y - needed < top - room:
             x, y = right + 0.15, top
-        title = _escaped(short(scale.title))
+        title = escaped(short(scale.title))
         if isinstance(scale, Gradient):
             part = ax.inset_axes((x + 0.03, y - 0.29, 0.95, 0.1), transform=corner)
             across = {"orientation": "horizontal", "ticks": ticker.MaxNLocator(3)}
@@ -380,7 +379,7 @@ def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
             part = Legend(
                 ax,
                 [Patch(facecolor=color) for color in scale.colors.values()],
-                [_escaped(short(group)) for group in scale.colors],
+                [escaped(short(group)) for group in scale.colors],
                 title=title,
                 loc="upper left",
                 bbox_to_anchor=(x, y),
@@ -393,211 +392,3 @@ def _stack_legends(ax: Any, layers: Sequence[Layer]) -> None:
         # Text is a little larger or smaller at the resolution of the saved file.
         right = max(right, (box.x1 + 0.04 * box.width - ax.bbox.x1) / dpi)
         y -= 1.06 * box.height / dpi + 0.12
-
-
-def _escaped(text: object) -> str:
-    """Keep text from being read as mathtext, but for the base of a logarithm."""
-    text = str(text).replace("$", r"\$")
-    return (
-        text.replace("log₂", "log$_2$").replace("-log₁₀", "$-$log₁₀").replace("log₁₀", "log$_{10}$")
-    )
-
-
-def _fills(layer: Layer, n: int) -> np.ndarray:
-    """Return the colours of ``n`` marks, with their alpha."""
-    colors = np.array(np.broadcast_to(layer.rgba(), (n, 4)))
-    colors[:, 3] *= np.asarray(layer.alpha)
-    return colors
-
-
-def _draw_layer(ax: Axes, layer: Layer, zorder: float, n_panels: int) -> None:
-    """Draw a layer in one of a figure's ``n_panels``."""
-    n_marks = len(layer.x) if isinstance(layer, Points) else 0
-    if isinstance(layer, Lines | Areas):
-        n_marks = sum(map(len, layer.paths)) // 4
-    _DRAW[type(layer)](layer, ax, zorder=zorder, rasterized=n_marks * n_panels > _MAX_VECTOR_MARKS)
-
-
-def _points(layer: Points, ax: Axes, **common: Any) -> None:
-    n = len(layer.x)
-    x, y, size = (
-        np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y, layer.size)
-    )
-    inside, outline = _fills(layer, n), np.broadcast_to(layer.edge_rgba(), (n, 4))
-    shapes = np.broadcast_to(layer.shape, n)
-    common["linewidths"] = layer.linewidth if outline.any() else 0
-    for shape in np.unique(shapes):
-        rows = shapes == shape
-        dots = ax.scatter(x[rows], y[rows], _fewest(size[rows]), marker=str(shape), **common)
-        dots.set(facecolor=_fewest(inside[rows]), edgecolor=_fewest(outline[rows]))
-        _keep_values(dots, layer, rows)
-
-
-def _fewest(looks: np.ndarray) -> np.ndarray:
-    # Marks that are all alike draw far faster, and make a smaller PDF, given one size or colour.
-    return looks[:1] if (looks == looks[:1]).all() else looks
-
-
-def _keep_values(marks: Collection, layer: Layer, rows: Any = slice(None)) -> None:
-    """Tie marks to their numbers, so that users can call ``set_cmap`` or ``set_clim``."""
-    if isinstance(layer.scale, Gradient):
-        scale, values = layer.scale.mappable(), np.asarray(layer.color, float)[rows]
-        marks.set(array=values, cmap=scale.cmap, norm=scale.norm)
-
-
-def _bars(layer: Bars, ax: Axes, **common: Any) -> None:
-    n = len(layer.places)
-    if n:
-        common |= {"color": _fills(layer, n), "edgecolor": layer.edge_rgba(), "lw": layer.linewidth}
-        bar = ax.barh if layer.horizontal else ax.bar
-        bar(layer.places, layer.lengths, layer.width, layer.start, **common)
-
-
-def _lines(layer: Lines, ax: Axes, **common: Any) -> None:
-    colors = _fills(layer, len(layer.paths))
-    common |= {"linewidth": layer.linewidth, "linestyle": layer.dash}
-    if len(layer.paths) == 1:
-        ax.plot(*layer.paths[0].T, color=colors[0], **common)
-    elif len(layer.paths):
-        ax.add_collection(LineCollection(layer.paths, colors=colors, capstyle="round", **common))
-
-
-def _rule(layer: Rule, ax: Axes, **common: Any) -> None:
-    common |= {"color": layer.color, "linewidth": layer.linewidth, "linestyle": layer.dash}
-    if layer.x is not None:
-        ax.axvline(layer.x, **common)
-    elif np.ndim(layer.y) == 0:
-        ax.axhline(layer.y, **common)
-    else:
-        ax.hlines(layer.y, 0, 1, transform=ax.get_yaxis_transform(), **common)
-
-
-def _areas(layer: Areas, ax: Axes, **common: Any) -> None:
-    n = len(layer.paths)
-    common |= {
-        "facecolors": _fills(layer, n),
-        "edgecolors": layer.edge_rgba(),
-        "joinstyle": "round",
-    }
-    areas = PolyCollection(layer.paths, linewidths=layer.linewidth, **common)
-    _keep_values(areas, layer)
-    ax.add_collection(areas)
-
-
-def _cells(layer: Cells, ax: Axes, **common: Any) -> None:
-    colors, borders = (255 * layer.rgba()).round().astype(np.uint8), []
-    for side, centers, step in ((1, layer.x, layer.width), (0, layer.y, layer.height)):
-        # A gap between two blocks is a transparent cell.
-        gaps = np.flatnonzero(np.diff(centers) > 1.001 * step) + 1
-        starts = np.insert(centers - step / 2, gaps, centers[gaps - 1] + step / 2)
-        borders.append(np.append(starts, centers[-1] + step / 2))
-        colors = np.insert(colors, gaps, 0, axis=side)
-    is_large = colors[..., 0].size > _MAX_VECTOR_CELLS
-    if is_large and layer.edge == "none":
-        ax.pcolorfast(*borders, colors, **common)
-    else:
-        common |= {"edgecolors": layer.edge, "linewidth": layer.linewidth, "rasterized": is_large}
-        ax.pcolormesh(*borders, colors / 255, **common)
-
-
-def _text(layer: Text, ax: Axes, **common: Any) -> None:
-    n = len(layer.text)
-    common |= {
-        "size": layer.size,
-        "ha": layer.align,
-        "va": "center_baseline",
-        "rotation": layer.angle,
-        "rotation_mode": "anchor",
-        "weight": "bold" if layer.bold else "normal",
-    }
-    if layer.edge != "none":
-        common["path_effects"] = [withStroke(linewidth=1.5, foreground=layer.edge)]
-    places = (np.broadcast_to(np.asarray(each, float), n) for each in (layer.x, layer.y))
-    for x, y, text, color in zip(*places, layer.text, _fills(layer, n), strict=True):
-        # Measuring each count of a heat map would take longer than drawing it.
-        ax.text(
-            x, y, _escaped(text), color=tuple(color), in_layout=layer.align != "center", **common
-        )
-
-
-_DRAW: dict[type, Callable[..., None]] = {
-    Points: _points,
-    Bars: _bars,
-    Lines: _lines,
-    Rule: _rule,
-    Areas: _areas,
-    Cells: _cells,
-    Text: _text,
-}
-
-
-def _draw_names(ax: Axes, names: Names, avoid: np.ndarray) -> None:
-    """Write each name near its anchor, earlier ones first, and clear of the places to ``avoid``.
-
-    A name that had to move far is tied to its anchor by a line.
-    """
-    ax.autoscale_view()
-    ax.apply_aspect()
-    figure, size, if_room = ax.figure, names.size, names.if_room
-    anchors = np.column_stack([names.x, names.y])
-    avoid = avoid if names.avoid is None else np.vstack([avoid, names.avoid])
-    per_pixel = 72 / figure.dpi
-    frame = ax.bbox.get_points() * per_pixel
-    marks = ax.transData.transform(avoid[:: 1 + len(avoid) // _MAX_OBSTACLES]) * per_pixel
-    # A name is tried at each gap, in each direction.
-    gaps = np.repeat(_GAPS[:2] if if_room else _GAPS, len(_ANGLES))
-    directions = np.resize(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(gaps), 2))
-    sides = directions / np.abs(directions).max(axis=1)[:, None]
-    shifts = directions * (gaps[:, None] + 1)
-    places = ax.transData.transform(anchors) * per_pixel
-    # One text measures all names, as most of a crowd never get one of their own.
-    ruler = mpl.text.Text(fontsize=size, figure=figure)
-    taken = np.empty((0, 4))
-
-    for text, anchor, place, color in zip(
-        names.text, anchors, places, _fills(names, len(anchors)), strict=True
-    ):
-        ruler.set_text(_escaped(short(text)))
-        half = np.array(ruler.get_window_extent().size) * per_pixel / 2 + 1
-        offsets, reach = sides * half + shifts, 2 * half + gaps[-1] + 3
-        centers = place + offsets
-        near = taken[(np.abs(taken[:, :2] - place) < reach + taken[:, 2:]).all(axis=1)]
-        depths = (half + near[:, 2:] - np.abs(centers[:, None] - near[:, :2])).clip(0)
-        overlap = depths.prod(axis=2).sum(axis=1)
-        if if_room and overlap.all():
-            continue
-        points = marks[(np.abs(marks - place) < reach).all(axis=1)]
-        hidden = (np.abs(centers[:, None] - points) < half + 2).all(axis=2).sum(axis=1)
-        outside = (frame[0] - centers + half).clip(0) + (centers + half - frame[1]).clip(0)
-        cost = gaps + 5 * hidden + 5 * overlap + 30 * outside.sum(axis=1)
-        best = np.where(if_room & (overlap > 0), np.inf, cost).argmin()
-        ax.annotate(
-            ruler.get_text(),
-            anchor,
-            xytext=offsets[best],
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            fontsize=size,
-            color=color,
-            path_effects=[withStroke(linewidth=2, foreground="white")],
-            zorder=6,
-            in_layout=False,
-        )
-        taken = np.vstack([taken, [*centers[best], *half]])
-        if gaps[best] > _GAPS[2]:
-            side = offsets[best] - sides[best] * half
-            line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
-            ax.annotate(
-                "",
-                anchor,
-                side,
-                textcoords="offset points",
-                arrowprops=line,
-                in_layout=False,
-                zorder=0.9,
-            )
-    if len(taken) < len(anchors):
-        inform(
-            f"{len(taken):,} of {len(anchors):,} names have room. List those you need in `names`."
-        )

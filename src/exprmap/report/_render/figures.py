@@ -17,6 +17,11 @@ from exprmap.pl.internal import renderer
 from exprmap.report._parts import Figure
 
 _DPI = 200
+# In a PDF, a layer of more points is an image: writing each would take longer than all the rest.
+_MAX_VECTOR_POINTS, _PDF_DPI = 2000, 300
+# Helvetica lacks these signs. Its dash is as long as a minus.
+_SPELLINGS = {"\N{MINUS SIGN}": "\N{EN DASH}", "log₁₀": "log10", "log₂": "log2", "p ≤ ": "p <= "}
+_BEHIND_NAMES = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
 
 
 @dataclass(frozen=True)
@@ -73,14 +78,16 @@ def _draw(part: Figure) -> tuple[Picture, list[Any]]:
         warnings.filterwarnings("always", "Glyph")
         figure = part.draw().figure
         renderer().freeze_layout(figure)
-        files = {"png": _file(figure, "png"), "pdf": _pdf(figure)}
+        # The usual level takes half as long again, to save 4% of the size.
+        png = _file(figure, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
+        files = {"png": png, "pdf": _pdf(figure)}
         plt.close(figure)
     picture = Picture(figure.get_figwidth(), figure.get_figheight(), files)
     return picture, [warning.message for warning in caught]
 
 
-def _file(figure: Any, suffix: str) -> bytes:
-    figure.savefig(content := BytesIO(), format=suffix, dpi=_DPI)
+def _file(figure: Any, **options: Any) -> bytes:
+    figure.savefig(content := BytesIO(), **options)
     return content.getvalue()
 
 
@@ -88,25 +95,39 @@ def _pdf(figure: Any) -> bytes:
     """Use the Helvetica of every PDF reader, as R does: embedding a font takes most of the time."""
     import matplotlib as mpl
 
+    texts = list(_texts(figure))
+    _prepare_for_pdf(figure, texts)
+    letters = "".join(text.get_text() for text in texts)
+    has_all = letters == letters.encode("cp1252", "ignore").decode("cp1252")
+    helvetica: Any = {"pdf.use14corefonts": True, "axes.unicode_minus": False} if has_all else {}
     fonts = logging.getLogger("matplotlib.font_manager")
     level = fonts.level
     # It would remark for each text that Helvetica calls its usual weight "medium".
     fonts.setLevel(logging.ERROR)
     try:
-        with mpl.rc_context({"pdf.use14corefonts": True, "axes.unicode_minus": False}):
-            # Ticks get a hyphen for their minus sign as they are drawn, but names keep theirs.
-            if _foreign_signs(figure) <= {"\N{MINUS SIGN}"}:
-                file = _file(figure, "pdf")
-                if not _foreign_signs(figure):
-                    return file
+        with mpl.rc_context(helvetica):
+            return _file(figure, format="pdf", dpi=_PDF_DPI)
     finally:
         fonts.setLevel(level)
-    return _file(figure, "pdf")
 
 
-def _foreign_signs(figure: Any) -> set[str]:
-    """Return the characters in a figure that Helvetica lacks."""
-    from matplotlib.text import Text
+def _prepare_for_pdf(figure: Any, texts: Iterable[Any]) -> None:
+    for ax in figure.axes:
+        for marks in ax.collections:
+            if len(marks.get_offsets()) > _MAX_VECTOR_POINTS:
+                marks.set_rasterized(True)
+    for text in texts:
+        for sign, spelling in _SPELLINGS.items():
+            text.set_text(text.get_text().replace(sign, spelling))
+        if text.get_path_effects():
+            # With its halo, a name would be drawn as outlines of another font than was measured.
+            text.set(path_effects=[], bbox=_BEHIND_NAMES)
 
-    text = "".join(each.get_text() for each in figure.findobj(Text) if each.get_visible())
-    return set(text) - set(text.encode("cp1252", "ignore").decode("cp1252"))
+
+def _texts(artist: Any) -> Iterator[Any]:
+    """Find the visible texts. ``findobj`` would make the ticks of hidden axes."""
+    if hasattr(artist, "get_text"):
+        yield artist
+    for child in artist.get_children():
+        if child.get_visible():
+            yield from _texts(child)
