@@ -13,7 +13,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from exprmap._axis import Results, make_writable, select, tool
+from exprmap._axis import Results, documented, make_writable, select, tool
 from exprmap._axis.results import forget, loaded
 from exprmap._lookup.annotations import user_columns
 from exprmap._lookup.gene_ids import gene_facts, recognize
@@ -114,6 +114,7 @@ def annotate_genes(adata: AnnData, organism: str = "auto", *, copy: bool = False
     return adata if copy else None
 
 
+@documented
 def collapse_probes(
     adata: AnnData,
     by: str = "symbol",
@@ -217,6 +218,7 @@ def _merged_probes(adata: AnnData, codes: np.ndarray, columns: Iterator[np.ndarr
     return AnnData(values, obs=adata.obs.copy(), var=var, uns=deepcopy(dict(adata.uns)))
 
 
+@documented
 def combine(
     tables: Sequence[AnnData] | Mapping[str, AnnData],
     key: str = "study",
