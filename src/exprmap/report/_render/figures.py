@@ -18,7 +18,7 @@ from exprmap.report._parts import Figure
 
 _DPI = 200
 # In a PDF, a layer of more points is an image: writing each would take longer than all the rest.
-_MAX_VECTOR_POINTS, _PDF_DPI = 2000, 300
+_MAX_VECTOR_POINTS, _POINTS_DPI = 2000, 300
 # Helvetica lacks these signs. Its dash is as long as a minus.
 _SPELLINGS = {"\N{MINUS SIGN}": "\N{EN DASH}", "log₁₀": "log10", "log₂": "log2", "p ≤ ": "p <= "}
 _BEHIND_NAMES = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
@@ -95,8 +95,15 @@ def _pdf(figure: Any) -> bytes:
     """Use the Helvetica of every PDF reader, as R does: embedding a font takes most of the time."""
     import matplotlib as mpl
 
+    dpi = _DPI
+    for ax in figure.axes:
+        for marks in ax.collections:
+            if len(marks.get_offsets()) > _MAX_VECTOR_POINTS and not marks.get_rasterized():
+                marks.set_rasterized(True)
+                dpi = _POINTS_DPI
     texts = list(_texts(figure))
-    _prepare_for_pdf(figure, texts)
+    for text in texts:
+        _fit_to_helvetica(text)
     letters = "".join(text.get_text() for text in texts)
     has_all = letters == letters.encode("cp1252", "ignore").decode("cp1252")
     helvetica: Any = {"pdf.use14corefonts": True, "axes.unicode_minus": False} if has_all else {}
@@ -106,22 +113,17 @@ def _pdf(figure: Any) -> bytes:
     fonts.setLevel(logging.ERROR)
     try:
         with mpl.rc_context(helvetica):
-            return _file(figure, format="pdf", dpi=_PDF_DPI)
+            return _file(figure, format="pdf", dpi=dpi)
     finally:
         fonts.setLevel(level)
 
 
-def _prepare_for_pdf(figure: Any, texts: Iterable[Any]) -> None:
-    for ax in figure.axes:
-        for marks in ax.collections:
-            if len(marks.get_offsets()) > _MAX_VECTOR_POINTS:
-                marks.set_rasterized(True)
-    for text in texts:
-        for sign, spelling in _SPELLINGS.items():
-            text.set_text(text.get_text().replace(sign, spelling))
-        if text.get_path_effects():
-            # With its halo, a name would be drawn as outlines of another font than was measured.
-            text.set(path_effects=[], bbox=_BEHIND_NAMES)
+def _fit_to_helvetica(text: Any) -> None:
+    for sign, spelling in _SPELLINGS.items():
+        text.set_text(text.get_text().replace(sign, spelling))
+    if text.get_path_effects():
+        # With its halo, a name would be drawn as outlines of another font than was measured.
+        text.set(path_effects=[], bbox=_BEHIND_NAMES)
 
 
 def _texts(artist: Any) -> Iterator[Any]:
