@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import sparse
 
-from exprmap.core.stats.gene_tests import f_test, voom, well_counted
+from exprmap.core.stats.gene_tests import f_test, residual_variances, voom, well_counted
 from exprmap.core.stats.linear import Fit, Model, residual_df, unit_means
 
 VOOM = """
@@ -82,4 +82,5 @@ def test_counts_are_filtered_weighted_and_tested_as_by_edger_and_limma(tmp_path)
     model = Model(np.c_[age, group == 1, group == 2], donor)
     fit = voom(lambda: [(k, counts[:, genes])], counts.sum(axis=1), model).given(2)
     np.testing.assert_allclose(fit.coefficients[:, 0], limma["slope"], atol=1e-6)
-    np.testing.assert_allclose(f_test(fit, trend=False), limma["p"], rtol=1e-6)
+    p_values = f_test(fit, *residual_variances(fit, trend=False))
+    np.testing.assert_allclose(p_values, limma["p"], rtol=1e-6)

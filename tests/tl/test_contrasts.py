@@ -151,6 +151,15 @@ def test_what_one_group_lacks_gets_no_fold_change_but_a_test_of_detection():
     assert len(em.pl.missing(adata, "group").axes) == 2
 
 
+def test_the_report_lists_what_one_group_lacks(tmp_path):
+    adata = experiment(groups="ab")
+    adata.X[adata.X < 4] = np.nan
+    adata.X[:4, 20], adata.X[4:, 20] = np.nan, 5
+    em.report.save(em.report.analyze(adata, "group"), tmp_path / "out", figures=False)
+    table = pd.read_csv(tmp_path / "out/tables/present_or_absent.tsv", sep="\t", index_col="gene")
+    assert table.loc["g20", ["detected", "detected_reference"]].tolist() == [4, 0]
+
+
 def test_values_that_are_missing_at_random_get_no_test_of_detection():
     adata = experiment(groups="ab")
     adata.X[np.random.default_rng(0).random(adata.shape) < 0.1] = np.nan

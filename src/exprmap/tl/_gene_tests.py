@@ -45,7 +45,7 @@ from exprmap.core.stats.gene_tests import (
     t_test,
 )
 from exprmap.core.stats.linear import Fit, in_blocks, unit_means
-from exprmap.core.stats.replicates import Replicates
+from exprmap.core.stats.replicates import Replicates, combine
 from exprmap.core.stats.significance import ALPHA, adjusted_p
 from exprmap.tl._common.found_groups import clusters_behind
 from exprmap.tl._common.label_tests import class_labels
@@ -405,11 +405,8 @@ def markers(
     n_top = None if n_top is None else whole_number("n_top", n_top)
     labels = class_labels(items, groupby)
     items, labels = items.keep(labels.codes >= 0), labels[labels.codes >= 0]
-    codes, n_groups, n_genes = (
-        labels.codes.astype(np.int64),
-        len(labels.categories),
-        len(items.features),
-    )
+    codes = labels.codes.astype(np.int64)
+    n_groups, n_genes = len(labels.categories), len(items.features)
     require_memory(
         _BYTES_PER_ROW * n_groups * n_genes,
         f"Comparing {n_groups:,} groups on {n_genes:,} genes",
@@ -429,7 +426,8 @@ def markers(
     tests = (None if note else fit_counts(items, comparison)) or effects
     scores, chances = marker_scores(effects.fit, trend=trend), np.full((n_groups, n_genes), np.nan)
     if not note:
-        chances[:, tests.genes] = marker_p_values(tests.fit, trend=trend and not tests.weighted)
+        moderated = residual_variances(tests.fit, trend=trend and not tests.weighted)
+        chances[:, tests.genes] = marker_p_values(tests.fit, *moderated)
     if np.isnan(chances).all():
         no_replicates = f"'{groupby}' has no replicates when compared {shuffle_note(design)}."
         inform(note := f"No p-values: {note or no_replicates}")
@@ -460,8 +458,8 @@ def markers(
     sizes = pd.DataFrame({"group": labels.categories, "size": np.bincount(codes)})
     results.summary(table=table, groups=sizes, n_genes=n_genes, p_value_note=note)
     if not note:
-        of_any = f_test(tests.fit, trend=trend and not tests.weighted)
-        results.summary(n_differential=int(np.sum(adjusted_p(of_any) <= ALPHA)))
+        of_any = adjusted_p(f_test(tests.fit, *moderated))
+        results.summary(n_differential=int(np.sum(of_any <= ALPHA)))
     results.names_in("table/gene", "table/symbol", of_features=True)
     return results.commit(copy)
 
@@ -495,9 +493,8 @@ def _marker_table(
     order = np.argsort(-np.where(np.isnan(differences), np.nan, merit), axis=1, kind="stable")
     group, rank = np.indices((len(groups), n_top)).reshape(2, -1)
     gene = order[group, rank]
-    evident = (scores >= _MIN_SCORE if np.isnan(adjusted).all() else adjusted <= ALPHA) & (
-        scores > 0
-    )
+    is_raised = (adjusted <= ALPHA) & (scores > 0)
+    evident = scores >= _MIN_SCORE if np.isnan(adjusted).all() else is_raised
     is_marker = evident[group, gene] & (rank < min(_MAX_MARKERS, max(10, scores.shape[1] // 10)))
 
     table = pd.DataFrame(
@@ -553,11 +550,12 @@ def _circularity(items: Items, clusters: str | None) -> str:
 
 def _gene_columns(items: Items, genes: np.ndarray) -> dict[str, pd.Categorical]:
     """Return a table's ``gene`` and ``symbol``, for positions among the genes in use."""
-    names = {"gene": items.feature_names, "symbol": gene_labels(items.adata)[items.features]}
-    found = {column: pd.factorize(np.asarray(texts, object)) for column, texts in names.items()}
+    used, places = items.features[np.bincount(genes).nonzero()], combine(genes)
+    texts = {"gene": items.adata.var_names.to_numpy(object), "symbol": gene_labels(items.adata)}
+    found = {column: pd.factorize(names[used]) for column, names in texts.items()}
     return {
-        column: pd.Categorical.from_codes(codes[genes], texts).remove_unused_categories()
-        for column, (codes, texts) in found.items()
+        column: pd.Categorical.from_codes(codes[places], names)
+        for column, (codes, names) in found.items()
     }
 
 

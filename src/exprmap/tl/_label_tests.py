@@ -519,15 +519,13 @@ def enrichment(
         axis = "var" if is_gene_column(adata, groupby) else None
     items = select(adata, axis=axis, mask_obs=mask_obs, mask_var=mask_var, groupby=groupby)
     key, seed = items.key("enrichment", key_added), seed_from(rng)
-    groups = items.labels(items.source)
-    if not len(groups.categories):
-        raise UnsuitableDataError(
-            f"There is nothing to test: no {items.noun} is in a '{items.source}' group."
-        )
-
     if label == items.source:
         raise ValueError(f"`groupby` and `label` are both '{label}'. Name two columns.")
-    labels = class_labels(items, label)
+    groups, labels = items.labels(items.source), class_labels(items, label)
+    if not (groups.notna() & labels.notna()).any():
+        raise UnsuitableDataError(
+            f"There is nothing to test: no labelled {items.noun} is in a '{items.source}' group."
+        )
     note = circularity_note(items, label, grouped=True)
     # Either column may be the one that was made from the genes.
     if not note and label in adata.uns:
@@ -544,10 +542,6 @@ def enrichment(
         shuffles = Shuffles(design, n_permutations or enough, seed, n_jobs)
     tests = label_enrichment(groups.codes, labels.codes, shuffles)
     table = enrichment_table(tests, groups.categories, labels.categories, alpha, fair=not note)
-    if table.empty:
-        raise UnsuitableDataError(
-            f"There is nothing to test: no labelled {items.noun} is in a group."
-        )
     results = Results(
         items,
         key,

@@ -144,9 +144,7 @@ def variance_explained(
     scores = principal_components(x, DEFAULT_N_PCS, n_jobs=n_jobs)[:, :_N_COMPONENTS_SHOWN]
     originals = copied_from(items, x if len(items) <= _MAX_SEARCHED_FOR_COPIES else None)
     squares = squares_of(x)
-    ratios = np.sum(np.square(scores), axis=0) / squares_within(
-        x, squares, np.zeros(len(items), int)
-    )
+    ratios = squares_of(scores.T) / squares_within(x, squares, np.zeros(len(items), int))
 
     rows, confounding = [], []
     for term in terms:
@@ -234,17 +232,16 @@ def _terms(
     names = design.sheet.names if columns is None else np.atleast_1d(columns).tolist()
     skipped, censored = {}, censored_times(design.sheet)
     for column in (design.sheet[name] for name in names):
-        is_quantity = column.values.dtype.kind == "f"
-        if column.name in censored:
-            skipped[column.name] = "censored time"
-        elif columns is None and column.kind == "identifier":
-            skipped[column.name] = "identifier"
-        elif len(column.levels) < 2 or column.sizes.sum() < 3:
-            skipped[column.name] = "too few different values"
-        elif not (is_quantity or column.repeated):
-            skipped[column.name] = "no replicates"
-        elif not is_quantity and len(column.levels) > _MAX_CLASSES:
-            skipped[column.name] = "too many classes"
+        has_classes = column.values.dtype.kind != "f"
+        obstacles = {
+            "censored time": column.name in censored,
+            "identifier": columns is None and column.kind == "identifier",
+            "too few different values": len(column.levels) < 2 or column.sizes.sum() < 3,
+            "no replicates": has_classes and not column.repeated,
+            "too many classes": has_classes and len(column.levels) > _MAX_CLASSES,
+        }
+        if found := [reason for reason, applies in obstacles.items() if applies]:
+            skipped[column.name] = found[0]
     wanted = [name for name in dict.fromkeys(names) if name not in skipped]
     reasons = "; ".join(f"'{name}': {reason}" for name, reason in list(skipped.items())[:8])
     if not wanted:
@@ -435,9 +432,8 @@ def _strongest(items: Items) -> Items:
     model = Model(np.empty((len(items), 0)), np.zeros(len(items), int))
     fit = Fit.of(model.sums(*part) for part in items.blocks(keep_sparse=True))
     usable = np.flatnonzero(fit.df >= np.median(fit.df))
-    chosen = np.zeros(items.adata.n_vars, bool)
     order = usable[np.argsort(-fit.means[usable], kind="stable")[:_N_STRONGEST]]
-    chosen[items.features[order]] = True
+    chosen = np.isin(np.arange(items.adata.n_vars), items.features[order])
     return replace(items, masks=items.masks | {"var": Chosen(chosen, None)})
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ _PRIOR_DF = 4
 _MAX_ROUNDS = 4
 _MAX_SEARCHED = 1000
 _ROUNDING = 1e-9
+_dot = partial(np.einsum, "...j,...j->...")
 
 _MIN_SHARE = 0.1
 _MAX_MARKERS, _MIN_MARKERS, _MIN_LOG2_FOLD = 30, 5, 1.5
@@ -57,14 +59,14 @@ def left_out(model: Model, logs: np.ndarray, noise: np.ndarray | float = 0.0) ->
     weights = np.ones((len(logs), 1))
     free = 1 - model.leverages(weights)
     free[free < _ROUNDING] = np.nan
-    df = np.nansum(free * ~np.isnan(logs), axis=0)
+    df = np.nan_to_num(free).T @ ~np.isnan(logs)
     for _ in range(_MAX_ROUNDS):
         kept = np.where(free > 0, 1 - model.leverages(weights), np.nan)
         errors = (logs - model.fitted(model.fit(logs, weights))) / kept
         squares = np.square(errors)
         # A gene's residual sum of squares without the sample needs no new fit.
-        own = np.nan_to_num(squares * (weights * kept))
-        variances = np.maximum(np.nansum(own * kept, axis=0) - own, 0)
+        own = np.fmax(squares * (weights * kept), 0)
+        variances = np.maximum(np.nan_to_num(kept).T @ own - own, 0)
         variances += _PRIOR_DF * variances.mean(axis=1, keepdims=True) / max(df.mean() - 1, 1)
         variances /= np.maximum(df - 1, 0) + _PRIOR_DF
         squares /= variances + noise + _ROUNDING
@@ -115,8 +117,7 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return Pearson's r of each row of ``first`` with that of ``second``; NaN if one is flat."""
     first, second = (x - x.mean(axis=-1, keepdims=True) for x in (first, second))
     with np.errstate(invalid="ignore", divide="ignore"):
-        norms = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
-        return np.sum(first * second, axis=-1) / norms
+        return _dot(first, second) / np.sqrt(_dot(first, first) * _dot(second, second))
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ def find_mixtures(
     centers = np.array([medians(logs[rows], axis=0) for rows in groups.values()])
     tried = np.flatnonzero((codes >= 0) & (fit.misfit > 0))
     for row in np.sort(tried[np.argsort(-fit.misfit[tried])[:_MAX_TRIED]]):
-        replicates = np.setdiff1d(groups[codes[row]], row)
+        replicates = groups[codes[row]][groups[codes[row]] != row]
         if not len(replicates):
             continue
         folds = _centered(centers - medians(logs[replicates], axis=0))

@@ -54,9 +54,7 @@ class BatchMoments:
         usable = (self.squares > _MIN_VARIANCE).all(axis=0)
         squares, df = self.squares[:, usable], self.n[:, usable] - 1
         total = df.sum(axis=0)
-        excess = total * np.log(squares.sum(axis=0) / total) - (df * np.log(squares / df)).sum(
-            axis=0
-        )
+        excess = np.sum(df * np.log(squares.sum(axis=0) / total * df / squares), axis=0)
         correction = 1 + ((1 / df).sum(axis=0) - 1 / total) / (3 * len(df) - 3)
         return bool(2 * np.sum(chdtrc(len(df) - 1, excess / correction) <= ALPHA) > usable.sum())
 

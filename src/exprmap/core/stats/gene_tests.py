@@ -52,9 +52,8 @@ def residual_variances(fit: Fit, *, trend: bool) -> tuple[np.ndarray, np.ndarray
     return variances, df
 
 
-def f_test(fit: Fit, *, trend: bool) -> np.ndarray:
+def f_test(fit: Fit, variances: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Return each gene's p-value for all columns together, by the moderated F statistic."""
-    variances, df = residual_variances(fit, trend=trend)
     rank = np.where(fit.rank > 0, fit.rank, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         return fdtrc(rank, df, fit.explained / rank / variances)
@@ -173,10 +172,9 @@ def marker_scores(fit: Fit, *, trend: bool) -> np.ndarray:
     return scores
 
 
-def marker_p_values(fit: Fit, *, trend: bool) -> np.ndarray:
+def marker_p_values(fit: Fit, variances: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Return two-sided p-values, with NaN for flat genes and those without replicates."""
     differences, precisions = (part.T for part in fit.one_by_one())
-    variances, df = residual_variances(fit, trend=trend)
     with np.errstate(divide="ignore", invalid="ignore"):
         return 2 * stdtr(df, -np.abs(differences) * np.sqrt(precisions / variances))
 

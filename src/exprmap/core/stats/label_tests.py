@@ -18,7 +18,7 @@ from exprmap.core.preprocess.selection import Moments, lowest, welch_p_values
 from exprmap.core.stats.confounding import beyond_chance
 from exprmap.core.stats.crosstab import crosstab
 from exprmap.core.stats.linear import fit_alone
-from exprmap.core.stats.replicates import Shuffles, combine
+from exprmap.core.stats.replicates import Shuffles, combine, n_levels
 from exprmap.core.stats.significance import adjusted_p, hypergeometric, hypergeometric_tail
 
 _BYTES_PER_TEST = 200
@@ -120,11 +120,9 @@ def leave_one_out_error(codes: np.ndarray, labels: np.ndarray, units: np.ndarray
     # runners-up. A unit alone in its group leaves all labels tied.
     own = table.at(codes, labels)
     margin = own - np.bincount(cells)[cells] - second[codes]
-    tied = np.where(second > 0, 1 + runners_up, len(np.unique(labels)))[codes]
-    right = np.where(margin == 0, 1 / tied, margin > 0)
-    return 1 - float(np.sum(right, where=(own == highest[codes]) & (leaders[codes] == 1))) / len(
-        codes
-    )
+    tied = np.where(second > 0, 1 + runners_up, n_levels(labels))[codes]
+    leads_alone = (own == highest[codes]) & (leaders[codes] == 1)
+    return 1 - float(np.mean(leads_alone * np.where(margin == 0, 1 / tied, margin > 0)))
 
 
 def cross_validated_error(

@@ -63,10 +63,8 @@ def hazard_ratios(
         matrix = (groups[used, None] == others).astype(float)
         with warnings.catch_warnings(action="ignore"), suppress(np.linalg.LinAlgError):
             fit = PHReg(time[used], matrix, event[used], ties="efron").fit()
-            logs[others], errors[others] = (
-                np.where(fit.bse < _MAX_ERROR, fit.params, np.nan),
-                fit.bse,
-            )
+            errors[others] = fit.bse
+            logs[others] = np.where(fit.bse < _MAX_ERROR, fit.params, np.nan)
     logs[reference] = 0
     low, high = np.exp(logs - _Z * errors), np.exp(logs + _Z * errors)
     p_value = chdtrc(1, np.square(logs / errors))

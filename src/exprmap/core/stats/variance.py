@@ -102,10 +102,10 @@ def label_test(
     if tested.shape[1] > _MAX_CONTRASTS:
         tested = basis(tested @ rng.standard_normal((tested.shape[1], _MAX_CONTRASTS)))
 
-    residuals = centred(dense(means[rows]).astype(float), strata)
+    residuals = centred(dense(means[rows]).astype(float, copy=False), strata)
     residuals -= nuisance @ (nuisance.T @ residuals)
     # No trial changes a gene's total, so genes may be chosen and moderated by it.
-    totals = np.einsum("ij,ij->j", residuals, residuals)
+    totals = squares_of(residuals.T)
     genes = np.argsort(-totals, kind="stable")[: min(_MAX_GENES, _MAX_PRODUCTS // tested.size)]
     genes = genes[totals[genes] > 1e-9 * totals.max()]
     units = Replicates(np.arange(len(rows)), strata)
@@ -160,7 +160,7 @@ def _draw(shared: tuple[_Trials, bool], batch: Batch) -> np.ndarray:
         drawn = centred(rng.standard_normal((n_units, count * width)), trials.units.strata)
         drawn = drawn.reshape(n_units, count, width).swapaxes(0, 1)
     else:
-        drawn = trials.tested[[trials.units.shuffled_units(rng) for _ in range(count)], :]
+        drawn = trials.tested.take([trials.units.shuffled_units(rng) for _ in range(count)], axis=0)
     if rotate or trials.nuisance.size:
         drawn = np.linalg.qr(drawn - trials.nuisance @ (trials.nuisance.T @ drawn)).Q
     return trials.scores(drawn)

@@ -44,6 +44,7 @@ _SEX = "sex"
 _FEMALE, _MALE = {"f", "female", "woman", "women", "xx"}, {"m", "male", "man", "men", "xy"}
 # The laboratory sets these, whatever the tissue.
 _TECHNICAL = [_MEASURES[name][0] for name in ("qc_total", "qc_ribosomal_rna_share")]
+_ALARMS = {_SEX: ALPHA} | dict.fromkeys(_TECHNICAL, ALPHA / 10)
 _GROSS = np.log2(5)
 # Added to each share, so that a trace counts for nothing.
 _TRACE = 0.02
@@ -149,13 +150,9 @@ def _alarm_level(run: Run, measure: str, against: str) -> float:
     """Return the p-value below which a measure's tie to a label is an alarm."""
     if against.startswith("PC"):
         return 0
-    if measure == _SEX:
-        return ALPHA
-    if measure in _TECHNICAL:
-        return ALPHA / 10
     # Groups that differ in most of their expression, as tissues do, differ in its shares too.
     shares = variances(run)["share"] if VARIANCE in run else {}
-    return ALPHA / 50 if shares.get(against[1:-1], 1) < _MOST else 0
+    return _ALARMS.get(measure, ALPHA / 50 if shares.get(against[1:-1], 1) < _MOST else 0)
 
 
 def _covariate_finding(run: Run, table: pd.DataFrame, found: pd.DataFrame) -> Finding:
