@@ -44,11 +44,8 @@ def residual_variances(fit: Fit, *, trend: bool) -> tuple[np.ndarray, np.ndarray
     variances, df = np.full((2, len(fit.squares)), np.nan)
     left = fit.df - fit.rank
     genes = np.flatnonzero((fit.squares > 0) & (left > 0))
-    if len(genes):
-        own = (fit.squares - fit.explained)[genes] / left[genes]
-        variances[genes], df[genes] = moderate(
-            own, left[genes], fit.means[genes] if trend else None
-        )
+    own = (fit.squares - fit.explained)[genes] / left[genes]
+    variances[genes], df[genes] = moderate(own, left[genes], fit.means[genes] if trend else None)
     return variances, df
 
 
@@ -163,12 +160,11 @@ def marker_scores(fit: Fit, *, trend: bool) -> np.ndarray:
     scores = np.full(differences.shape, np.nan)
     for score, difference, precision in zip(scores, differences, precisions, strict=True):
         genes = np.flatnonzero((fit.squares > 0) & (fit.df > 1) & (precision > 0))
-        if len(genes):
-            difference, precision, df = difference[genes], precision[genes], fit.df[genes] - 1
-            residual = np.maximum(fit.squares[genes] - precision * difference**2, 0) / df
-            variances, _ = moderate(residual, df, fit.means[genes] if trend else None)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                score[genes] = difference * np.sqrt(precision / variances)
+        difference, precision, df = difference[genes], precision[genes], fit.df[genes] - 1
+        residual = np.maximum(fit.squares[genes] - precision * difference**2, 0) / df
+        variances, _ = moderate(residual, df, fit.means[genes] if trend else None)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            score[genes] = difference * np.sqrt(precision / variances)
     return scores
 
 
