@@ -93,6 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         # Windows would write redirected output in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # The tools keep BLAS to one thread, and its idle threads would spin while Python starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logger.addFilter(_notice_in_options)
     # Imports and figures make millions of objects that stay, and searching them takes a tenth.
     gc.set_threshold(50_000)

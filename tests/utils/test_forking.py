@@ -18,6 +18,13 @@ def test_results_come_in_order(n_processes):
     assert len({*processes} - {os.getpid()}) == min(n_processes, 5)
 
 
+def test_a_free_process_takes_the_next_task():
+    done = multiprocessing.Event()
+    tasks = [lambda: done.wait(60), int, int, int, done.set]
+    with forked(lambda task: task(), tasks, 2) as results:
+        assert results() == [True, 0, 0, 0, None]
+
+
 def test_an_error_reaches_the_parent():
     with forked(int, ["1", "one"], 2) as results, pytest.raises(ValueError, match="'one'"):
         results()

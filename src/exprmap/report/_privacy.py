@@ -85,7 +85,7 @@ _MAX_PLAIN_LEVELS = 12
 _MIN_LONG_NUMBER = 1000
 _SEVERAL, _MAX_SAMPLES_OF_ONE = 3, 12
 _ABSOLUTE_PATH = re.compile(r"(/|~/|[A-Za-z]:[\\/]|\\\\)[^\n]*[\\/][^\n]+|~/[^\n]+")
-_QUOTED = re.compile(r"""(?<!\w)'([^\n]+?)'(?!\w)|"((?:[^"\\\n]|\\.)+)["]""")
+_QUOTED = re.compile(r"""(?<!\w)'([^\n]+?)'(?!\w)|"((?:[^"\\\n]++|\\.)+)["]""")
 _QUOTE_OR_SLASH = re.compile(r"""['"/\\]""")
 # A single letter or a short number could be anything where it stands alone.
 _AMBIGUOUS = re.compile(r".|\d\d")
@@ -183,7 +183,8 @@ def _scrubbed(value: Any, swaps: Mapping[str, str]) -> Any:
         )
 
     if isinstance(value, str):
-        return _QUOTED.sub(quoted, _swapped(value, swaps))
+        text = _swapped(value, swaps)
+        return _QUOTED.sub(quoted, text) if "'" in text or '"' in text else text
     if isinstance(value, Mapping):
         return {key: _scrubbed(entry, swaps) for key, entry in value.items()}
     if isinstance(value, list):

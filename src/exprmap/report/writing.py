@@ -28,7 +28,7 @@ from exprmap.report._analysis import analyze, current
 from exprmap.report._content import Content
 from exprmap.report._parts import Figure, Map, Table
 from exprmap.report._privacy import shareable
-from exprmap.report._render.page import render_page
+from exprmap.report._render.page import page_writer
 from exprmap.report._render.summaries import console_text, multiqc_section
 from exprmap.report._result_folder import check_folder, replacing_result
 from exprmap.report._run import Run
@@ -95,10 +95,11 @@ def write_folder(
         for name, records in verdicts.items():
             text = json.dumps(records, indent=2, ensure_ascii=False)
             (draft / f"{name}.json").write_bytes(f"{text}\n".encode())
+        with stopwatch("page"):
+            page = page_writer(content, notes)
         saved()
         pictures = drawn()
-        with stopwatch("page"):
-            (draft / "report.html").write_bytes(render_page(content, pictures, notes).encode())
+        (draft / "report.html").write_bytes(page(pictures=pictures).encode())
         for name, picture in pictures.items():
             (draft / "figures").mkdir(exist_ok=True)
             for suffix, file in picture.files.items():
@@ -196,7 +197,7 @@ def write(
     shared, notes = shareable(run)
     content = Content.of(shared)
     with _drawing(content) as pictures:
-        page = render_page(content, pictures(), notes)
+        page = page_writer(content, notes)(pictures=pictures())
     with atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")
     return run.adata

@@ -402,7 +402,7 @@ def hidden_factors(
             return np.nan
         factors = class_means(scores[:, :n_allowed_for], comparison.replicates.units)
         wider = replace(comparison, baseline=np.c_[comparison.baseline, factors])
-        return label_test(means, wider, n_trials=n_trials, seed=seed, n_jobs=1).p_value
+        return label_test(means, wider, n_trials=n_trials, seed=seed, n_jobs=None).p_value
 
     n_trials = _FEW_TRIALS if len(means) > _MANY_UNITS else _TRIALS
     alone = p_value(0, n_trials)

@@ -38,6 +38,8 @@ def drawing(
     figures: Sequence[Figure], n_processes: int = 0
 ) -> Iterator[Callable[[], dict[str, Picture]]]:
     """Begin to draw the figures as PNG and PDF. Yield a function that returns them when done."""
+    # Before the forks, so that each need not import matplotlib.
+    renderer()
     with forked(_draw, figures, n_processes) as results:
 
         def pictures() -> dict[str, Picture]:

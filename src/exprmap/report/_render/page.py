@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import jinja2
 
@@ -18,9 +19,6 @@ from exprmap.report._content import Content
 from exprmap.report._parts import QUESTIONS, Figure, Section, Table
 from exprmap.report._render.explorer import cells, explorer_data
 from exprmap.report._render.summaries import STATUS_WORDS
-
-if TYPE_CHECKING:
-    from exprmap.report._render.figures import Picture
 
 _HEADINGS = {
     "p value": "p-value",
@@ -128,8 +126,11 @@ def _chapters(content: Content) -> list[dict[str, Any]]:
     ]
 
 
-def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[str] = ()) -> str:
-    """Write the page. ``notes`` join the warnings and the steps that were left out."""
+def page_writer(content: Content, notes: Sequence[str] = ()) -> Callable[..., str]:
+    """Prepare the page, and return a function that writes it once it is given the ``pictures``.
+
+    ``notes`` join the warnings and the steps that were left out.
+    """
     run, adata = content.run, content.run.adata
     source = entry_of(adata.uns, "source")
     chapters = _chapters(content)
@@ -159,7 +160,8 @@ def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[
     templates.tests["figure"] = lambda part: isinstance(part, Figure)
     skipped = [step.left_out for step in run.steps if step.skipped]
     title = source.get("title") or run["report"].get("title") or source.get("file")
-    return templates.get_template("report.html.j2").render(
+    return partial(
+        templates.get_template("report.html.j2").render,
         version=__version__,
         title=title or "Expression data",
         size=f"{counted(adata.n_obs, 'sample')} and {counted(adata.n_vars, 'gene')}",
@@ -168,7 +170,6 @@ def render_page(content: Content, pictures: dict[str, Picture], notes: Sequence[
         verdicts=content.verdicts(),
         chapters=chapters,
         shown=shown,
-        pictures=pictures,
         data=data,
         scripts=[assets.get_source(templates, f"{name}.js")[0] for name in _SCRIPTS],
         notes=[*notes, *run.warnings, *skipped],
