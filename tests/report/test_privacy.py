@@ -49,6 +49,8 @@ def is_private(column):
         ("genotype", thrice("abel", "birch", "crane", "dunne")),
         ("group", thrice("White", "Brown", "Long", "Small")),
         ("who", thrice("white", "brown")),
+        ("who", thrice("White", "Brown", "Long", "Okafor")),
+        ("patient", thrice("White", "Brown", "Long", "Small")),
         ("group", thrice("abel_tumour", "abel_normal", "birch_tumour", "birch_normal")),
         ("group", ["control"] * 200 + thrice("abel", "birch", "crane")),
         ("area", thrice("LS1", "M13", "EH8", "B2")),
@@ -130,6 +132,8 @@ def test_private_columns(heading, values):
         ("group", thrice("knockdown", "control")),
         ("MOVexpr", thrice("low", "high", "normal")),
         ("dex", thrice("trt", "untrt")),
+        ("site", thrice("Lung Tumour", "Lung Normal")),
+        ("where", thrice("Liver", "Lung", "Heart", "Brain")),
         ("t.os", [5205, 2224, 4253, 741, 1688]),
         ("treated", thrice(True, False)),
         ("group", ["a", "a", "b", "b"]),
@@ -142,8 +146,8 @@ def test_plain_columns(heading, values):
 @pytest.mark.parametrize(
     ("heading", "values"),
     [
+        ("group", thrice("Liver", "Lung", "Heart", "Brain")),
         ("site", thrice("Lung Tumour", "Lung Normal", "Colon Tumour")),
-        ("where", thrice("Liver", "Lung", "Heart", "Brain")),
         ("what", thrice("Breast Cancer", "Healthy Donor")),
         ("lungs", thrice("asthma", "healthy")),
     ],
