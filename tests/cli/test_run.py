@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import exprmap as em
-from exprmap.cli import _loading, main
+from exprmap.cli import main
+from exprmap.cli._run import _loading
 from tests.report.conftest import no_figures, three_tissues  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("no_figures")
