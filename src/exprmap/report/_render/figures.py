@@ -19,8 +19,13 @@ from exprmap.report._parts import Figure
 _DPI = 200
 # In a PDF, a layer of more points is an image: writing each would take longer than all the rest.
 _MAX_VECTOR_POINTS, _POINTS_DPI = 2000, 300
-# Helvetica lacks these signs. Its dash is as long as a minus.
-_SPELLINGS = {"\N{MINUS SIGN}": "\N{EN DASH}", "log₁₀": "log10", "log₂": "log2", "p ≤ ": "p <= "}
+_MINUS = "\N{MINUS SIGN}"
+# Our own phrases, without the signs that Helvetica lacks. Its dash is as long as a minus.
+_SPELLINGS = {
+    f"{_MINUS}log₁₀ ": "\N{EN DASH}log10 ",
+    "log₂ fold change": "log2 fold change",
+    "djusted p ≤ ": "djusted p <= ",
+}
 _BEHIND_NAMES = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
 
 
@@ -95,34 +100,44 @@ def _file(figure: Any, **options: Any) -> bytes:
 
 def _pdf(figure: Any) -> bytes:
     """Use the Helvetica of every PDF reader, as R does: embedding a font takes most of the time."""
-    import matplotlib as mpl
-
     dpi = _DPI
     for ax in figure.axes:
         for marks in ax.collections:
             if len(marks.get_offsets()) > _MAX_VECTOR_POINTS and not marks.get_rasterized():
                 marks.set_rasterized(True)
                 dpi = _POINTS_DPI
-    texts = list(_texts(figure))
-    for text in texts:
+    for text in _texts(figure):
         _fit_to_helvetica(text)
-    letters = "".join(text.get_text() for text in texts)
-    has_all = letters == letters.encode("cp1252", "ignore").decode("cp1252")
-    helvetica: Any = {"pdf.use14corefonts": True, "axes.unicode_minus": False} if has_all else {}
+    # Ticks are written anew in drawing. Only then does a minus that stays prove to be a user's.
+    if _lacking_in_helvetica(figure) <= {_MINUS}:
+        pdf = _in_helvetica(figure, dpi)
+        if not _lacking_in_helvetica(figure):
+            return pdf
+    return _file(figure, format="pdf", dpi=dpi)
+
+
+def _lacking_in_helvetica(figure: Any) -> set[str]:
+    letters = {letter for text in _texts(figure) for letter in text.get_text()}
+    return {letter for letter in letters if not letter.encode("cp1252", "ignore")}
+
+
+def _in_helvetica(figure: Any, dpi: int) -> bytes:
+    import matplotlib as mpl
+
     fonts = logging.getLogger("matplotlib.font_manager")
     level = fonts.level
     # It would remark for each text that Helvetica calls its usual weight "medium".
     fonts.setLevel(logging.ERROR)
     try:
-        with mpl.rc_context(helvetica):
+        with mpl.rc_context({"pdf.use14corefonts": True, "axes.unicode_minus": False}):
             return _file(figure, format="pdf", dpi=dpi)
     finally:
         fonts.setLevel(level)
 
 
 def _fit_to_helvetica(text: Any) -> None:
-    for sign, spelling in _SPELLINGS.items():
-        text.set_text(text.get_text().replace(sign, spelling))
+    for phrase, spelling in _SPELLINGS.items():
+        text.set_text(text.get_text().replace(phrase, spelling))
     if text.get_path_effects():
         # With its halo, a name would be drawn as outlines of another font than was measured.
         text.set(path_effects=[], bbox=_BEHIND_NAMES)
