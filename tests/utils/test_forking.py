@@ -35,6 +35,20 @@ def test_a_killed_process_is_an_error_and_no_hang():
         results()
 
 
+def test_a_process_killed_while_its_answer_waits_is_the_same_error():
+    def answer(size):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        return bytes(size)
+
+    others = set(multiprocessing.active_children())
+    with forked(answer, [2**21], 1) as results:
+        for child in set(multiprocessing.active_children()) - others:
+            child.join()
+        with pytest.raises(MemoryError):
+            results()
+
+
 def test_ctrl_c_is_left_to_the_parent_which_ends_the_others():
     with forked(signal.raise_signal, [signal.SIGINT], 1) as results:
         assert results() == [None]

@@ -54,7 +54,7 @@ def forked(
         for receiver in receivers:
             try:
                 share = receiver.recv()
-            except EOFError:
+            except (EOFError, OSError):  # the latter if it ended halfway through its answer
                 raise MemoryError("A process was ended, perhaps for lack of memory.") from None
             if isinstance(share, Exception):
                 raise share
