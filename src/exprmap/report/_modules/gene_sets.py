@@ -100,7 +100,7 @@ def _moving(run: Run, processes: pd.DataFrame) -> Iterator[str]:
     for row in leading_contrasts(run):
         best = table[table["group"] == row.contrast][:_MAX_NAMED]
         if len(best) and is_result(run, row):
-            ways = best.groupby("direction", sort=False)["label"]
+            ways = best.groupby("direction", sort=False, observed=True)["label"]
             names = "; ".join(f"{named(sets)}, {way}" for way, sets in ways)
             yield f"For {compared(row)}, the leading processes are {names}."
 
