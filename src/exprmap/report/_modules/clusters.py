@@ -177,7 +177,8 @@ def _real_clusters(run: Run, clusters: str, gaps: pd.DataFrame, marks: dict[str,
 
 
 def _gaps_text(gaps: pd.DataFrame) -> str:
-    blends = [list(names) for names in gaps.groupby("group").groups.values() if len(names) > 1]
+    members = gaps.groupby("group", observed=True).groups
+    blends = [list(names) for names in members.values() if len(names) > 1]
     if not blends:
         return "Each has a gap to all others." if len(gaps) > 1 else ""
     if len(blends[0]) == len(gaps):

@@ -168,7 +168,7 @@ def _detection(run: Run, table: pd.DataFrame, headings: dict[str, str | None]) -
         "On the right, each point is a twentieth of the genes.",
     )
     one_sided = table[table["all_or_none"] | (table["p_adjusted"] <= ALPHA)]
-    listed = one_sided.groupby("contrast").head(_N_ONE_SIDED)
+    listed = one_sided.groupby("contrast", observed=True).head(_N_ONE_SIDED)
     yield Table("present_or_absent", "Found on one side", listed, headings=headings)
     yield Table("detection", "Tests of detection", table, on_page=False)
     yield Method("Detection was compared by Fisher's exact test.")

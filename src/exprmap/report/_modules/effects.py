@@ -138,7 +138,9 @@ def _label_finding(run: Run, label: str) -> Finding:
 @if_done(VARIANCE)
 def _interactions(run: Run) -> Parts:
     tested = variances(run).query("kind == 'interaction'").dropna(subset="p_value")
-    terms = run["design"]["terms"].groupby("term")["column"].agg(list) if len(tested) else ()
+    if tested.empty:
+        return
+    terms = run["design"]["terms"].groupby("term", observed=True)["column"].agg(list)
     for first, *others in (term for term in terms if ":".join(term) in tested.index):
         row = tested.loc[":".join([first, *others])]
         name, detail = f"interaction:{row.annotation}", _evidence(run, row, "Their interaction")

@@ -127,7 +127,7 @@ def _finding(run: Run, moving: list[str], best: dict[str, pd.DataFrame]) -> Find
 
 
 def _of_contrasts(run: Run, processes: pd.DataFrame) -> Parts:
-    table = processes.groupby("group").head(_MAX_OF_GROUP)
+    table = processes.groupby("group", observed=True).head(_MAX_OF_GROUP)
     text = _HOW_TESTED if len(table) else "No set stands out here."
     yield Section(_PROCESSES, "Processes", text, folded=table.empty)
     headings = {"group": "Contrast", "overlap": "Genes changed", "genes": "Leading genes"}

@@ -151,7 +151,7 @@ def _agreement(run: Run, genes: pd.DataFrame) -> Finding:
 def _verdict(run: Run, flags: pd.DataFrame, genes: pd.DataFrame) -> Finding:
     if flags.empty:
         return _agreement(run, genes)
-    reasons = flags.groupby("name", sort=False)["reason"].agg("; ".join)
+    reasons = flags.groupby("name", sort=False, observed=True)["reason"].agg("; ".join)
     cases = (
         paragraph(f"'{name}': {why}.", _oddities(genes, name)) for name, why in reasons.items()
     )

@@ -174,7 +174,7 @@ def _covariate_finding(run: Run, table: pd.DataFrame, found: pd.DataFrame) -> Fi
     first, label = tied.iloc[0], tied["against"].iloc[0][1:-1]
     headline, *more = (
         f"{against} goes with {joined(names.tolist()[:3])}."
-        for against, names in tied.groupby("against", sort=False)["measure"]
+        for against, names in tied.groupby("against", sort=False, observed=True)["measure"]
     )
     evidence = (
         f"{first['against']} explains {percent(first['r_squared'])} of the differences in "
