@@ -70,7 +70,7 @@
     if (!.analysesAnew(name, arguments) || .mainAssayFor(name, arguments) == .mainAssay(x)) {
         return(arguments)
     }
-    asked <- "report._analysis.edited_layer"
+    asked <- "report._record.edited_layer"
     arguments[["assay.type"]] <- arguments[["assay.type"]] %||% {
         edited <- .decode(.callPython(asked, .encodeArguments(asked, list(x = x)))[["value"]])
         if (.mainAssay(x) %in% c(edited, .getMetadata(x)$report$params[["layer"]])) .mainAssay(x)

@@ -2,7 +2,7 @@
 
 .takesEverything <- c(
     "pp.collapse_probes", "report.analyze", "report.write", "report.save",
-    "report._analysis.edited_layer"
+    "report._record.edited_layer"
 )
 .ranksDates <- c(
     "tl.associations", "tl.design", "tl.variance_explained", "report.analyze", "report.write"

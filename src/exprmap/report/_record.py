@@ -193,6 +193,11 @@ def clear(adata: AnnData, source: str | None) -> None:
             forget(adata, key)
 
 
+def edited_layer(adata: AnnData) -> str | None:
+    """Name the last layer that the analysis made and the user has changed. R asks by this name."""
+    return next((name for name, is_edited in reversed(_edits(adata).items()) if is_edited), None)
+
+
 def options_now(adata: AnnData) -> dict[str, Any]:
     """Return the recorded options, as far as they still apply."""
     options = _recorded_options(adata)
@@ -200,7 +205,7 @@ def options_now(adata: AnnData) -> dict[str, Any]:
     options["exclude"] = [name for name in excluded if name in adata.obs_names]
     if (sets := options.get("gene_sets")) not in (None, *COLLECTIONS) and not Path(sets).is_file():
         warn(f"There is no file '{options.pop('gene_sets')}' here, so gene sets are left out.")
-    if edited := [name for name, is_edited in _edits(adata).items() if is_edited]:
-        inform(f"The layer '{edited[-1]}' was changed, so it is analysed as it is.")
-        options |= {"layer": edited[-1], "kind": "auto", "transform": "none", "size_factors": None}
+    if edited := edited_layer(adata):
+        inform(f"The layer '{edited}' was changed, so it is analysed as it is.")
+        options |= {"layer": edited, "kind": "auto", "transform": "none", "size_factors": None}
     return options
