@@ -177,7 +177,8 @@ def test_a_run_says_when_its_last_worker_is_gone_and_goes_on_with_a_new_one(monk
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     said = []
     with (
-        distributed.LocalCluster(1, threads_per_worker=2, processes=False, **options) as cluster,
+        # A thread for each task, as Dask may start those that wait before the first.
+        distributed.LocalCluster(1, threads_per_worker=4, processes=False, **options) as cluster,
         distributed.Client(cluster),
         joblib.parallel_config(backend="dask"),
     ):

@@ -70,7 +70,8 @@ def visit(tabs):
             stops.append((page, event, listener))
         page.emulate_media(media="screen")
         page.goto("about:blank")
-        page.goto(path.as_uri())
+        # On a busy machine, a new browser can take over half a minute for its first page.
+        page.goto(path.as_uri(), timeout=180_000)
         return page
 
     yield open_file
