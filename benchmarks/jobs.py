@@ -90,7 +90,7 @@ def large(title, jobs):
 
 def cohorts():
     jobs = [
-        ("1,600 (0.20 GB)", analysis, cohort, (1100, 500), (1600, 16_000, 25)),
+        ("1,600 (0.20 GB)", analysis, cohort, (1200, 500), (1600, 16_000, 25)),
         ("16,000 (2.05 GB)", analysis, cohort, (10_500, 100), (16_000, 16_000, 25)),
     ]
     large("`report.analyze`, samples x 16,000 genes", jobs)
