@@ -224,9 +224,10 @@ def test_a_lone_run_is_the_same_on_any_number_of_threads(monkeypatch):
 @pytest.mark.parametrize("x", [clusters(1500), np.random.default_rng(0).normal(size=(1500, 8))])
 def test_the_tree_ends_as_low_as_all_pairs(monkeypatch, x):
     monkeypatch.setattr(_affinities, "_MAX_ITEMS_FOR_ALL_PAIRS", 0)
-    tree, exact = (fit(x, 30, n_restarts=1, engine=engine) for engine in ("tree", "exact"))
+    # Single runs of one engine differ by nearly 1%.
+    tree, exact = (fit(x, 30, n_restarts=8, engine=engine) for engine in ("tree", "exact"))
     assert (tree.engine, exact.engine) == ("tree", "exact")
-    assert tree.kl < 1.01 * exact.kl
+    assert tree.restarts.mean() < 1.01 * exact.restarts.mean()
 
 
 def test_only_its_own_engine_needs_opentsne(monkeypatch):

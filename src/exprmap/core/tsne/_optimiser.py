@@ -34,6 +34,8 @@ from exprmap.core.tsne._settings import MAX_STEP, MOMENTUM, SPREAD, Phases, Star
 from exprmap.core.tsne._tree import GROUP, empty_tree, refresh, repel
 
 THETA = 0.6
+# A rougher walk serves until the last steps of a phase, in which the map settles.
+_ROUGH_THETA, _FINE_STEPS = 0.9, 50
 _THETA_FOR_KL = 0.05
 _STEPS_PER_SORT = 10
 _MIN_ITEMS_PER_THREAD = 2000
@@ -73,6 +75,7 @@ def optimise(
             for steps in blocks(length, steps_per_call):
                 checkpoint()
                 if sparse:
+                    sparse.theta = THETA if length - steps.start <= _FINE_STEPS else _ROUGH_THETA
                     z = sparse.update(exaggeration, steps.start % _STEPS_PER_SORT == 0, together)
                     _move(n_items / exaggeration / z, *state)
                 else:
@@ -94,6 +97,7 @@ class _SparseForces:
         self.coords, self.forces, self.pulls = coords, forces, aligned_zeros(*coords.shape)
         self.points = np.empty((self.n_items, 2), dtype=np.float32)
         self.tree = empty_tree(self.n_items) if use_tree else None
+        self.theta = THETA
         self.zs = np.zeros(math.ceil(self.n_items / GROUP))
 
     def update(self, exaggeration: float, resort: bool, together: Team) -> float:
@@ -123,7 +127,7 @@ class _SparseForces:
 
     def _sum_groups(self, first: int, end: int) -> None:
         if self.tree:
-            repel(self.tree, THETA, first, end, self.forces, self.zs)
+            repel(self.tree, self.theta, first, end, self.forces, self.zs)
         rows = first * GROUP, min(end * GROUP, self.n_items)
         attract(self.neighbors, self.points, *rows, self.pulls)
 
