@@ -9,10 +9,12 @@ from __future__ import annotations
 import argparse
 import logging
 import math
+import os
 from dataclasses import dataclass
 from functools import cache, partial
 from unittest.mock import patch
 
+import _cohorts
 import numba
 import numpy as np
 from _common import duration, machine, print_table, timed
@@ -158,15 +160,20 @@ def two_cores():
 
 
 def restarts():
-    def line(row, n_restarts):
-        short = timed(partial(search, cohort(row), n_restarts))
+    def line(title, x, n_restarts):
+        short = timed(partial(search, x, n_restarts))
         with patch.object(_search, "_MIN_RUNS_FOR_TRIALS", math.inf):
-            whole = timed(partial(search, cohort(row), n_restarts))
+            whole = timed(partial(search, x, n_restarts))
         times = (duration(timing.cpu_seconds / n_restarts) for timing in (short, whole))
-        return row.title, n_restarts, *times, f"{short.result.kl / whole.result.kl - 1:+.2%}"
+        loss = f"{short.result.kl / whole.result.kl - 1:+.2%}"
+        return f"{title}, {len(x):,}", n_restarts, *times, loss
 
+    work = {"Simulated": cohort(ROWS["1641"])}
+    if "EXPRMAP_REFERENCE_DATA" in os.environ:
+        large = ((name, adata.X) for name, adata in _cohorts.modern() if adata.n_obs > 500)
+        work |= {f"`{name}`": principal_components(x, N_PCS) for name, x in large}
     header = ["Items", "Runs", "For each run", "If all are finished", "KL against their best"]
-    print_table(header, (line(ROWS[name], n) for name in ("520", "1641") for n in (16, 100)))
+    print_table(header, (line(*case, n) for case in work.items() for n in (16, 100)))
 
 
 def main():
