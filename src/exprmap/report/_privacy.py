@@ -337,23 +337,15 @@ def _names_classes(column: pd.Series) -> bool:
 
 
 def _holds_known_classes(column: pd.Series) -> bool:
-    """Tell whether the words are of biology, and not surnames such as White and Long.
-
-    Half of them must be terms under a heading of biology, and under an unknown one all of several.
-    """
-    heading, words = _heading(column), _words(column.unique())
-    if _names_classes(column) or _PLACE_HEADING.search(heading):
-        return _are_terms(column)
-    if _VAGUE_HEADING.search(heading) or _PERSON_HEADING.search(heading):
-        return False
-    are_several = len(words) >= _SEVERAL or any(map(_STUDY_WORDS.fullmatch, words))
-    return are_several and _are_terms(column, share=1)
+    """Both the heading and the words must be of biology, since White and Long are surnames too."""
+    is_apt = _names_classes(column) or _PLACE_HEADING.search(_heading(column))
+    return bool(is_apt) and _are_terms(column)
 
 
-def _are_terms(column: pd.Series, share: float = 0.5) -> bool:
+def _are_terms(column: pd.Series) -> bool:
     words = _words(column.unique())
     terms = [word for word in words if _STUDY_WORDS.fullmatch(word) or word in biology_words()]
-    return len(terms) >= max(1, share * len(words))
+    return len(terms) >= max(1, len(words) / 2)
 
 
 def _words(texts: Iterable[object]) -> set[str]:
